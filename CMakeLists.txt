@@ -1,0 +1,68 @@
+cmake_minimum_required(VERSION 3.25)
+project(lance-commitd VERSION 0.1.0 LANGUAGES C)
+
+option(COMMITD_WERROR "Treat warnings as errors" OFF)
+option(COMMITD_TESTS "Build the unit tests" OFF)
+set(COMMITD_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Assertions guard tables, so every build keeps them.
+string(REPLACE "-DNDEBUG" "" CMAKE_C_FLAGS_RELWITHDEBINFO "${CMAKE_C_FLAGS_RELWITHDEBINFO}")
+string(REPLACE "-DNDEBUG" "" CMAKE_C_FLAGS_RELEASE "${CMAKE_C_FLAGS_RELEASE}")
+
+add_compile_definitions(_GNU_SOURCE COMMITD_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wvla)
+if(COMMITD_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(COMMITD_SANITIZE)
+  add_compile_options(-fsanitize=${COMMITD_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${COMMITD_SANITIZE})
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR})
+find_package(Threads REQUIRED)
+
+find_program(PROTOC_C protoc-c REQUIRED)
+file(GLOB proto_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} proto/*.proto)
+list(TRANSFORM proto_files REPLACE "\\.proto$" ".pb-c.c" OUTPUT_VARIABLE proto_sources)
+list(TRANSFORM proto_sources PREPEND ${PROJECT_BINARY_DIR}/)
+add_custom_command(
+  OUTPUT ${proto_sources}
+  COMMAND ${PROTOC_C} --c_out=${PROJECT_BINARY_DIR} ${proto_files}
+  DEPENDS ${proto_files}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_library(proto STATIC ${proto_sources})
+target_link_libraries(proto PUBLIC protobuf-c)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.c)
+add_library(core STATIC ${core_sources})
+target_link_libraries(core PUBLIC proto roaring zstd)
+
+file(GLOB api_sources CONFIGURE_DEPENDS api/*.c)
+add_library(api STATIC ${api_sources})
+target_link_libraries(api PUBLIC core jansson crypto)
+
+file(GLOB_RECURSE server_sources CONFIGURE_DEPENDS server/*.c)
+list(FILTER server_sources EXCLUDE REGEX "server/cli/main\\.c$")
+add_library(server STATIC ${server_sources})
+target_link_libraries(server PUBLIC api h2o uv curl expat ssl crypto Threads::Threads)
+
+if(COMMITD_TESTS)
+  enable_testing()
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
+  file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/*_test.c)
+  foreach(source ${unit_tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source} tests/unit/main.c)
+    target_link_libraries(${name} server PkgConfig::CHECK)
+    add_test(NAME ${name} COMMAND ${name})
+  endforeach()
+endif()

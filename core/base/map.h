@@ -1,0 +1,13 @@
+/* A hash map from bytes to pointers, living in an arena. All zeros is empty. One thread. */
+#pragma once
+
+#include "core/base/bytes.h"
+
+struct map {
+    struct map_entry *entries;
+};
+
+/* NULL if the key is absent. */
+void *map_get(const struct map *map, struct bytes key);
+/* Adds or replaces. The key is borrowed and must last as long as the map. */
+void map_put(struct arena *arena, struct map *map, struct bytes key, void *value);
