@@ -1,0 +1,81 @@
+/* The next version of a table while it is being made and judged. Everything in it lives in
+ * `arena` or is borrowed from the context. One thread. */
+#pragma once
+
+#include "core/commit/inputs.h"
+#include "core/commit/request.h"
+#include "core/format/rowset.h"
+
+/* What the server knows about the table and the world. */
+struct commit_context {
+    struct inputs *inputs;
+    const char *location;
+    const struct manifest *head;    /* NULL if the table has no version yet */
+    const struct file_index *files; /* of the head */
+    const struct policy *policy;    /* or NULL */
+    /* The first version, written around the daemon, that lost one of our features; or 0. */
+    uint64_t features_lost_at;
+    unsigned features_lost;
+    int64_t now_ns;
+    uint8_t seed[16]; /* random; names new files */
+};
+
+/* A file to store before the manifest. */
+struct side_object {
+    const char *location;
+    struct bytes content;
+};
+
+typedef LIST(struct side_object) side_object_list;
+
+struct draft {
+    struct arena *arena;
+    const struct commit_context *context;
+    const struct manifest *head; /* the context's */
+    uint64_t version;            /* the one being made */
+
+    /* The request at hand. In a group of appends these move from member to member. */
+    const struct commit_request *request;
+    struct commit_result *result;
+    enum operation operation;
+    Pb__Transaction *transaction;      /* a private copy, rebased; it is stored with the version */
+    uint64_t read_version;             /* as the request gave it; 0 if none */
+    LIST(const struct change *) since; /* the versions after read_version, oldest first */
+    size_t first_edit;                 /* the request's edits start here */
+    enum data_version oldest_new_data; /* of the request's new files; DATA_UNKNOWN if none */
+
+    /* The next version. `header` starts as a shallow copy of the head's, or for a restore or a
+     * clone of the source's: replace its arrays, never write into them. */
+    Pb__Manifest header;
+    const struct schema *schema;
+    Pb__IndexSection indices;
+    struct bytes dictionaries;
+    const struct manifest *origin; /* whose fragments `edits` apply to; NULL if none are kept */
+    edit_list edits;               /* new fragments come in the request's order */
+    uint64_t next_fragment_id;
+    side_object_list side_objects;
+
+    struct map new_files; /* data files that this version brings, by path */
+    uint64_t names_drawn;
+};
+
+bool draft_is_semantic(const struct draft *draft);
+bool draft_has_stable_row_ids(const struct draft *draft);
+/* The version that the request read; the head if it gave none. */
+MUST_USE enum status draft_base(struct draft *draft, const struct manifest **out,
+                                struct error *err);
+/* Fragment `id` of `manifest` as a private copy, or NULL if it has none. */
+MUST_USE enum status draft_fragment(struct draft *draft, const struct manifest *manifest,
+                                    uint64_t id, Pb__Fragment **out, struct error *err);
+/* The rows deleted from a fragment: one from any version, or an edit's `after`. */
+MUST_USE enum status draft_deletions(struct draft *draft, const Pb__Fragment *fragment,
+                                     const rowset **out, struct error *err);
+/* The newest version since read_version that touched the fragment; the head if none says so. */
+uint64_t draft_last_toucher(const struct draft *draft, uint64_t fragment_id);
+
+/* Unpredictable values for the names of new files. */
+uint64_t draft_random(struct draft *draft);
+char *draft_uuid(struct draft *draft);
+/* `path` is relative to the table. */
+void draft_write(struct draft *draft, const char *path, struct bytes content);
+PRINTF_LIKE(2, 3) void draft_warn(struct draft *draft, const char *format, ...);

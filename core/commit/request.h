@@ -1,0 +1,83 @@
+/* A request to commit, from either door, and its answer. Plain values; whoever builds a request
+ * keeps what it points to alive until the answer comes. core/ never changes a request. */
+#pragma once
+
+#include "core/commit/operation.h"
+#include "core/format/manifest.h"
+#include "core/format/paths.h"
+#include "core/schema/diff.h"
+
+enum choice { CHOICE_DEFAULT, CHOICE_NO, CHOICE_YES };
+
+/* A change to a column that is named by its path, for project and update_config. */
+struct column_edit {
+    const char *path;
+    bool drop;
+    const char *rename; /* or NULL */
+    enum choice nullable;
+    Pb__MapUpdate *metadata; /* or NULL */
+};
+
+typedef LIST(struct column_edit) column_edit_list;
+
+/* A manifest that a Lance client built. It is published as it is, or refused. */
+struct staged_manifest {
+    struct bytes file;
+    uint64_t version; /* that the client asks for */
+    enum manifest_naming naming;
+};
+
+struct commit_request {
+    enum operation operation;
+    /* The change; see request_begin. A data file without `fields` binds by the names in its
+     * footer. A read_version of 0 means that none was given. */
+    Pb__Transaction *transaction;
+    /* If set, the operation and the transaction come from it instead. */
+    const struct staged_manifest *staged;
+
+    /* The writer's input (append, update, rewrite, data_replacement) or the table's next schema
+     * (create, overwrite, merge, project), in place of the transaction's. May be NULL. */
+    const struct schema *schema;
+    const bool *id_given; /* by position in `schema`; elsewhere its ids are placeholders */
+    const struct entries *schema_metadata; /* NULL keeps the table's */
+    column_edit_list column_edits;
+    LIST(Pb__Conversion *) conversions;
+    const char *index_name;                /* drop_index */
+    const struct manifest *clone_source;   /* clone, also when staged */
+    struct assignment_request *assignment; /* or NULL; see core/assignment/ */
+
+    const char *data_storage_version; /* create and overwrite; or NULL */
+    enum choice semantic_types;       /* create */
+    bool stable_row_ids;              /* create */
+    bool v1_manifest_names;           /* create */
+    bool nulls_checked;
+    bool dry_run;
+
+    unsigned features;     /* that the client named */
+    bool may_alter;        /* whether the caller may do what operation_alters names */
+    const char *table_uid; /* these five may be NULL */
+    const char *key;
+    const char *caller;
+    const char *message;
+    const char *request_id;
+    uint8_t body_hash[16];
+};
+
+/* Sets the operation and gives `request` an empty transaction that holds its Lance form. */
+void request_begin(struct arena *arena, struct commit_request *request, enum operation operation);
+/* Takes the transaction, the operation and the message from an encoded Lance Transaction. */
+MUST_USE enum status request_from_protobuf(struct arena *arena, struct commit_request *request,
+                                           struct bytes encoded, struct error *err);
+
+struct commit_result {
+    enum operation operation;
+    uint64_t version;
+    u64_list fragment_ids; /* of new or reserved fragments */
+    bool replayed;
+    finding_list warnings;
+    finding_list violations; /* with a refusal that has several causes */
+    /* The schemas around the commit; `before` is NULL for a new table, and both for a replay. */
+    const struct schema *before, *after;
+    diff_list schema_changes;
+    unsigned features; /* of the table afterwards */
+};

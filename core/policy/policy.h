@@ -1,0 +1,28 @@
+/* What a team allows to happen to a table. A policy is immutable once built; any thread. */
+#pragma once
+
+#include "core/commit/request.h"
+
+/* The rules in force for one table, with where each was set. */
+struct policy;
+
+/* A commit as policy sees it, after every other rule has passed. */
+struct policy_subject {
+    enum operation operation;
+    const struct schema *before; /* NULL for a new table */
+    const struct schema *after;
+    const diff_list *schema_changes;
+    bool semantic;                     /* whether types compare semantically */
+    enum data_version oldest_new_data; /* of its new files, and of a new default; or DATA_UNKNOWN */
+    bool writes_values;                /* it brings data files */
+    bool declares_input;               /* it says what schema they were written from */
+    Pb__Conversion *const *conversions;
+    size_t conversion_count;
+};
+
+/* Adds every broken rule to `violations`, or in warn mode to `warnings`, and returns
+ * STATUS_POLICY_VIOLATION, with a message that stands alone, if there are violations. A NULL
+ * policy allows everything. */
+MUST_USE enum status policy_check(struct arena *arena, const struct policy *policy,
+                                  const struct policy_subject *subject, finding_list *violations,
+                                  finding_list *warnings, struct error *err);

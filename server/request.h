@@ -1,0 +1,67 @@
+/* An HTTP request as a route's handler sees it. The handler runs on a worker, after the caller's
+ * role has been checked. The request and its arena last until the one reply, which any thread
+ * may send; one thread uses them at a time. */
+#pragma once
+
+#include "api/json.h"
+#include "server/catalog/object_id.h"
+#include "server/service.h"
+
+enum role { ROLE_NONE, ROLE_READ, ROLE_WRITE, ROLE_ALTER, ROLE_ADMIN };
+
+struct request {
+    struct arena *arena;
+    const struct service *service;
+    const char *request_id;
+    const char *caller;  /* the token's name; "" when the daemon has no tokens */
+    struct object_id id; /* the route's {id}, split at `?delimiter=` */
+    struct bytes body;
+    unsigned features; /* named in Lance-Features */
+};
+
+/* A handler that returns STATUS_OK has replied, or has arranged to. For any other status the
+ * router replies with `err`. */
+typedef enum status route_handler(struct request *request, struct error *err);
+
+enum route_scope {
+    SCOPE_PUBLIC,    /* needs no token */
+    SCOPE_CALLER,    /* needs a valid token; the handler filters with request_may */
+    SCOPE_NAMESPACE, /* needs `role` on the namespace {id} */
+    SCOPE_TABLE,     /* needs `role` on the table {id} */
+};
+
+struct route {
+    const char *method;
+    const char *pattern; /* such as "/v1/table/{id}/commit" */
+    enum route_scope scope;
+    enum role role;
+    route_handler *handler;
+    const char *query; /* the parameters that it takes, separated by spaces; NULL for any */
+    bool large_body;   /* up to the commit body limit, in place of the small one */
+};
+
+/* NULL if absent. Header names are in lower case; parameters are decoded. */
+const char *request_header(const struct request *request, const char *name);
+const char *request_query(const struct request *request, const char *name);
+/* These leave `*value` alone if the parameter is absent. */
+MUST_USE enum status request_query_u64(const struct request *request, const char *name,
+                                       uint64_t max, uint64_t *value, struct error *err);
+MUST_USE enum status request_query_bool(const struct request *request, const char *name,
+                                        bool *value, struct error *err);
+/* The body as an object that the arena owns; an empty body and `null` give an empty one. */
+MUST_USE enum status request_json(struct request *request, json_t **out, struct error *err);
+
+/* Whether the caller has `role` on a table or, with `is_table` false, a namespace. */
+bool request_may(const struct request *request, enum role role, const struct object_id *id,
+                 bool is_table);
+/* Whether the caller may read the namespace or anything below it, and so may learn its name. */
+bool request_may_see(const struct request *request, const struct object_id *namespace_id);
+
+/* The replies return STATUS_OK. reply_json takes the caller's reference. */
+enum status reply_json(struct request *request, int http_status, json_t *body);
+enum status reply_bytes(struct request *request, int http_status, const char *content_type,
+                        struct bytes body);
+/* The error body. `extra`, or NULL, holds further members; takes the caller's reference. */
+enum status reply_error(struct request *request, const struct error *err, json_t *extra);
+/* Adds a header to the coming reply. */
+void reply_header(struct request *request, const char *name, const char *value);

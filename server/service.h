@@ -1,0 +1,10 @@
+/* The parts of a running daemon. Set up before the first request and unchanged until the last has
+ * been answered; each part may be used from any thread. */
+#pragma once
+
+struct service {
+    struct store *store;
+    struct pool *pool;
+    struct tables *tables;
+    struct audit *audit;
+};

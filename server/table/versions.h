@@ -1,0 +1,45 @@
+/* Reading a table's _versions/ folder, with no cache. Any thread; results live in the arena. */
+#pragma once
+
+#include "core/commit/inputs.h"
+#include "core/format/paths.h"
+#include "server/store/store.h"
+
+struct version_log {
+    struct store *store;
+    const char *location; /* of the table or the branch */
+    enum manifest_naming naming;
+};
+
+struct version_entry {
+    uint64_t version, size;
+    int64_t modified_ns;
+};
+
+typedef LIST(struct version_entry) version_list;
+
+/* Every version, oldest first; sizes and times come with `details`. Sets `log->naming`. */
+MUST_USE enum status versions_list(struct version_log *log, struct arena *arena, bool details,
+                                   version_list *out, struct error *err);
+
+struct version {
+    uint64_t number;
+    enum status status; /* STATUS_VERSION_NOT_FOUND, STATUS_DAMAGED, or the store's */
+    const char *failure;
+    const struct manifest *manifest;
+    const Pb__Transaction *transaction; /* NULL if it is gone or unreadable */
+    const char *tag;
+    int64_t modified_ns;
+};
+
+/* Reads the versions whose `number` is set, in one batch. `like`, or NULL, is a manifest that
+ * they may share fragments with. */
+void versions_read(const struct version_log *log, struct arena *arena, const struct manifest *like,
+                   struct version *versions, size_t count);
+MUST_USE enum status versions_read_one(const struct version_log *log, struct arena *arena,
+                                       const struct manifest *like, uint64_t number,
+                                       struct version *out, struct error *err);
+
+/* Fetches all that is wanted of `inputs`, for code in core/ that returned STATUS_PENDING. */
+void versions_fetch(const struct version_log *log, const struct manifest *like,
+                    struct inputs *inputs);
