@@ -20,7 +20,7 @@ enum store_verb {
 };
 
 struct store_entry {
-    const char *name; /* relative to the folder */
+    const char *name; /* relative to the folder, with no "/" at the end */
     bool is_folder;
     uint64_t size; /* these two are filled in with `details` */
     int64_t modified_ns;
@@ -37,21 +37,24 @@ struct store_call {
     const struct bytes *parts; /* CREATE, PUT: the content, in pieces */
     size_t part_count;
 
-    /* LIST. Entries come in the byte order of their names, a folder's with "/" after it. */
-    const char *after; /* start after this name, or NULL */
+    /* LIST. Entries come in the byte order of their names, where a folder sorts as "name/". */
+    const char *after; /* start after this name ("name/" for a folder), or NULL */
     size_t limit;      /* 0 for all */
     bool recursive;    /* the objects at any depth, and no folders */
     bool details;
 
     /* A folder's stamp changes whenever a name in it does; 0 is unknown, and all that S3 gives.
      * LIST sets it, and if it was passed in and still holds, sets `unchanged` in place of entries.
-     * CREATE moves it past its own write if it held until then, and otherwise sets it to 0. */
+     * CREATE moves it past its own write if it held until then, and otherwise sets it to 0.
+     * It can miss a change made within milliseconds of the one that it records. */
     uint64_t stamp;
 
     /* STATUS_OK, STATUS_NOT_FOUND, STATUS_EXISTS (CREATE: other bytes are there),
      * STATUS_UNAVAILABLE (nothing was written) or STATUS_OUTCOME_UNKNOWN (a write may have landed,
      * or may yet, and reading back did not settle it). A CREATE that finds the very same bytes in
-     * place succeeds, so contents that compete for a name must be unique. */
+     * place succeeds, so contents that compete for a name must be unique. A bad
+     * location is STATUS_INVALID or STATUS_FORBIDDEN. What is no regular file is not found, and
+     * STATUS_DAMAGED when it is in the way of a write. */
     enum status status;
     const char *failure; /* the cause in one line, free of secrets */
     struct bytes content;

@@ -1,0 +1,23 @@
+/* What store.c hands to the disk and S3 stores, and the steps that both take. */
+#pragma once
+
+#include "server/store/store.h"
+
+/* A call whose location has been checked. */
+struct store_task {
+    struct store_call *call;
+    int root_fd;        /* on disk */
+    const char *bucket; /* on S3, else NULL */
+    const char *path;   /* under the root or in the bucket; no empty, "." or ".." part */
+};
+
+PRINTF_LIKE(4, 5)
+void call_fail(struct arena *arena, struct store_call *call, enum status status, const char *format,
+               ...);
+bool call_writes(const struct store_call *call);
+uint64_t call_content_size(const struct store_call *call);
+bool call_content_equals(const struct store_call *call, struct bytes found);
+/* Whether a listing that starts at `after` includes the entry. */
+bool call_wants_entry(const struct store_call *call, const struct store_entry *entry);
+/* Sorts the entries and applies `limit`. */
+void call_finish_listing(struct store_call *call);
