@@ -11,8 +11,15 @@ struct object_id {
 };
 
 /* Splits decoded text at `delimiter` (NULL for "$"). STATUS_INVALID for a part that could leave
- * the warehouse or collide with its own folders. */
+ * the warehouse or collide with its own folders. No part holds "$" or "@". */
 MUST_USE enum status object_id_parse(struct arena *arena, const char *text, const char *delimiter,
                                      struct object_id *out, struct error *err);
+/* The id of `name` in the namespace `parent`, checked in the same way. */
+MUST_USE enum status object_id_child(struct arena *arena, const struct object_id *parent,
+                                     const char *name, struct object_id *out, struct error *err);
 /* The id made of the first `count` parts. */
 struct object_id object_id_prefix(struct arena *arena, const struct object_id *id, size_t count);
+/* The parts with `separator` between them; "" for the root. */
+char *object_id_join(struct arena *arena, const struct object_id *id, const char *separator);
+/* `folder` with each part as a folder below it. */
+const char *object_id_under(struct arena *arena, const char *folder, const struct object_id *id);
