@@ -25,6 +25,8 @@ struct fragment_entry {
     uint32_t id;
     uint32_t physical_rows; /* 0 if unknown */
     uint32_t deleted_rows;  /* 0 if there is no deletion file or it is not counted */
+    int32_t max_field_id;
+    uint8_t data_versions;
     bool has_deletions;
     bool has_layouts;
 };
@@ -42,6 +44,7 @@ struct fragments {
     struct fragment_chunk **chunks;
     size_t chunk_count;
     struct fragment_totals totals;
+    bool was_unsorted; /* in the manifest that it was parsed from */
 };
 
 /* One fragment's change: `before` is NULL for a new one, `after` for a removed one. */

@@ -56,3 +56,5 @@ int32_t manifest_max_field_id(const struct manifest *manifest);
 uint64_t manifest_next_fragment_id(const struct manifest *manifest);
 int64_t manifest_time_ns(const struct manifest *manifest);
 bool manifest_has_stable_row_ids(const struct manifest *manifest);
+/* False for what Lance wrote before 0.8.15, whose row counts and index coverage may be wrong. */
+bool manifest_is_trusted(const struct manifest *manifest);

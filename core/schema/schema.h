@@ -9,7 +9,7 @@ enum { schema_fields_max = 100000, schema_depth_max = 64 };
 struct field {
     const Pb__Field *pb;
     int32_t id;
-    const char *path;           /* dotted; a name that is no plain word is in backticks */
+    const char *path;           /* dotted; a name with a dot or a quote is in backticks */
     const struct field *parent; /* NULL at the top level */
     const struct field **children;
     size_t child_count;

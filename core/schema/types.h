@@ -48,6 +48,11 @@ MUST_USE enum status field_type(struct arena *arena, const struct field *field,
                                 struct logical_type *out, struct error *err);
 /* 0, or the version of Lance's blob encoding that the field has. */
 int field_blob_version(const struct field *field);
+/* Whether a data file stores the field and all below it as one column. */
+bool field_is_one_column(const struct field *field);
+/* The exact type that the field's own spelling stands for. */
+const char *field_layout(struct arena *arena, const struct field *field);
+bool field_has_struct_child(const struct field *field);
 /* The field's extension identity, or NULL for none. */
 Pb__Extension *field_extension(struct arena *arena, const struct field *field);
 bool extension_equal(const Pb__Extension *a, const Pb__Extension *b);
