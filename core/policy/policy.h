@@ -26,3 +26,27 @@ struct policy_subject {
 MUST_USE enum status policy_check(struct arena *arena, const struct policy *policy,
                                   const struct policy_subject *subject, finding_list *violations,
                                   finding_list *warnings, struct error *err);
+
+/* What can happen to a table without a commit. */
+enum table_action {
+    ACTION_DROP,
+    ACTION_DEREGISTER,
+    ACTION_RENAME,
+    ACTION_REGISTER,
+    ACTION_DELETE_VERSIONS,
+    ACTION_COUNT,
+};
+
+/* The name in a policy. */
+const char *table_action_name(enum table_action action);
+
+/* These report as policy_check does. The first is for the table that `action` is done to, and
+ * `next` is the policy that a renamed table will be under. The second is for the name that an
+ * table is registered or renamed to, with `head` as its newest version. */
+MUST_USE enum status policy_check_action(struct arena *arena, const struct policy *policy,
+                                         enum table_action action, const struct policy *next,
+                                         finding_list *violations, finding_list *warnings,
+                                         struct error *err);
+MUST_USE enum status policy_check_arrival(struct arena *arena, const struct policy *policy,
+                                          const struct manifest *head, finding_list *violations,
+                                          finding_list *warnings, struct error *err);

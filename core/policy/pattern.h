@@ -1,0 +1,9 @@
+/* Whether a field looks as a policy wants it to. Any thread. */
+#pragma once
+
+#include "core/policy/rules.h"
+
+/* NULL if it does, and otherwise the first difference, such as `has type int32, not int64`. The
+ * pattern's own name is not compared. */
+const char *pattern_mismatch(struct arena *arena, const struct field_pattern *pattern,
+                             const struct field *field);
