@@ -159,7 +159,8 @@ enum status features_check_write(const Pb__Manifest *header, unsigned named, str
 static bool has_mixed_versions(const Pb__Manifest *header, const struct fragment_totals *totals)
 {
     bool tracked_so_far = (header->writer_flags & GUARD_FIELD_ASSIGNMENT) != 0;
-    if (tracked_so_far ? header->keeps_mixed_versions : header->writer_flags & FLAG_MIXED_VERSIONS)
+    if (tracked_so_far ? header->keeps_mixed_versions
+                       : (header->writer_flags & FLAG_MIXED_VERSIONS) != 0)
         return true;
     return header->data_format != NULL &&
            (totals->data_versions & ~(1U << data_version_parse(header->data_format->version))) != 0;
