@@ -44,15 +44,34 @@ target_link_libraries(proto PUBLIC protobuf-c)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.c)
 add_library(core STATIC ${core_sources})
 target_link_libraries(core PUBLIC proto roaring zstd)
+add_custom_command(
+  TARGET core POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:core>
+          -P ${PROJECT_SOURCE_DIR}/core/check_purity.cmake
+  VERBATIM)
 
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.c)
 add_library(api STATIC ${api_sources})
 target_link_libraries(api PUBLIC core jansson crypto)
 
+# Files that the daemon serves from its own binary: see server/embedded.h.
+file(GLOB embedded_files CONFIGURE_DEPENDS LIST_DIRECTORIES false RELATIVE ${PROJECT_SOURCE_DIR}
+     api/openapi.yaml api/console/*)
+add_custom_command(
+  OUTPUT ${PROJECT_BINARY_DIR}/embedded_files.c
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${embedded_files}"
+          -DOUTPUT=${PROJECT_BINARY_DIR}/embedded_files.c -P server/embed.cmake
+  DEPENDS ${embedded_files} server/embed.cmake
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  VERBATIM)
+
 file(GLOB_RECURSE server_sources CONFIGURE_DEPENDS server/*.c)
 list(FILTER server_sources EXCLUDE REGEX "server/cli/main\\.c$")
-add_library(server STATIC ${server_sources})
+add_library(server STATIC ${server_sources} ${PROJECT_BINARY_DIR}/embedded_files.c)
 target_link_libraries(server PUBLIC api h2o uv curl expat ssl crypto Threads::Threads)
+
+add_executable(lance-commitd server/cli/main.c)
+target_link_libraries(lance-commitd server)
 
 if(COMMITD_TESTS)
   enable_testing()

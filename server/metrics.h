@@ -1,8 +1,11 @@
 /* The process's Prometheus metrics. Any thread. */
 #pragma once
 
+#include "core/base/bytes.h"
 #include "core/base/error.h"
 #include "core/commit/operation.h"
+
+struct store;
 
 /* A commit request was answered; dry runs do not count. */
 void metrics_commit(enum operation operation, enum status status, bool replayed,
@@ -11,3 +14,14 @@ void metrics_commit(enum operation operation, enum status status, bool replayed,
 void metrics_version(size_t group_size, uint64_t manifest_bytes);
 /* Requests joined or left the tables' queues. */
 void metrics_queue_moved(int64_t by);
+/* An HTTP request of any kind was answered. */
+void metrics_request(enum status status, int64_t duration_ns);
+void metrics_connections_moved(int64_t by);
+
+enum drop_cause { DROP_TIMEOUT, DROP_CONNECTIONS, DROP_MEMORY, DROP_CAUSE_COUNT };
+
+/* The daemon hung up on a client. */
+void metrics_connection_dropped(enum drop_cause cause);
+
+/* All metrics in Prometheus's text format, in `arena`. */
+struct bytes metrics_render(struct arena *arena, const struct store *store);

@@ -4,10 +4,9 @@
 #pragma once
 
 #include "api/json.h"
+#include "server/access/tokens.h"
 #include "server/catalog/object_id.h"
 #include "server/service.h"
-
-enum role { ROLE_NONE, ROLE_READ, ROLE_WRITE, ROLE_ALTER, ROLE_ADMIN };
 
 struct request {
     struct arena *arena;
@@ -38,11 +37,14 @@ struct route {
     route_handler *handler;
     const char *query; /* the parameters that it takes, separated by spaces; NULL for any */
     bool large_body;   /* up to the commit body limit, in place of the small one */
+    bool on_loop;      /* the handler never waits, and runs even when every worker is busy */
 };
 
 /* NULL if absent. Header names are in lower case; parameters are decoded. */
 const char *request_header(const struct request *request, const char *name);
 const char *request_query(const struct request *request, const char *name);
+/* The decoded path segment that stands for {name} in the route's pattern. */
+const char *request_segment(const struct request *request, const char *name);
 /* These leave `*value` alone if the parameter is absent. */
 MUST_USE enum status request_query_u64(const struct request *request, const char *name,
                                        uint64_t max, uint64_t *value, struct error *err);
@@ -54,10 +56,17 @@ MUST_USE enum status request_json(struct request *request, json_t **out, struct 
 /* Whether the caller has `role` on a table or, with `is_table` false, a namespace. */
 bool request_may(const struct request *request, enum role role, const struct object_id *id,
                  bool is_table);
+/* The same question, with the usual refusal for an answer. */
+MUST_USE enum status request_require(const struct request *request, enum role role,
+                                     const struct object_id *id, bool is_table, struct error *err);
 /* Whether the caller may read the namespace or anything below it, and so may learn its name. */
 bool request_may_see(const struct request *request, const struct object_id *namespace_id);
+/* The caller's token; NULL when the daemon has none, and on a public route. */
+const struct token *request_token(const struct request *request);
+/* Whether the daemon is shutting down, which a handler that waits for news should not delay. */
+bool request_stopping(const struct request *request);
 
-/* The replies return STATUS_OK. reply_json takes the caller's reference. */
+/* The replies free the request and return STATUS_OK. reply_json takes the caller's reference. */
 enum status reply_json(struct request *request, int http_status, json_t *body);
 enum status reply_bytes(struct request *request, int http_status, const char *content_type,
                         struct bytes body);

@@ -1,0 +1,128 @@
+#include "server/access/tokens.h"
+
+#include "server/local_file.h"
+
+#include <inttypes.h>
+#include <openssl/crypto.h>
+#include <string.h>
+
+enum { token_format = 1, name_length_max = 64, file_bytes_max = 16 << 20 };
+
+enum status token_check_name(const char *name, struct error *err)
+{
+    size_t length =
+        strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@");
+    if (length == 0 || length > name_length_max || name[length] != '\0')
+        return error_set(err, STATUS_INVALID,
+                         "a token's name is 1 to %d letters, digits and ._-@, not \"%s\"",
+                         name_length_max, name);
+    return STATUS_OK;
+}
+
+static struct grant read_grant(struct arena *arena, struct json_at at)
+{
+    json_only(&at, "role namespace table");
+    struct json_at role = json_need(&at, "role");
+    struct json_at table = json_member(&at, "table"), namespace = json_member(&at, "namespace");
+    struct grant grant = {.is_table = table.value != NULL};
+    const char *role_text = json_read_text(role);
+    const char *id = json_read_text(grant.is_table ? table : namespace);
+
+    grant.role = role_text == NULL ? ROLE_NONE : role_parse(role_text);
+    if (grant.role == ROLE_NONE)
+        json_refuse(&role, "expected read, write, alter or admin");
+    struct error why;
+    if (id == NULL || (grant.is_table && namespace.value != NULL))
+        json_refuse(&at, "expected either \"namespace\" or \"table\"");
+    else if (id[0] == '\0')
+        json_refuse(&at, "the id is empty; the root namespace is \"$\"");
+    else if (object_id_parse(arena, id, NULL, &grant.id, &why) != STATUS_OK)
+        json_refuse(&at, "%s", why.message);
+    else if (grant.is_table && grant.id.count == 0)
+        json_refuse(&table, "expected a table's id");
+    return grant;
+}
+
+static void read_digest(struct json_at at, uint8_t digest[32])
+{
+    const char *hex = json_read_text(at);
+    size_t length = 0;
+    if (hex == NULL || OPENSSL_hexstr2buf_ex(digest, 32, &length, hex, '\0') != 1 || length != 32)
+        json_refuse(&at, "expected the secret's SHA-256, in 64 hex digits");
+}
+
+static struct token read_token(struct arena *arena, struct json_at at, const token_list *earlier)
+{
+    json_only(&at, "name sha256 grants");
+    struct json_at name = json_need(&at, "name"), grants = json_need(&at, "grants");
+    struct token token = {.name = json_read_text(name)};
+    struct error why;
+    if (token.name != NULL && token_check_name(token.name, &why) != STATUS_OK)
+        json_refuse(&name, "%s", why.message);
+    read_digest(json_need(&at, "sha256"), token.digest);
+    for (size_t i = 0; i < json_count(&grants); i++)
+        LIST_PUSH(arena, &token.grants, read_grant(arena, json_item(&grants, i)));
+
+    /* Names may repeat, so that a secret can be replaced while the old one still works. */
+    for (size_t i = 0; i < earlier->count; i++) {
+        if (memcmp(earlier->items[i].digest, token.digest, sizeof(token.digest)) == 0)
+            json_refuse(&at, "has the same secret as tokens[%zu]", i);
+    }
+    return token;
+}
+
+static enum status parse(struct arena *arena, struct bytes text, token_list *out, struct error *err)
+{
+    json_t *value;
+    TRY(json_parse(arena, text, &value, err));
+    struct json_reader reader;
+    struct json_at root = json_root(&reader, arena, value, err);
+    struct json_at format = json_need(&root, "format_version");
+    uint64_t version = json_read_u64(format, UINT32_MAX);
+    if (version != token_format)
+        json_refuse(&format, "this release reads format %d, not %" PRIu64, token_format, version);
+    json_only(&root, "format_version tokens");
+
+    struct json_at tokens = json_need(&root, "tokens");
+    token_list list = {0};
+    for (size_t i = 0; i < json_count(&tokens); i++) {
+        struct token token = read_token(arena, json_item(&tokens, i), &list);
+        LIST_PUSH(arena, &list, token);
+    }
+    TRY(json_status(&root));
+    *out = list;
+    return STATUS_OK;
+}
+
+enum status tokens_read(struct arena *arena, const char *path, token_list *out, struct error *err)
+{
+    struct bytes text;
+    TRY(local_file_read(arena, path, file_bytes_max, &text, err));
+    if (parse(arena, text, out, err) != STATUS_OK)
+        return error_wrap(err, STATUS_INVALID, "%s", path);
+    return STATUS_OK;
+}
+
+json_t *token_grants_json(const struct token *token)
+{
+    json_t *grants = json_array();
+    for (size_t i = 0; i < token->grants.count; i++) {
+        const struct grant *grant = &token->grants.items[i];
+        json_array_append_new(grants, json_pack("{s:s,s:o}", "role", role_name(grant->role),
+                                                grant->is_table ? "table" : "namespace",
+                                                json_text(grant->id.text)));
+    }
+    return grants;
+}
+
+json_t *tokens_json(struct arena *arena, const token_list *tokens)
+{
+    json_t *items = json_array();
+    for (size_t i = 0; i < tokens->count; i++) {
+        const struct token *token = &tokens->items[i];
+        const char *digest = bytes_hex(arena, (struct bytes){token->digest, sizeof(token->digest)});
+        json_array_append_new(items, json_pack("{s:s,s:s,s:o}", "name", token->name, "sha256",
+                                               digest, "grants", token_grants_json(token)));
+    }
+    return json_pack("{s:i,s:o}", "format_version", token_format, "tokens", items);
+}

@@ -1,0 +1,77 @@
+#include "server/access/tokens.h"
+
+#include "server/system.h"
+
+#include <openssl/crypto.h>
+
+static const char *const role_names[] = {"none", "read", "write", "alter", "admin"};
+
+const char *role_name(enum role role)
+{
+    return role_names[role];
+}
+
+enum role role_parse(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(role_names); i++) {
+        if (text_equal(name, role_names[i]))
+            return (enum role)i;
+    }
+    return ROLE_NONE;
+}
+
+const struct token *tokens_find(const token_list *tokens, const char *secret)
+{
+    uint8_t digest[32];
+    system_sha256(bytes_of_text(secret), digest);
+    const struct token *found = NULL;
+    for (size_t i = 0; i < tokens->count; i++) {
+        if (CRYPTO_memcmp(digest, tokens->items[i].digest, sizeof(digest)) == 0)
+            found = &tokens->items[i];
+    }
+    return found;
+}
+
+/* The namespace itself, or the one that holds the table. */
+static size_t namespace_depth(const struct object_id *id, bool is_table)
+{
+    return is_table && id->count > 0 ? id->count - 1 : id->count;
+}
+
+static bool share_parts(const struct object_id *a, const struct object_id *b, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!text_equal(a->parts[i], b->parts[i]))
+            return false;
+    }
+    return true;
+}
+
+static bool covers(const struct grant *grant, const struct object_id *id, bool is_table)
+{
+    bool reaches = grant->is_table ? is_table && grant->id.count == id->count
+                                   : grant->id.count <= namespace_depth(id, is_table);
+    return reaches && share_parts(&grant->id, id, grant->id.count);
+}
+
+bool token_may(const struct token *token, enum role role, const struct object_id *id, bool is_table)
+{
+    for (size_t i = 0; i < token->grants.count; i++) {
+        const struct grant *grant = &token->grants.items[i];
+        if (grant->role >= role && covers(grant, id, is_table))
+            return true;
+    }
+    return false;
+}
+
+bool token_may_see(const struct token *token, const struct object_id *namespace_id)
+{
+    for (size_t i = 0; i < token->grants.count; i++) {
+        const struct grant *grant = &token->grants.items[i];
+        bool below = namespace_depth(&grant->id, grant->is_table) >= namespace_id->count &&
+                     share_parts(&grant->id, namespace_id, namespace_id->count);
+        if (below || covers(grant, namespace_id, false))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,45 @@
+/* Who may do what: the tokens of a token file, and their grants. A loaded set never changes, and
+ * may be used from any thread. */
+#pragma once
+
+#include "api/json.h"
+#include "server/catalog/object_id.h"
+
+/* Each role includes those before it. */
+enum role { ROLE_NONE, ROLE_READ, ROLE_WRITE, ROLE_ALTER, ROLE_ADMIN };
+
+/* A grant on a namespace covers everything below it. */
+struct grant {
+    enum role role;
+    bool is_table;
+    struct object_id id;
+};
+
+struct token {
+    const char *name;
+    uint8_t digest[32]; /* SHA-256 of the secret */
+    LIST(struct grant) grants;
+};
+
+typedef LIST(struct token) token_list;
+
+const char *role_name(enum role role);
+/* ROLE_NONE for any other name. */
+enum role role_parse(const char *name);
+
+/* Compares with every token, in a time that does not depend on the secret. NULL if none matches. */
+const struct token *tokens_find(const token_list *tokens, const char *secret);
+bool token_may(const struct token *token, enum role role, const struct object_id *id,
+               bool is_table);
+/* Whether a grant covers the namespace or lies below it. */
+bool token_may_see(const struct token *token, const struct object_id *namespace_id);
+json_t *token_grants_json(const struct token *token);
+
+/* Reads a token file into `arena`. Any mistake refuses the whole file, and is named with its place;
+ * a missing file is STATUS_NOT_FOUND. */
+MUST_USE enum status tokens_read(struct arena *arena, const char *path, token_list *out,
+                                 struct error *err);
+/* The content of a token file. */
+json_t *tokens_json(struct arena *arena, const token_list *tokens);
+/* STATUS_INVALID unless `name` can stand for a caller in logs and in history. */
+MUST_USE enum status token_check_name(const char *name, struct error *err);

@@ -1,0 +1,11 @@
+/* The subcommands. Each gets the arguments from its own name on, and an arena that lasts until it
+ * returns the process's exit code. */
+#pragma once
+
+#include "core/base/arena.h"
+
+typedef int command_main(struct arena *arena, int argc, char **argv);
+
+command_main serve_main;
+command_main token_main;
+command_main routes_main;

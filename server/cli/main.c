@@ -1,0 +1,55 @@
+#include "server/cli/commands.h"
+#include "server/cli/options.h"
+
+#include <stdio.h>
+
+static const struct command {
+    const char *name;
+    command_main *run;
+    const char *summary;
+} commands[] = {
+    {"serve", serve_main, "Run the daemon"},
+    {"token", token_main, "Make, list and revoke access tokens"},
+    {"routes", routes_main, "Print every HTTP route with the role that it needs"},
+};
+
+static void print_commands(FILE *out)
+{
+    fprintf(out, "Usage: lance-commitd COMMAND [OPTIONS]\n\n"
+                 "A commit service for Lance tables.\n\nCommands:\n");
+    for (size_t i = 0; i < ARRAY_LEN(commands); i++)
+        fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].summary);
+    fprintf(out, "\nEach command has --help. `lance-commitd --version` prints the release.\n");
+}
+
+static int run_command(int argc, char **argv)
+{
+    for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
+        if (text_equal(argv[0], commands[i].name)) {
+            struct arena *arena = arena_new();
+            int exit_code = commands[i].run(arena, argc, argv);
+            arena_free(arena);
+            return exit_code;
+        }
+    }
+    return cli_fail(EXIT_USAGE, "unknown command \"%s\"; --help lists them", argv[0]);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_commands(stderr);
+        return EXIT_USAGE;
+    }
+    if (text_equal(argv[1], "--version")) {
+        puts("lance-commitd " COMMITD_VERSION);
+        return 0;
+    }
+    if (text_equal(argv[1], "help") && argc > 2)
+        return run_command(2, (char *[]){argv[2], "--help", NULL});
+    if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") || text_equal(argv[1], "help")) {
+        print_commands(stdout);
+        return 0;
+    }
+    return run_command(argc - 1, argv + 1);
+}

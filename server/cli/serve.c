@@ -1,0 +1,103 @@
+/* Puts the daemon together, runs it, and takes it apart. */
+#include "server/cli/commands.h"
+#include "server/cli/options.h"
+#include "server/cli/serve_options.h"
+#include "server/log.h"
+#include "server/pool.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+struct daemon {
+    struct service service;
+    struct router *router;
+    struct http_server *http;
+};
+
+static enum status open_service(const struct serve_settings *settings, struct service *service,
+                                struct error *err)
+{
+    TRY(store_open(&settings->store, &service->store, err));
+    service->pool = pool_new(settings->workers_max);
+    return STATUS_OK;
+}
+
+/* Every request has been answered by now. */
+static void close_service(struct service *service)
+{
+    pool_free(service->pool);
+    store_close(service->store);
+}
+
+static void on_ready(void *context)
+{
+    const struct daemon *daemon = context;
+    log_line(LOG_LEVEL_INFO, NULL, "lance-commitd %s serves %s on %s", COMMITD_VERSION,
+             store_warehouse(daemon->service.store), http_url(daemon->http));
+    printf("listening on %s\n", http_url(daemon->http));
+    fflush(stdout);
+}
+
+static void on_request(void *context, struct http_request *request)
+{
+    router_dispatch(((struct daemon *)context)->router, request);
+}
+
+static void on_reload(void *context)
+{
+    router_reload(((struct daemon *)context)->router);
+}
+
+static void on_stop(void *context)
+{
+    (void)context;
+    log_line(LOG_LEVEL_INFO, NULL, "stopping once the requests under way are answered");
+}
+
+static enum status open_http(struct http_settings *settings, struct daemon *daemon,
+                             struct error *err)
+{
+    settings->on_ready = on_ready;
+    settings->on_request = on_request;
+    settings->on_reload = on_reload;
+    settings->on_stop = on_stop;
+    settings->context = daemon;
+    enum status status = http_open(settings, &daemon->http, err);
+    if (status == STATUS_FORBIDDEN)
+        return error_set(
+            err, status,
+            "%s, so anyone who reaches it could change every table; give --token-file, "
+            "or --allow-anonymous to accept that",
+            err->message);
+    return status;
+}
+
+static enum status serve(struct serve_settings *settings, struct error *err)
+{
+    struct daemon daemon = {0};
+    enum status status = router_open(&daemon.service, &settings->router, &daemon.router, err);
+    if (status == STATUS_OK)
+        status = open_http(&settings->http, &daemon, err);
+    if (status == STATUS_OK)
+        status = open_service(settings, &daemon.service, err);
+    if (status == STATUS_OK) {
+        http_run(daemon.http);
+        close_service(&daemon.service);
+        log_line(LOG_LEVEL_INFO, NULL, "stopped");
+    }
+    http_close(daemon.http);
+    router_close(daemon.router);
+    return status;
+}
+
+int serve_main(struct arena *arena, int argc, char **argv)
+{
+    struct serve_settings settings;
+    int exit_code;
+    if (!serve_options_parse(arena, argc, argv, &settings, &exit_code))
+        return exit_code;
+    /* Seeded now, because jansson's lazy seeding is a race between threads. */
+    json_object_seed(0);
+    struct error err;
+    return serve(&settings, &err) == STATUS_OK ? 0 : cli_fail(EXIT_FAILURE, "%s", err.message);
+}

@@ -1,0 +1,119 @@
+#include "server/cli/serve_options.h"
+
+#include "server/cli/options.h"
+#include "server/log.h"
+
+#include <limits.h>
+
+/* The options that are not stored as they are read. */
+struct raw_options {
+    text_list roots;
+    uint64_t storage_timeout_ms, idempotency_window_ms;
+    const char *log_level;
+    bool allow_anonymous;
+};
+
+static const char description[] =
+    "Runs the daemon. Once it is ready it prints `listening on URL`; logs go to standard error.\n"
+    "SIGTERM finishes what is queued and exits. SIGHUP reloads tokens and the TLS certificate.\n"
+    "S3 uses the usual AWS_* variables, AWS_ENDPOINT_URL among them.\n";
+
+static const char examples[] =
+    "  lance-commitd serve --warehouse ./warehouse\n"
+    "  lance-commitd serve --warehouse s3://bucket/lake --listen 0.0.0.0:2333 \\\n"
+    "      --token-file tokens.json --tls-certificate cert.pem --tls-key key.pem\n";
+
+static bool read_options(struct arena *arena, int argc, char **argv, struct serve_settings *out,
+                         struct raw_options *raw, int *exit_code)
+{
+    const struct cli_option options[] = {
+        {"warehouse", "LOCATION", "Where the tables live: a directory or s3://bucket/prefix",
+         .text = &out->store.warehouse, .required = true},
+        {"listen", "HOST:PORT", "The address to serve; port 0 picks a free one", "127.0.0.1:2333",
+         .text = &out->http.listen},
+        {"allow-root", "LOCATION",
+         "A further place where tables and base paths may lie; may be repeated",
+         .list = &raw->roots},
+        {"log-level", "LEVEL", "debug (every request), info (refusals), warn or error", "info",
+         .text = &raw->log_level},
+
+        {"token-file", "FILE", "Require the tokens in this file, made by `lance-commitd token`",
+         .text = &out->router.token_file},
+        {"allow-anonymous", NULL, "Listen beyond loopback although there are no tokens",
+         .flag = &raw->allow_anonymous},
+        {"allow-host", "NAME", "A host name by which clients reach the daemon; may be repeated",
+         .list = &out->router.allowed_hosts},
+        {"tls-certificate", "FILE", "Serve HTTPS with this PEM certificate chain",
+         .text = &out->http.tls_certificate},
+        {"tls-key", "FILE", "The certificate's private key", .text = &out->http.tls_key},
+
+        {"storage-timeout", "TIME", "For a batch of storage calls, retries included", "30s",
+         .milliseconds = &raw->storage_timeout_ms, .min = 1, .max = INT_MAX},
+        {"s3-addressing", "STYLE", "path or virtual; otherwise chosen from the endpoint",
+         .text = &out->store.s3_addressing},
+        {"s3-ca-file", "FILE", "Trust these certificates for S3", .text = &out->store.s3_ca_file},
+        {"s3-instance-metadata", NULL, "Ask the instance metadata service for S3 credentials",
+         .flag = &out->store.s3_instance_metadata},
+
+        {"idempotency-window", "TIME", "How long a commit's key is remembered", "24h",
+         .milliseconds = &raw->idempotency_window_ms, .min = 1000},
+        {"cache-size", "SIZE", "Memory for tables that are not in use", "48MiB",
+         .bytes = &out->tables.cache_bytes},
+        {"max-queue", "N", "Commits that may wait for one table", "1024",
+         .number = &out->tables.queue_length_max, .min = 1},
+        {"max-workers", "N", "Threads that may run requests at once", "256",
+         .number = &out->workers_max, .min = 1},
+        {"max-connections", "N", "Clients that may be connected", "4096",
+         .number = &out->http.connections_max, .min = 1},
+        {"max-commit-body", "SIZE", "The largest body of a commit", "64MiB",
+         .bytes = &out->router.large_body_bytes_max, .min = 1, .max = 1 << 30},
+        {"max-body", "SIZE", "The largest body of any other request", "1MiB",
+         .bytes = &out->router.body_bytes_max, .min = 1, .max = 1 << 30},
+        {"max-buffered", "SIZE", "Memory for all requests and replies under way", "256MiB",
+         .bytes = &out->http.buffer_bytes_max},
+        {"client-timeout", "TIME", "For a client to send a request or take a reply, or to idle",
+         "60s", .milliseconds = &out->http.timeout_ms, .min = 1, .max = INT_MAX},
+    };
+    const struct cli_usage usage = {
+        .synopsis = "serve --warehouse LOCATION [OPTIONS]",
+        .description = description,
+        .examples = examples,
+        .options = options,
+        .option_count = ARRAY_LEN(options),
+        .configurable = true,
+    };
+    return options_parse(arena, &usage, argc, argv, NULL, exit_code);
+}
+
+static const char *find_mistake(const struct serve_settings *settings,
+                                const struct raw_options *raw)
+{
+    if (!log_set_level(raw->log_level))
+        return "--log-level: expected debug, info, warn or error";
+    if ((settings->http.tls_certificate == NULL) != (settings->http.tls_key == NULL))
+        return "--tls-certificate and --tls-key go together";
+    if (raw->allow_anonymous && settings->router.token_file != NULL)
+        return "--allow-anonymous and --token-file exclude each other";
+    return NULL;
+}
+
+bool serve_options_parse(struct arena *arena, int argc, char **argv, struct serve_settings *out,
+                         int *exit_code)
+{
+    *out = (struct serve_settings){0};
+    struct raw_options raw = {0};
+    if (!read_options(arena, argc, argv, out, &raw, exit_code))
+        return false;
+    const char *mistake = find_mistake(out, &raw);
+    if (mistake != NULL) {
+        *exit_code = cli_fail(EXIT_USAGE, "%s", mistake);
+        return false;
+    }
+    out->store.roots = raw.roots.items;
+    out->store.root_count = raw.roots.count;
+    out->store.deadline_ms = (unsigned)raw.storage_timeout_ms;
+    out->tables.idempotency_window_s = raw.idempotency_window_ms / 1000;
+    out->http.loopback_only = out->router.token_file == NULL && !raw.allow_anonymous;
+    out->http.body_bytes_max = out->router.large_body_bytes_max;
+    return true;
+}

@@ -1,0 +1,18 @@
+/* What `serve` was asked to do. */
+#pragma once
+
+#include "server/router/router.h"
+#include "server/store/store.h"
+#include "server/table/tables.h"
+
+struct serve_settings {
+    struct store_settings store;
+    struct tables_settings tables;
+    struct router_settings router;
+    struct http_settings http; /* without the callbacks */
+    size_t workers_max;
+};
+
+/* As options_parse. Also sets the log level. */
+MUST_USE bool serve_options_parse(struct arena *arena, int argc, char **argv,
+                                  struct serve_settings *out, int *exit_code);

@@ -1,0 +1,22 @@
+/* All that the router knows about a request; a handler sees only the first member. */
+#pragma once
+
+#include "server/http/http.h"
+#include "server/request.h"
+#include "server/router/target.h"
+
+struct call {
+    struct request request;
+    struct http_request *http;
+    struct target target;
+    const struct route *route; /* NULL until matched */
+    bool guarded;              /* the daemon has tokens */
+    const struct token *token;
+    int64_t started_ns;
+    LIST(struct http_header) reply_headers;
+};
+
+static inline const struct call *call_of(const struct request *request)
+{
+    return (const struct call *)request;
+}

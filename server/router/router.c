@@ -1,0 +1,258 @@
+#include "server/router/router.h"
+
+#include "core/format/features.h"
+#include "server/access/origin.h"
+#include "server/log.h"
+#include "server/pool.h"
+#include "server/router/call.h"
+#include "server/routes/areas.h"
+#include "server/system.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define AREA_DECLARATION(name) extern const struct route name[];
+ROUTE_AREAS(AREA_DECLARATION)
+#define AREA_ROW(name) name,
+const struct route *const router_areas[] = {ROUTE_AREAS(AREA_ROW) NULL};
+
+/* One reading of the token file. Requests keep theirs through a reload. */
+struct keyring {
+    struct arena *arena;
+    token_list tokens;
+    _Atomic size_t references;
+};
+
+struct router {
+    const struct service *service;
+    const struct router_settings *settings;
+    struct keyring *keyring; /* NULL without a token file */
+    uint32_t id_prefix;
+    uint64_t request_count;
+};
+
+static void release_keyring(void *argument)
+{
+    struct keyring *keyring = argument;
+    if (keyring != NULL && --keyring->references == 0)
+        arena_free(keyring->arena);
+}
+
+static enum status load_keyring(struct router *router, struct error *err)
+{
+    struct arena *arena = arena_new();
+    struct keyring *keyring = NEW(arena, struct keyring);
+    keyring->arena = arena;
+    keyring->references = 1;
+    if (tokens_read(arena, router->settings->token_file, &keyring->tokens, err) != STATUS_OK) {
+        arena_free(arena);
+        return err->status;
+    }
+    release_keyring(router->keyring);
+    router->keyring = keyring;
+    return STATUS_OK;
+}
+
+enum status router_open(const struct service *service, const struct router_settings *settings,
+                        struct router **out, struct error *err)
+{
+    struct router *router = heap_alloc(1, sizeof(*router));
+    router->service = service;
+    router->settings = settings;
+    system_random(&router->id_prefix, sizeof(router->id_prefix));
+    if (settings->token_file != NULL && load_keyring(router, err) != STATUS_OK) {
+        router_close(router);
+        return err->status;
+    }
+    *out = router;
+    return STATUS_OK;
+}
+
+void router_close(struct router *router)
+{
+    if (router != NULL)
+        release_keyring(router->keyring);
+    free(router);
+}
+
+void router_reload(struct router *router)
+{
+    struct error err;
+    if (router->keyring == NULL)
+        log_line(LOG_LEVEL_INFO, NULL, "reloaded; there is no token file");
+    else if (load_keyring(router, &err) == STATUS_OK)
+        log_line(LOG_LEVEL_INFO, NULL, "reloaded %zu tokens", router->keyring->tokens.count);
+    else
+        log_line(LOG_LEVEL_ERROR, NULL, "the old tokens stay in force: %s", err.message);
+}
+
+static enum status find_route(struct call *call, struct error *err)
+{
+    const char *sent = call->http->method, *method = text_equal(sent, "HEAD") ? "GET" : sent;
+    const char *others = NULL;
+    for (const struct route *const *area = router_areas; *area != NULL; area++) {
+        for (const struct route *route = *area; route->method != NULL; route++) {
+            if (!target_matches(&call->target, route->pattern))
+                continue;
+            if (text_equal(route->method, method)) {
+                call->route = route;
+                return STATUS_OK;
+            }
+            others = others == NULL
+                         ? route->method
+                         : arena_printf(call->request.arena, "%s, %s", others, route->method);
+        }
+    }
+    int path_length = (int)strcspn(call->http->target, "?");
+    if (others == NULL)
+        return error_set(err, STATUS_NOT_FOUND, "there is no route %.*s; /openapi.yaml lists them",
+                         path_length, call->http->target);
+    reply_header(&call->request, "allow", others);
+    return error_set(err, STATUS_METHOD_NOT_ALLOWED, "%.*s takes %s, not %s", path_length,
+                     call->http->target, others, sent);
+}
+
+static enum status read_id(struct call *call, struct error *err)
+{
+    struct request *request = &call->request;
+    const char *text = request_segment(request, "id");
+    if (text == NULL)
+        return STATUS_OK;
+    TRY(object_id_parse(request->arena, text, request_query(request, "delimiter"), &request->id,
+                        err));
+    if (call->route->scope == SCOPE_TABLE && request->id.count == 0)
+        return error_set(err, STATUS_INVALID, "\"%s\" is the root namespace, not a table", text);
+    return STATUS_OK;
+}
+
+static const char *find_secret(const struct request *request)
+{
+    const char *header = request_header(request, "authorization");
+    if (header != NULL && strncasecmp(header, "bearer ", 7) == 0)
+        return header + 7 + strspn(header + 7, " ");
+    return request_header(request, "x-api-key");
+}
+
+static enum status authenticate(struct router *router, struct call *call, struct error *err)
+{
+    if (router->keyring == NULL || call->route->scope == SCOPE_PUBLIC)
+        return STATUS_OK;
+    const char *secret = find_secret(&call->request);
+    if (secret == NULL)
+        return error_set(err, STATUS_UNAUTHENTICATED,
+                         "this daemon needs a token, as \"Authorization: Bearer TOKEN\" or "
+                         "\"x-api-key: TOKEN\"");
+    call->token = tokens_find(&router->keyring->tokens, secret);
+    if (call->token == NULL)
+        return error_set(err, STATUS_UNAUTHENTICATED, "the token is not one of this daemon's");
+    router->keyring->references++;
+    arena_defer(call->request.arena, release_keyring, router->keyring);
+    call->request.caller = call->token->name;
+    return STATUS_OK;
+}
+
+static bool is_word_of(const char *word, const char *words)
+{
+    size_t length = strlen(word);
+    for (const char *at = words; *at != '\0'; at += strspn(at, " ")) {
+        size_t found = strcspn(at, " ");
+        if (found == length && memcmp(at, word, length) == 0)
+            return true;
+        at += found;
+    }
+    return false;
+}
+
+static enum status check_parameters(const struct call *call, struct error *err)
+{
+    const char *allowed = call->route->query;
+    for (size_t i = 0; allowed != NULL && i < call->target.parameters.count; i++) {
+        const char *name = call->target.parameters.items[i].name;
+        bool splits_id = text_equal(name, "delimiter") && call->request.id.text != NULL;
+        if (!splits_id && !is_word_of(name, allowed))
+            return error_set(err, STATUS_INVALID, "unknown parameter \"%s\"; this route takes: %s",
+                             name, allowed[0] == '\0' ? "none" : allowed);
+    }
+    return STATUS_OK;
+}
+
+static enum status check_body(const struct router_settings *settings, const struct call *call,
+                              struct error *err)
+{
+    size_t limit = settings->large_body_bytes_max;
+    if (!call->route->large_body)
+        limit = MIN(limit, settings->body_bytes_max);
+    if (call->request.body.len > limit)
+        return error_set(err, STATUS_TOO_LARGE, "the body has %zu bytes, over the limit of %zu",
+                         call->request.body.len, limit);
+    const char *encoding = request_header(&call->request, "content-encoding");
+    if (encoding != NULL && strcasecmp(encoding, "identity") != 0)
+        return error_set(err, STATUS_INVALID,
+                         "the body has Content-Encoding \"%s\"; send it uncompressed", encoding);
+    return STATUS_OK;
+}
+
+static enum status admit(struct router *router, struct call *call, struct error *err)
+{
+    struct request *request = &call->request;
+    const struct http_request *http = call->http;
+    const text_list *hosts = &router->settings->allowed_hosts;
+    if (http->refusal != NULL)
+        return error_copy(err, http->refusal);
+    if (!call->guarded)
+        TRY(origin_check_host(http->host, hosts, err));
+    TRY(origin_check(request_header(request, "origin"), http->host, hosts, err));
+
+    TRY(target_parse(request->arena, http->target, &call->target, err));
+    TRY(find_route(call, err));
+    TRY(authenticate(router, call, err));
+    TRY(read_id(call, err));
+    enum route_scope scope = call->route->scope;
+    if (scope == SCOPE_NAMESPACE || scope == SCOPE_TABLE)
+        TRY(request_require(request, call->route->role, &request->id, scope == SCOPE_TABLE, err));
+    TRY(check_parameters(call, err));
+    TRY(check_body(router->settings, call, err));
+    request->features = features_parse(request_header(request, "lance-features"));
+    return STATUS_OK;
+}
+
+static void run_handler(void *argument)
+{
+    struct call *call = argument;
+    struct error err;
+    err.status = STATUS_OK;
+    enum status status = call->route->handler(&call->request, &err);
+    if (status == STATUS_OK)
+        return;
+    if (err.status != status)
+        error_set(&err, status, "the request failed with %s", status_reason(status));
+    reply_error(&call->request, &err, NULL);
+}
+
+void router_dispatch(struct router *router, struct http_request *http)
+{
+    struct arena *arena = arena_new();
+    struct call *call = NEW(arena, struct call);
+    call->request = (struct request){
+        .arena = arena,
+        .service = router->service,
+        .request_id = arena_printf(arena, "%08" PRIx32 "-%" PRIu64, router->id_prefix,
+                                   ++router->request_count),
+        .caller = "",
+        .body = http->body,
+    };
+    call->http = http;
+    call->guarded = router->keyring != NULL;
+    call->started_ns = system_monotonic_ns();
+
+    struct error err;
+    if (admit(router, call, &err) != STATUS_OK)
+        reply_error(&call->request, &err, NULL);
+    else if (call->route->on_loop)
+        run_handler(call);
+    else
+        pool_submit(router->service->pool, run_handler, call);
+}

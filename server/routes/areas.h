@@ -1,0 +1,9 @@
+/* The route table. Each area is an array of `struct route`, ended by {0}, in a file of its own. The
+ * first route that fits a request takes it. */
+#pragma once
+
+/* clang-format off */
+#define ROUTE_AREAS(X) \
+    X(operations_routes) \
+    /* the end of the list */
+/* clang-format on */
