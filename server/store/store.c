@@ -1,7 +1,11 @@
 /* Checks locations against the roots, and hands each call to the disk or the S3 store. */
 #include "server/store/store.h"
 
+#include "server/store/aws_config.h"
 #include "server/store/disk.h"
+#include "server/store/s3.h"
+#include "server/store/s3_operation.h"
+#include "server/system.h"
 
 #include <limits.h>
 #include <stdatomic.h>
@@ -13,13 +17,13 @@ struct root {
     const char *alias;    /* as it was given, which may pass through links; or NULL */
     const char *bucket;   /* NULL on disk */
     int fd;
+    const char *unwritable; /* why nothing may be written there, or NULL */
 };
 
 struct store {
     struct arena *arena;
     LIST(struct root) roots; /* the warehouse comes first */
     struct s3 *s3;           /* NULL unless a root needs it */
-    bool read_only;
     atomic_uint_least64_t call_counts[STORE_LIST + 1];
 };
 
@@ -28,7 +32,7 @@ static const char s3_scheme[] = "s3://";
 static const char *without_file_scheme(const char *location)
 {
     const char *path = text_after(location, "file://");
-    return path != NULL ? path : location;
+    return path != NULL && *path == '/' ? path : location;
 }
 
 /* What is wrong with a relative path, or NULL. One "/" may end it. */
@@ -100,13 +104,15 @@ static bool prepare(const struct store *store, struct arena *arena, struct store
         call_fail(arena, call, STATUS_FORBIDDEN, "it is outside the warehouse and allowed roots");
     } else if (fault != NULL) {
         call_fail(arena, call, STATUS_INVALID, "%s", fault);
-    } else if (call_writes(call) && store->read_only) {
-        call_fail(arena, call, STATUS_FORBIDDEN, "the warehouse was opened read-only");
+    } else if (call_writes(call) && root->unwritable != NULL) {
+        call_fail(arena, call, STATUS_FORBIDDEN, "%s", root->unwritable);
     } else if (call_writes(call) && *path == '\0') {
         call_fail(arena, call, STATUS_FORBIDDEN, "a root itself cannot be changed");
     } else {
-        if (root->bucket != NULL)
+        if (root->bucket != NULL) {
             path = path_under(call->location + strlen(s3_scheme), root->bucket);
+            call->stamp = 0;
+        }
         path = text_ends_with(path, "/") ? without_end_slashes(arena, path) : path;
         *task = (struct store_task){call, root->fd, root->bucket, path};
     }
@@ -126,6 +132,8 @@ void store_run(struct store *store, struct arena *arena, struct store_call *call
         tasks[task.bucket == NULL ? on_disk++ : count - ++on_s3] = task;
     }
     disk_run(arena, tasks, on_disk);
+    if (on_s3 > 0)
+        s3_run(store->s3, arena, tasks + count - on_s3, on_s3);
     for (size_t i = 0; i < count; i++) {
         if (calls[i].status != STATUS_OK)
             calls[i].stamp = 0;
@@ -193,7 +201,8 @@ static enum status add_root(struct store *store, const char *given, bool make, s
     if (bucket != NULL) {
         root->location = without_end_slashes(arena, given);
         root->bucket = arena_strndup(arena, bucket, strcspn(bucket, "/"));
-        if (*root->bucket == '\0' || path_fault(root->location + strlen(s3_scheme)) != NULL)
+        if (aws_word(root->bucket) == NULL ||
+            path_fault(root->location + strlen(s3_scheme)) != NULL)
             return error_set(err, STATUS_INVALID, "%s: expected s3://bucket/prefix", given);
         return STATUS_OK;
     }
@@ -207,6 +216,57 @@ static enum status add_root(struct store *store, const char *given, bool make, s
     return STATUS_OK;
 }
 
+/* Every commit rests on create-if-absent, and some stores ignore the condition without a word. */
+static enum status prove_create_if_absent(struct store *store, const char *root, struct error *err)
+{
+    struct arena *arena = store->arena;
+    uint8_t unique[16];
+    system_random(unique, sizeof(unique));
+    struct bytes content = bytes_of_text("first");
+    struct store_call call = {
+        .verb = STORE_CREATE,
+        .location = arena_printf(arena, "%s/.commitd-probe-%s", root, uuid_format(arena, unique)),
+        .parts = &content,
+        .part_count = 1};
+    TRY(store_do(store, arena, &call, err));
+
+    content = bytes_of_text("second");
+    enum status status = STATUS_EXISTS;
+    bool proven = false;
+    /* A try that failed in some other way and was read back has shown nothing. */
+    for (int tries = 0; tries < 5 && status == STATUS_EXISTS && !proven; tries++) {
+        status = store_do(store, arena, &call, err);
+        proven = status == STATUS_EXISTS && text_equal(call.failure, s3_condition_failed);
+    }
+    call.verb = STORE_DELETE;
+    store_run(store, arena, &call, 1);
+    if (status != STATUS_OK && status != STATUS_EXISTS)
+        return status;
+    return proven ? STATUS_OK
+                  : error_set(err, STATUS_UNSUPPORTED,
+                              "%s: the store does not honour create-if-absent (If-None-Match: *), "
+                              "so writers would overwrite each other's commits",
+                              root);
+}
+
+static enum status check_s3_root(struct store *store, size_t index,
+                                 const struct store_settings *settings, struct error *err)
+{
+    struct root *root = &store->roots.items[index];
+    if (store->s3 == NULL)
+        TRY(s3_open(store->arena, settings, &store->s3, err));
+    struct store_call list = {.verb = STORE_LIST, .location = root->location, .limit = 1};
+    TRY(store_do(store, store->arena, &list, err));
+    /* One endpoint serves all buckets, so the warehouse's proof stands for the rest. */
+    if (settings->read_only || (index > 0 && store->roots.items[0].bucket != NULL))
+        return STATUS_OK;
+    enum status status = prove_create_if_absent(store, root->location, err);
+    if (status == STATUS_OK || index == 0)
+        return status;
+    root->unwritable = arena_strdup(store->arena, err->message);
+    return STATUS_OK;
+}
+
 static enum status open_roots(struct store *store, const struct store_settings *settings,
                               struct error *err)
 {
@@ -214,8 +274,10 @@ static enum status open_roots(struct store *store, const struct store_settings *
     for (size_t i = 0; i < settings->root_count; i++)
         TRY(add_root(store, settings->roots[i], false, err));
     for (size_t i = 0; i < store->roots.count; i++) {
+        if (settings->read_only)
+            store->roots.items[i].unwritable = "the warehouse was opened read-only";
         if (store->roots.items[i].bucket != NULL)
-            return error_set(err, STATUS_UNSUPPORTED, "S3 is not supported yet");
+            TRY(check_s3_root(store, i, settings, err));
     }
     return STATUS_OK;
 }
@@ -225,7 +287,6 @@ enum status store_open(const struct store_settings *settings, struct store **out
     struct arena *arena = arena_new();
     struct store *store = NEW(arena, struct store);
     store->arena = arena;
-    store->read_only = settings->read_only;
     enum status status = open_roots(store, settings, err);
     if (status == STATUS_OK)
         *out = store;
@@ -252,8 +313,11 @@ const char *store_warehouse(const struct store *store)
 
 text_list store_client_options(const struct store *store, struct arena *arena, const char *location)
 {
-    (void)store, (void)arena, (void)location;
-    return (text_list){0};
+    const char *path = NULL;
+    const struct root *root = find_root(store, location, &path);
+    if (root == NULL || root->bucket == NULL)
+        return (text_list){0};
+    return s3_client_options(store->s3, arena, root->bucket);
 }
 
 uint64_t store_call_count(const struct store *store, enum store_verb verb)

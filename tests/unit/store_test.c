@@ -1,113 +1,105 @@
-/* What only the disk store has to get right. Both stores' common contract is tested in
- * tests/integration/test_store_contract.py. */
-#include "server/store/store.h"
-#include "server/system.h"
-#include "tests/unit/unit.h"
+/* What store.h promises of both stores. tests/integration/test_s3.py runs this on S3 too. */
+#include "tests/unit/store_fixture.h"
 
-#include <fcntl.h>
-#include <ftw.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-static struct arena *arena;
-static struct store *store;
-static struct error err;
-static char top[] = "/tmp/store-test-XXXXXX";
-
-static const char *at(const char *path)
+START_TEST(create_keeps_what_is_there_and_put_replaces_it)
 {
-    return arena_printf(arena, "%s/%s", store_warehouse(store), path);
-}
+    const char *name = "a b/$+=%41&?#é";
+    ck_assert_int_eq(run(STORE_GET, name, "", 0).status, STATUS_NOT_FOUND);
+    struct store_call first = run(STORE_CREATE, name, "one", 0);
+    ck_assert_msg(first.status == STATUS_OK, "%s", first.failure);
+    const char *others[] = {"two", "", "ne", "gone"};
+    for (size_t i = 0; i < ARRAY_LEN(others); i++)
+        ck_assert_int_eq(run(STORE_CREATE, name, others[i], 0).status, STATUS_EXISTS);
+    ck_assert_str_eq(run(STORE_CREATE, name, "one", 0).tag, first.tag);
+    ck_assert_str_eq(run(STORE_STAT, name, "", 0).tag, first.tag);
+    ck_assert_str_eq(run(STORE_LIST, "a b", "", 0).entries.items[0].name, name + 4);
 
-static void set_up(void)
-{
-    arena = arena_new();
-    ck_assert_ptr_nonnull(mkdtemp(top));
-    struct store_settings settings = {.warehouse = arena_printf(arena, "%s/new/house/", top)};
-    ck_assert_int_eq(store_open(&settings, &store, &err), STATUS_OK);
-}
-
-static int remove_one(const char *path, const struct stat *info, int kind, struct FTW *place)
-{
-    (void)info, (void)kind, (void)place;
-    return remove(path);
-}
-
-static void tear_down(void)
-{
-    store_close(store);
-    arena_free(arena);
-    ck_assert_int_eq(nftw(top, remove_one, 16, FTW_DEPTH | FTW_PHYS), 0);
-}
-
-static struct store_call run(enum store_verb verb, const char *path, const char *text,
-                             uint64_t stamp)
-{
-    struct bytes part = bytes_of_text(text);
-    struct store_call call = {
-        .verb = verb, .location = at(path), .parts = &part, .part_count = 1, .stamp = stamp};
-    store_run(store, arena, &call, 1);
-    return call;
-}
-
-START_TEST(links_and_dots_do_not_lead_out)
-{
-    ck_assert_int_eq(close(creat(arena_printf(arena, "%s/secret", top), 0600)), 0);
-    ck_assert_int_eq(symlink(top, at("out")), 0);
-    ck_assert_int_eq(symlink(arena_printf(arena, "%s/secret", top), at("file")), 0);
-    for (enum store_verb verb = STORE_GET; verb <= STORE_LIST; verb++) {
-        ck_assert_int_eq(run(verb, "out/secret", "x", 0).status, STATUS_FORBIDDEN);
-        ck_assert_int_eq(run(verb, "../../secret", "x", 0).status, STATUS_INVALID);
-    }
-    ck_assert_int_eq(run(STORE_GET, "file", "", 0).status, STATUS_FORBIDDEN);
-    ck_assert_int_eq(run(STORE_CREATE, "file", "", 0).status, STATUS_FORBIDDEN);
-    ck_assert_int_eq(run(STORE_CREATE, "out/a/b", "", 0).status, STATUS_FORBIDDEN);
-    ck_assert_int_eq(run(STORE_LIST, "out", "", 0).status, STATUS_FORBIDDEN);
-    ck_assert_int_eq(store_remove_tree(store, at("out"), &err), STATUS_FORBIDDEN);
-    ck_assert_int_eq(store_remove_tree(store, at(""), &err), STATUS_FORBIDDEN);
-    ck_assert(!store_allows(store, arena_printf(arena, "%s2/a", store_warehouse(store))));
-
-    ck_assert_int_eq(run(STORE_CREATE, "t/a/b", "x", 0).status, STATUS_OK);
-    ck_assert_int_eq(symlink(top, at("t/a/out")), 0);
-    ck_assert_int_eq(store_remove_tree(store, at("t"), &err), STATUS_OK);
-    ck_assert_int_ne(access(at("t"), F_OK), 0);
-    ck_assert_int_eq(access(arena_printf(arena, "%s/secret", top), F_OK), 0);
+    ck_assert_int_eq(run(STORE_PUT, name, "two", 0).status, STATUS_OK);
+    struct store_call second = run(STORE_GET, name, "", 0);
+    ck_assert(bytes_equal(second.content, bytes_of_text("two")));
+    ck_assert_str_ne(second.tag, first.tag);
+    for (int i = 0; i < 2; i++)
+        ck_assert_int_eq(run(STORE_DELETE, name, "", 0).status, STATUS_OK);
+    ck_assert_int_eq(run(STORE_STAT, name, "", 0).status, STATUS_NOT_FOUND);
 }
 END_TEST
 
-START_TEST(odd_files_are_not_objects)
+START_TEST(tails_and_limits)
 {
-    ck_assert_int_eq(mkfifo(at("fifo"), 0600), 0);
-    ck_assert_int_eq(mkdir(at("folder"), 0700), 0);
-    for (int i = 0; i < 2; i++) {
-        const char *name = i == 0 ? "fifo" : "folder";
-        ck_assert_int_eq(run(STORE_GET, name, "", 0).status, STATUS_NOT_FOUND);
-        ck_assert_int_eq(run(STORE_STAT, name, "", 0).status, STATUS_NOT_FOUND);
-        ck_assert_int_eq(run(STORE_CREATE, name, "", 0).status, STATUS_DAMAGED);
-    }
-    ck_assert_int_eq(run(STORE_CREATE, "fifo/a", "", 0).status, STATUS_DAMAGED);
-    ck_assert_uint_eq(run(STORE_LIST, "fifo", "", 0).entries.count, 0);
+    ck_assert_int_eq(run(STORE_CREATE, "digits", "0123456789", 0).status, STATUS_OK);
+    for (int i = 0; i < 2; i++)
+        ck_assert_int_eq(run(STORE_CREATE, "empty", "", 0).status, STATUS_OK);
+    ck_assert_int_eq(run(STORE_CREATE, "empty", "x", 0).status, STATUS_EXISTS);
+    struct store_call calls[] = {{.location = at("digits"), .tail = 3, .bytes_max = 3},
+                                 {.location = at("digits"), .tail = 99},
+                                 {.location = at("empty"), .tail = 3},
+                                 {.location = at("digits"), .bytes_max = 9}};
+    store_run(store, arena, calls, ARRAY_LEN(calls));
+    ck_assert(bytes_equal(calls[0].content, bytes_of_text("789")));
+    ck_assert_uint_eq(calls[0].size, 10);
+    ck_assert_int_gt(calls[0].modified_ns, 0);
+    ck_assert(bytes_equal(calls[1].content, bytes_of_text("0123456789")));
+    ck_assert_int_eq(calls[2].status, STATUS_OK);
+    ck_assert_uint_eq(calls[2].size + calls[2].content.len, 0);
+    ck_assert_int_eq(calls[3].status, STATUS_TOO_LARGE);
 }
 END_TEST
 
-START_TEST(stamps_follow_only_our_own_writes)
+static const char *listed(const char *after, size_t limit, bool recursive)
 {
-    ck_assert_int_eq(run(STORE_CREATE, "v/first", "x", 0).status, STATUS_OK);
-    uint64_t stamp = 0;
-    /* A busy machine may pause us in the link, and then the stamp is rightly given up. */
-    for (int i = 0; i < 100 && stamp == 0; i++) {
-        stamp = run(STORE_LIST, "v", "", 0).stamp;
-        stamp = run(STORE_CREATE, arena_printf(arena, "v/%d", i), "x", stamp).stamp;
-    }
-    ck_assert(run(STORE_LIST, "v", "", stamp).unchanged);
+    struct store_call call = {STORE_LIST, at("f"), .after = after, .limit = limit,
+                              .recursive = recursive};
+    ck_assert_int_eq(store_do(store, arena, &call, &err), STATUS_OK);
+    const char *text = "";
+    for (size_t i = 0; i < call.entries.count; i++)
+        text = arena_printf(arena, "%s%s%s ", text, call.entries.items[i].name,
+                            call.entries.items[i].is_folder ? "/" : "");
+    return arena_printf(arena, "%s%s", text, call.more ? "..." : "");
+}
 
-    system_sleep_ms(20);
-    ck_assert_int_eq(unlink(at("v/first")), 0);
-    ck_assert(!run(STORE_LIST, "v", "", stamp).unchanged);
-    ck_assert_uint_eq(run(STORE_CREATE, "v/last", "x", stamp).stamp, 0);
+START_TEST(listings_are_ordered_and_paged)
+{
+    ck_assert_str_eq(listed(NULL, 0, false), "");
+    const char *names[] = {"f/b", "f/a/x", "f/a/y/z", "f/a.c", "f/a0", "fg"};
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        ck_assert_int_eq(run(STORE_CREATE, names[i], "abc", 0).status, STATUS_OK);
+    ck_assert_str_eq(listed(NULL, 0, false), "a.c a/ a0 b ");
+    ck_assert_str_eq(listed(NULL, 2, false), "a.c a/ ...");
+    ck_assert_str_eq(listed("a.c", 1, false), "a/ ...");
+    ck_assert_str_eq(listed("a/", 1, false), "a0 ...");
+    ck_assert_str_eq(listed("a0", 5, false), "b ");
+    ck_assert_str_eq(listed("a/x", 0, true), "a/y/z a0 b ");
+    struct store_call details = {STORE_LIST, at("f"), .details = true};
+    ck_assert_int_eq(store_do(store, arena, &details, &err), STATUS_OK);
+    ck_assert_uint_eq(details.entries.items[0].size, 3);
+    ck_assert_int_gt(details.entries.items[0].modified_ns, 0);
+
+    ck_assert_int_eq(store_remove_tree(store, at("f"), &err), STATUS_OK);
+    ck_assert_str_eq(listed(NULL, 0, true), "");
+    ck_assert_int_eq(run(STORE_STAT, "fg", "", 0).status, STATUS_OK);
+}
+END_TEST
+
+START_TEST(listings_span_pages)
+{
+    enum { count = 1010, batch = 101 };
+    struct store_call *calls = NEW_ARRAY(arena, struct store_call, count);
+    for (size_t i = 0; i < count; i++)
+        calls[i] =
+            (struct store_call){STORE_PUT, .location = at(arena_printf(arena, "f/%04zu", i))};
+    for (size_t i = 0; i < count; i += batch)
+        store_run(store, arena, calls + i, batch);
+    struct store_call list = run(STORE_LIST, "f", "", 0);
+    ck_assert_uint_eq(list.entries.count, count);
+    ck_assert_str_eq(list.entries.items[count - 1].name, "1009");
+
+    for (size_t i = 0; i < count; i++)
+        calls[i].verb = STORE_STAT;
+    store_run(store, arena, calls, 300);
+    for (size_t i = 0; i < 300; i++)
+        ck_assert_int_eq(store_call_status(&calls[i], &err), STATUS_OK);
 }
 END_TEST
 
@@ -167,9 +159,10 @@ END_TEST
 void unit_register(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_test(tests, links_and_dots_do_not_lead_out);
-    tcase_add_test(tests, odd_files_are_not_objects);
-    tcase_add_test(tests, stamps_follow_only_our_own_writes);
+    tcase_add_test(tests, create_keeps_what_is_there_and_put_replaces_it);
+    tcase_add_test(tests, tails_and_limits);
+    tcase_add_test(tests, listings_are_ordered_and_paged);
+    tcase_add_test(tests, listings_span_pages);
     tcase_add_test(tests, long_batches_and_many_parts_are_whole);
     tcase_add_test(tests, each_name_has_one_winner);
 }
