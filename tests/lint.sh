@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Runs every linter on all code. With arguments, clang-tidy looks at those C files only.
+set -euo pipefail
+# shellcheck source=tests/setup.sh
+source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+cd "$root"
+
+sources() {
+    git ls-files --cached --others --exclude-standard -- "$@"
+}
+
+failed=()
+check() {
+    echo "== $1"
+    "${@:2}" || failed+=("$1")
+}
+
+tidy() {
+    configure build-lint && cmake --build build-lint --target proto >/dev/null || return
+    sources "${@:-*.c}" | xargs -P "$(nproc)" -n 4 clang-tidy -p build-lint --quiet 2>&1 |
+        { grep -v '^[0-9]* warnings\? generated\.$' || true; }
+}
+
+mapfile -t c_files < <(sources '*.c' '*.h')
+mapfile -t scripts < <(sources '*.sh' .ci/run)
+check clang-format clang-format --dry-run --Werror "${c_files[@]}"
+check "ruff check" ruff check --quiet .
+check "ruff format" ruff format --quiet --check --exclude '*.md' .
+check shellcheck shellcheck --external-sources "${scripts[@]}"
+[[ ! -d api/python ]] || check mypy env --chdir api/python mypy
+check clang-tidy tidy "$@"
+
+if ((${#failed[@]} > 0)); then
+    echo "Failed: ${failed[*]}" >&2
+    exit 1
+fi

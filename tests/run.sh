@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Installs what the tests need, builds with ASan and UBSan, and runs every test.
+# With arguments, it runs pytest on those instead: tests/run.sh -k "disk and append"
+set -euo pipefail
+# shellcheck source=tests/setup.sh
+source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+cd "$root"
+
+configure build-asan -DCOMMITD_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug \
+    -DCMAKE_C_FLAGS_DEBUG="-g -Og"
+cmake --build build-asan
+export COMMITD_BINARY=$root/build-asan/lance-commitd
+
+failed=0
+if (($# == 0)); then
+    ctest --test-dir build-asan --parallel 2 --output-on-failure --no-tests=error || failed=1
+fi
+[[ " $*" == *" tests/"* ]] || set -- tests/integration "$@"
+pytest --numprocesses 2 --dist worksteal --durations 10 "$@" || failed=1
+exit "$failed"
