@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum { patient_attempts = 8 };
+
 const char *location_stored(struct store *store, const char *location)
 {
     const char *rest = text_after(location, store_warehouse(store));
@@ -36,6 +38,11 @@ const char *names_folder(struct store *store, struct arena *arena, const struct 
 static const char *folder_of(struct store *store, struct arena *arena, const struct object_id *id)
 {
     return arena_printf(arena, "%s.lance", names_folder(store, arena, id));
+}
+
+const char *name_own_location(struct store *store, struct arena *arena, const struct object_id *id)
+{
+    return arena_printf(arena, "%s.lance", object_id_under(arena, store_warehouse(store), id));
 }
 
 const char *name_fresh_location(struct store *store, struct arena *arena,
@@ -122,8 +129,7 @@ static enum status interpret(struct store *store, struct arena *arena, const str
 {
     *out = (struct name){.id = *id, .generation = record->generation};
     if (record->generation == 0) {
-        const char *stem = object_id_under(arena, store_warehouse(store), id);
-        name_vacate(store, arena, out, arena_printf(arena, "%s.lance", stem));
+        name_vacate(store, arena, out, name_own_location(store, arena, id));
         return STATUS_OK;
     }
     TRY(decode(store, arena, record, out, err));
@@ -176,4 +182,18 @@ enum status name_write(struct store *store, struct arena *arena, struct name *na
                        body, err));
     name->generation++;
     return STATUS_OK;
+}
+
+enum status intent_give_way(struct store *store, struct arena *arena, const struct intent *intent,
+                            unsigned attempt, struct error *err)
+{
+    if (attempt >= patient_attempts) {
+        struct name name = {0};
+        TRY(name_read(store, arena, &intent->id, &name, NULL, err));
+        if (name.generation + 1 == intent->generation)
+            TRY(name_write(store, arena, &name, NULL, err));
+    }
+    error_set(err, STATUS_CONFLICT, "another change to this table is under way; try again");
+    err->retryable = true;
+    return STATUS_CONFLICT;
 }

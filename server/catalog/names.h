@@ -38,6 +38,8 @@ MUST_USE enum status names_read(struct store *store, struct arena *arena,
 /* Writes `name` as its next generation, and counts that in it. `token` may be NULL. */
 MUST_USE enum status name_write(struct store *store, struct arena *arena, struct name *name,
                                 const char *token, struct error *err);
+/* Where the name's first table is. */
+const char *name_own_location(struct store *store, struct arena *arena, const struct object_id *id);
 /* A location for the name's next table, that no table has had. */
 const char *name_fresh_location(struct store *store, struct arena *arena,
                                 const struct object_id *id);
@@ -47,6 +49,11 @@ void name_vacate(struct store *store, struct arena *arena, struct name *name, co
 MUST_USE enum status intent_fate(struct store *store, struct arena *arena,
                                  const struct intent *intent, enum intent_fate *out,
                                  text_list *watches, struct error *err);
+/* For a change that a pending intent holds up: always fails, with STATUS_CONFLICT unless storage
+ * does. From a few attempts on, it takes the intent's author for dead and makes the intent fail. */
+MUST_USE enum status intent_give_way(struct store *store, struct arena *arena,
+                                     const struct intent *intent, unsigned attempt,
+                                     struct error *err);
 /* Null for no intent. */
 json_t *intent_to_json(const struct intent *intent);
 struct intent intent_from_json(struct json_at at);

@@ -250,7 +250,7 @@ enum status refs_delete(struct store *store, struct arena *arena, const char *ta
 }
 
 enum status refs_check_unused(struct store *store, struct arena *arena, const char *table,
-                              const char *branch, uint64_t first, uint64_t last, struct error *err)
+                              const char *branch, const u64_list *versions, struct error *err)
 {
     for (enum ref_kind kind = REF_TAG; kind <= REF_BRANCH; kind++) {
         ref_list refs;
@@ -258,7 +258,8 @@ enum status refs_check_unused(struct store *store, struct arena *arena, const ch
         for (size_t i = 0; i < refs.count; i++) {
             const struct ref *ref = &refs.items[i];
             if (text_equal(ref->branch == NULL ? "" : ref->branch, branch == NULL ? "" : branch) &&
-                ref->version >= first && ref->version <= last)
+                (versions == NULL || bsearch(&ref->version, versions->items, versions->count,
+                                             sizeof(uint64_t), compare_u64) != NULL))
                 return error_set(err, STATUS_INVALID,
                                  "the %s \"%s\" needs version %" PRIu64 "; delete it first",
                                  kinds[kind].noun, ref->name, ref->version);

@@ -44,8 +44,8 @@ MUST_USE enum status refs_write_branch(struct store *store, struct arena *arena,
 /* Removes the reference alone. */
 MUST_USE enum status refs_delete(struct store *store, struct arena *arena, const char *table,
                                  enum ref_kind kind, const char *name, struct error *err);
-/* Finds a tag on, or a branch from, a version of `branch` from `first` to `last`, and refuses with
- * STATUS_INVALID, naming it, if there is one. */
+/* STATUS_INVALID, naming it, if a tag is on or a branch starts from one of the `versions` of
+ * `branch`. They are ascending; NULL stands for all. */
 MUST_USE enum status refs_check_unused(struct store *store, struct arena *arena, const char *table,
-                                       const char *branch, uint64_t first, uint64_t last,
+                                       const char *branch, const u64_list *versions,
                                        struct error *err);

@@ -1,0 +1,317 @@
+#include "server/catalog/lifecycle.h"
+
+#include "server/catalog/listing.h"
+#include "server/catalog/locations.h"
+#include "server/catalog/receipts.h"
+#include "server/log.h"
+
+typedef enum status attempt_function(struct lifecycle_change *change, unsigned attempt,
+                                     struct error *err);
+
+static enum status keep_trying(attempt_function *run, struct lifecycle_change *change,
+                               struct error *err)
+{
+    for (unsigned attempt = 0;; attempt++) {
+        enum status status = run(change, attempt, err);
+        if (!document_retry(status, attempt))
+            return status;
+    }
+}
+
+static enum status has_table(const struct lifecycle_change *change, const struct name *name,
+                             bool *out, struct error *err)
+{
+    *out = true;
+    if (name->entry.declared)
+        return STATUS_OK;
+    return listing_has_version(change->store, change->arena, name->entry.location, out, err);
+}
+
+static enum status check_vacant(const struct lifecycle_change *change, const struct name *name,
+                                struct error *err)
+{
+    bool exists;
+    TRY(has_table(change, name, &exists, err));
+    if (exists)
+        return error_set(err, STATUS_TABLE_EXISTS, "the table \"%s\" already exists",
+                         name->id.text);
+    return STATUS_OK;
+}
+
+/* Readies a vacant name for another location. A create writes no record, so it could otherwise
+ * slip in after our look; once the name is contested, catalog_confirm makes our write fail. */
+static enum status contest(const struct lifecycle_change *change, struct name *name,
+                           struct error *err)
+{
+    if (!name->contested) {
+        name->contested = true;
+        TRY(name_write(change->store, change->arena, name, NULL, err));
+    }
+    return check_vacant(change, name, err);
+}
+
+/* Reads the name that is to change, once no rename of it is pending. */
+static enum status read_settled(const struct lifecycle_change *change, unsigned attempt,
+                                struct name *name, struct error *err)
+{
+    TRY(name_read(change->store, change->arena, &change->id, name, NULL, err));
+    if (name->move.generation == 0)
+        return STATUS_OK;
+    return intent_give_way(change->store, change->arena, &name->move, attempt, err);
+}
+
+/* Reads the table that is to lose its name, and has that judged. */
+static enum status read_leaving(struct lifecycle_change *change, enum lifecycle_step step,
+                                unsigned attempt, struct name *name, struct error *err)
+{
+    TRY(read_settled(change, attempt, name, err));
+    bool exists;
+    TRY(has_table(change, name, &exists, err));
+    if (!exists)
+        return error_set(err, STATUS_TABLE_NOT_FOUND, "there is no table \"%s\"", change->id.text);
+    change->entry = name->entry;
+    change->properties = name->properties;
+    return change->judge(change, step, &change->id, &name->entry, err);
+}
+
+/* Notes in the claim that the next generation of `name` will settle it. */
+static enum status announce(const struct lifecycle_change *change, struct claim *claim,
+                            const struct name *name, struct error *err)
+{
+    claim->intent = (struct intent){name->id, name->generation + 1, document_token(change->arena)};
+    return claim_write(change->store, change->arena, claim, err);
+}
+
+static enum status vacate(const struct lifecycle_change *change, struct name *name,
+                          const char *token, struct error *err)
+{
+    name_vacate(change->store, change->arena, name,
+                name_fresh_location(change->store, change->arena, &name->id));
+    return name_write(change->store, change->arena, name, token, err);
+}
+
+/* Makes sure that the name `id`, which may have no parts, does not stand for `location`. */
+static enum status take_from(struct lifecycle_change *change, const struct object_id *id,
+                             const char *location, struct error *err)
+{
+    if (id->count == 0 || text_equal(id->text, change->id.text))
+        return STATUS_OK;
+    struct name other = {0};
+    TRY(name_read(change->store, change->arena, id, &other, NULL, err));
+    TRY(change->judge(change, STEP_TAKE_LOCATION, id, &other.entry, err));
+    if (!text_equal(other.entry.location, location))
+        return STATUS_OK;
+    bool exists;
+    TRY(has_table(change, &other, &exists, err));
+    if (exists)
+        return error_set(err, STATUS_TABLE_EXISTS,
+                         "%s is already the table \"%s\", and a location has one name; rename "
+                         "that table, or deregister it first",
+                         location, id->text);
+    TRY(contest(change, &other, err));
+    return vacate(change, &other, NULL, err);
+}
+
+static enum status read_free_claim(struct lifecycle_change *change, const char *location,
+                                   unsigned attempt, struct claim *claim, struct error *err)
+{
+    TRY(claim_read(change->store, change->arena, location, attempt, claim, err));
+    if (claim->deleting)
+        return error_set(err, STATUS_INVALID, "%s is being deleted by a drop; use another location",
+                         location);
+    if (claim->dropped_name != NULL && text_equal(claim->dropped_name, change->id.text))
+        return error_set(err, STATUS_INVALID,
+                         "a table called \"%s\" was dropped at %s, and its writers could commit "
+                         "to this one; use another location or another name",
+                         change->id.text, location);
+    struct object_id own = location_own_name(change->store, change->arena, location);
+    TRY(take_from(change, &claim->holder, location, err));
+    return take_from(change, &own, location, err);
+}
+
+static enum status bind(struct lifecycle_change *change, struct name *name, const char *token,
+                        struct error *err)
+{
+    change->entry.declared = true;
+    *name = (struct name){.id = name->id,
+                          .generation = name->generation,
+                          .entry = change->entry,
+                          .properties = change->properties};
+    return name_write(change->store, change->arena, name, token, err);
+}
+
+/* Gives `name` a location that it does not have now. */
+static enum status bind_elsewhere(struct lifecycle_change *change, struct name *name, bool vacant,
+                                  const char *location, unsigned attempt, struct error *err)
+{
+    struct claim claim = {0};
+    TRY(read_free_claim(change, location, attempt, &claim, err));
+    change->entry = (struct table_entry){
+        location, location_uid(change->store, change->arena, location, claim.drops), true};
+    if (!vacant)
+        TRY(change->judge(change, STEP_DEREGISTER, &change->id, &name->entry, err));
+    TRY(change->judge(change, STEP_REGISTER, &change->id, &change->entry, err));
+    if (vacant)
+        TRY(contest(change, name, err));
+    TRY(announce(change, &claim, name, err));
+    return bind(change, name, claim.intent.token, err);
+}
+
+static enum status check_new_location(const struct lifecycle_change *change, const char *location,
+                                      struct error *err)
+{
+    if (location_stored(change->store, location) != location && !text_ends_with(location, ".lance"))
+        return error_set(err, STATUS_INVALID,
+                         "%s must end in .lance: other folders of the warehouse are namespaces",
+                         location);
+    bool has_version;
+    TRY(listing_has_version(change->store, change->arena, location, &has_version, err));
+    if (has_version)
+        return error_set(err, STATUS_TABLE_EXISTS, "%s already holds a table; register it instead",
+                         location);
+    /* A drop would delete what is there along with the table. */
+    struct store_call list = {.verb = STORE_LIST, .location = location, .limit = 1};
+    TRY(store_do(change->store, change->arena, &list, err));
+    if (list.entries.count > 0 && !text_ends_with(location, ".lance"))
+        return error_set(err, STATUS_INVALID, "%s is not empty", location);
+    return STATUS_OK;
+}
+
+static enum status try_declare(struct lifecycle_change *change, unsigned attempt, struct error *err)
+{
+    struct name name = {0};
+    TRY(name_read(change->store, change->arena, &change->id, &name, NULL, err));
+    TRY(check_vacant(change, &name, err));
+    const char *location = name.entry.location;
+    if (change->location != NULL)
+        TRY(location_accept(change->store, change->arena, change->location, &location, err));
+    if (!text_equal(location, name.entry.location)) {
+        TRY(check_new_location(change, location, err));
+        return bind_elsewhere(change, &name, true, location, attempt, err);
+    }
+    change->entry = name.entry;
+    return bind(change, &name, NULL, err);
+}
+
+enum status lifecycle_declare(struct lifecycle_change *change, struct error *err)
+{
+    return keep_trying(try_declare, change, err);
+}
+
+static enum status try_register(struct lifecycle_change *change, unsigned attempt,
+                                struct error *err)
+{
+    const char *location = NULL;
+    TRY(location_accept(change->store, change->arena, change->location, &location, err));
+    struct name name = {0};
+    TRY(read_settled(change, attempt, &name, err));
+    /* A table that has its name only by lying there may be registered under it, once. */
+    bool in_place = text_equal(location, name.entry.location);
+    if (!change->overwrite && (!in_place || name.entry.declared))
+        TRY(check_vacant(change, &name, err));
+    bool has_version;
+    TRY(listing_has_version(change->store, change->arena, location, &has_version, err));
+    if (!has_version)
+        return error_set(err, STATUS_INVALID,
+                         "there is no Lance table at %s; to make one, declare it", location);
+    if (in_place) {
+        change->entry = name.entry;
+        return bind(change, &name, NULL, err);
+    }
+    bool exists = false;
+    if (change->overwrite)
+        TRY(has_table(change, &name, &exists, err));
+    return bind_elsewhere(change, &name, !exists, location, attempt, err);
+}
+
+enum status lifecycle_register(struct lifecycle_change *change, struct error *err)
+{
+    return keep_trying(try_register, change, err);
+}
+
+static enum status try_deregister(struct lifecycle_change *change, unsigned attempt,
+                                  struct error *err)
+{
+    struct name name = {0};
+    TRY(read_leaving(change, STEP_DEREGISTER, attempt, &name, err));
+    return vacate(change, &name, NULL, err);
+}
+
+enum status lifecycle_deregister(struct lifecycle_change *change, struct error *err)
+{
+    return keep_trying(try_deregister, change, err);
+}
+
+/* The old name first learns which record of the new one will end it; writing that is the rename. */
+static enum status try_rename(struct lifecycle_change *change, unsigned attempt, struct error *err)
+{
+    struct store *store = change->store;
+    struct arena *arena = change->arena;
+    struct name from = {0}, to = {0};
+    struct claim claim = {0};
+    TRY(name_read(store, arena, &change->new_id, &to, NULL, err));
+    TRY(check_vacant(change, &to, err));
+    TRY(read_leaving(change, STEP_RENAME, attempt, &from, err));
+    TRY(claim_read(store, arena, from.entry.location, attempt, &claim, err));
+    if (claim.deleting) /* since we read the name */
+        return intent_give_way(store, arena, &claim.intent, 0, err);
+    TRY(contest(change, &to, err));
+    TRY(announce(change, &claim, &to, err));
+
+    from.move = claim.intent;
+    from.vacancy = name_fresh_location(store, arena, &from.id);
+    TRY(name_write(store, arena, &from, NULL, err));
+    TRY(bind(change, &to, claim.intent.token, err));
+
+    /* Only saves the old name's readers a step. */
+    name_vacate(store, arena, &from, from.vacancy);
+    struct error ignored;
+    if (name_write(store, arena, &from, NULL, &ignored) != STATUS_OK)
+        log_line(LOG_LEVEL_DEBUG, NULL, "%s keeps its forwarding record", from.id.text);
+    return STATUS_OK;
+}
+
+enum status lifecycle_rename(struct lifecycle_change *change, struct error *err)
+{
+    return keep_trying(try_rename, change, err);
+}
+
+static enum status delete_files(const struct lifecycle_change *change, struct error *err)
+{
+    const char *location = change->entry.location;
+    TRY(location_clear(change->store, change->arena, location, &(text_list){0}, err));
+    /* In a folder of another name, what is not Lance's may be someone else's. */
+    if (text_ends_with(location, ".lance"))
+        TRY(store_remove_tree(change->store, location, err));
+    return receipts_remove(change->store, change->arena, change->entry.uid, err);
+}
+
+static enum status try_drop(struct lifecycle_change *change, unsigned attempt, struct error *err)
+{
+    struct name name = {0};
+    struct claim claim = {0};
+    TRY(read_leaving(change, STEP_DROP, attempt, &name, err));
+    TRY(claim_read(change->store, change->arena, name.entry.location, attempt, &claim, err));
+    if (claim.deleting) /* since we read the name */
+        return intent_give_way(change->store, change->arena, &claim.intent, 0, err);
+    claim.deleting = true;
+    TRY(announce(change, &claim, &name, err));
+    TRY(vacate(change, &name, claim.intent.token, err));
+
+    if (delete_files(change, err) != STATUS_OK)
+        log_line(LOG_LEVEL_WARN, NULL, "%s is dropped, but some of its files remain: %s",
+                 change->id.text, err->message);
+    claim = (struct claim){.location = claim.location,
+                           .generation = claim.generation,
+                           .drops = claim.drops + 1,
+                           .dropped_name = change->id.text};
+    if (claim_write(change->store, change->arena, &claim, err) != STATUS_OK)
+        log_line(LOG_LEVEL_WARN, NULL, "%s cannot be used for another table: %s", claim.location,
+                 err->message);
+    return STATUS_OK;
+}
+
+enum status lifecycle_drop(struct lifecycle_change *change, struct error *err)
+{
+    return keep_trying(try_drop, change, err);
+}

@@ -1,0 +1,39 @@
+/* Gives tables their names and takes them away. Each change takes effect with one write, so of two
+ * that race, on any daemons, one wins, and a crash leaves it done or not done. Any thread. */
+#pragma once
+
+#include "api/json.h"
+#include "server/catalog/catalog.h"
+
+/* What a change is about to do to the name `id`. */
+enum lifecycle_step {
+    STEP_DROP,
+    STEP_DEREGISTER,
+    STEP_RENAME,
+    STEP_REGISTER,
+    STEP_TAKE_LOCATION, /* use a location that belongs, or last belonged, to that other name */
+};
+
+struct lifecycle_change {
+    struct store *store;
+    struct arena *arena;
+    struct object_id id;
+    struct object_id new_id; /* rename */
+    const char *location;    /* register, and optionally declare; as the client gave it */
+    json_t *properties;      /* declare and register, or NULL; afterwards, the table's */
+    bool overwrite;          /* register */
+    /* May refuse a step. Called again if a race is lost. */
+    enum status (*judge)(struct lifecycle_change *change, enum lifecycle_step step,
+                         const struct object_id *id, const struct table_entry *entry,
+                         struct error *err);
+    void *context;
+
+    struct table_entry entry; /* afterwards, the table's */
+};
+
+MUST_USE enum status lifecycle_declare(struct lifecycle_change *change, struct error *err);
+MUST_USE enum status lifecycle_register(struct lifecycle_change *change, struct error *err);
+MUST_USE enum status lifecycle_deregister(struct lifecycle_change *change, struct error *err);
+MUST_USE enum status lifecycle_rename(struct lifecycle_change *change, struct error *err);
+/* Also deletes the table's files. The table is dropped even if that fails, which is logged. */
+MUST_USE enum status lifecycle_drop(struct lifecycle_change *change, struct error *err);

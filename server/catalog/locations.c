@@ -1,0 +1,134 @@
+#include "server/catalog/locations.h"
+
+#include "core/format/paths.h"
+#include "server/catalog/listing.h"
+
+#include <string.h>
+
+static const char *folder_of(struct store *store, struct arena *arena, const char *location)
+{
+    return arena_printf(arena, "%s/_catalog/locations/%s", store_warehouse(store),
+                        location_uid(store, arena, location, 0));
+}
+
+enum status claim_read(struct store *store, struct arena *arena, const char *location,
+                       unsigned attempt, struct claim *out, struct error *err)
+{
+    const char *folder = folder_of(store, arena, location);
+    struct record record;
+    TRY(record_read(store, arena, folder, &record, NULL, err));
+    struct json_reader reader;
+    struct json_at root = document_open(&reader, arena, &record, err);
+    *out = (struct claim){
+        .location = location,
+        .generation = record.generation,
+        .intent = intent_from_json(json_member(&root, "intent")),
+        .deleting = json_read_bool(json_member(&root, "deleting"), false),
+        .drops = json_read_u64(json_member(&root, "drops"), UINT64_MAX),
+        .dropped_name = json_read_text(json_member(&root, "dropped_name")),
+    };
+    const char *holder = json_read_text(json_member(&root, "holder"));
+    TRY(document_close(&root, folder));
+    if (holder != NULL)
+        TRY(object_id_parse(arena, holder, NULL, &out->holder, err));
+
+    enum intent_fate fate;
+    TRY(intent_fate(store, arena, &out->intent, &fate, NULL, err));
+    if (fate == INTENT_PENDING)
+        return intent_give_way(store, arena, &out->intent, attempt, err);
+    if (fate == INTENT_DONE)
+        out->holder = out->intent.id;
+    else
+        out->deleting = false;
+    out->intent = (struct intent){0};
+    return STATUS_OK;
+}
+
+enum status claim_write(struct store *store, struct arena *arena, struct claim *claim,
+                        struct error *err)
+{
+    json_t *body = json_pack("{s:o, s:s?, s:o, s:b, s:o, s:s?}", "location",
+                             json_text(location_stored(store, claim->location)), "holder",
+                             claim->holder.count > 0 ? claim->holder.text : NULL, "intent",
+                             intent_to_json(&claim->intent), "deleting", claim->deleting, "drops",
+                             json_u64(claim->drops), "dropped_name", claim->dropped_name);
+    TRY(document_write(store, arena, folder_of(store, arena, claim->location), claim->generation,
+                       NULL, body, err));
+    claim->generation++;
+    return STATUS_OK;
+}
+
+struct object_id location_own_name(struct store *store, struct arena *arena, const char *location)
+{
+    const char *stored = location_stored(store, location);
+    struct object_id id = {0};
+    if (stored == location || !text_ends_with(stored, ".lance"))
+        return id;
+    size_t length = MIN(strcspn(stored, "@"), strlen(stored) - strlen(".lance"));
+    struct error no_name;
+    if (object_id_parse(arena, arena_strndup(arena, stored, length), "/", &id, &no_name) !=
+        STATUS_OK)
+        return (struct object_id){0};
+    return id;
+}
+
+/* A table inside another, such as one of its branches, would have two names and two policies. */
+static enum status check_not_nested(struct store *store, struct arena *arena, const char *location,
+                                    struct error *err)
+{
+    char *outer = arena_strdup(arena, location);
+    for (char *slash; (slash = strrchr(outer, '/')) != NULL;) {
+        *slash = '\0';
+        if (!store_allows(store, outer) || text_equal(outer, store_warehouse(store)))
+            break;
+        bool is_table = text_ends_with(outer, ".lance");
+        if (!is_table)
+            TRY(listing_has_version(store, arena, outer, &is_table, err));
+        if (is_table)
+            return error_set(err, STATUS_INVALID, "%s lies inside the table at %s", location,
+                             outer);
+    }
+    return STATUS_OK;
+}
+
+enum status location_accept(struct store *store, struct arena *arena, const char *uri,
+                            const char **out, struct error *err)
+{
+    const char *location = location_absolute(store, arena, path_to_location(arena, uri));
+    const char *path = text_after(location, "s3://");
+    if (path == NULL)
+        path = text_after(location, "/");
+    if (path == NULL || !path_is_plain(path))
+        return error_set(err, STATUS_INVALID,
+                         "the location \"%.300s\" is no plain path or s3:// URI", uri);
+    if (!store_allows(store, location))
+        return error_set(err, STATUS_FORBIDDEN,
+                         "%s lies outside the warehouse and the roots that the operator allows",
+                         location);
+    const char *inside = arena_printf(arena, "%s/", location);
+    if (text_after(inside, location_absolute(store, arena, "_catalog/")) != NULL ||
+        text_after(location_absolute(store, arena, "_catalog"), inside) != NULL)
+        return error_set(err, STATUS_INVALID, "%s overlaps the catalog's own folder", location);
+    TRY(check_not_nested(store, arena, location, err));
+    *out = location;
+    return STATUS_OK;
+}
+
+enum status location_clear(struct store *store, struct arena *arena, const char *location,
+                           const text_list *nested, struct error *err)
+{
+    static const char *const folders[] = {"_versions",  "_refs",    "_transactions",
+                                          "_deletions", "_indices", "_field_assignments",
+                                          "_mem_wal",   "data",     "tree"};
+    for (size_t i = 0; i < ARRAY_LEN(folders); i++) {
+        const char *folder = arena_printf(arena, "%s/%s", location, folders[i]);
+        bool spared = false;
+        for (size_t j = 0; j < nested->count && !spared; j++) {
+            const char *rest = text_after(nested->items[j], folder);
+            spared = rest != NULL && (*rest == '\0' || *rest == '/');
+        }
+        if (!spared)
+            TRY(store_remove_tree(store, folder, err));
+    }
+    return STATUS_OK;
+}

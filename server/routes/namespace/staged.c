@@ -1,0 +1,239 @@
+/* version/create: a Lance client has staged a manifest beside the table's versions, and asks for
+ * it to be published. */
+#include "server/catalog/receipts.h"
+#include "server/catalog/refs.h"
+#include "server/log.h"
+#include "server/routes/namespace/protocol.h"
+#include "server/system.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+struct staging {
+    struct request *request;
+    const char *branch;
+    const char *given_path;
+    uint64_t given_size; /* 0 if none */
+    struct table_state table;
+    struct version_log log; /* of the branch, with the naming that the client asks for */
+    const char *location;   /* of the staged file */
+    struct receipt receipt;
+    struct staged_manifest staged;
+    const struct manifest *clone_source;
+    bool repeated; /* the staged file is gone, and `staged` holds what it was published as */
+};
+
+static enum status read_request(struct staging *staging, struct error *err)
+{
+    static const char *const schemes[] = {"", "V1", "V2", NULL};
+    struct json_reader reader;
+    struct json_at body;
+    TRY(protocol_body(staging->request, NULL, &reader, &body, err));
+    staging->branch = protocol_branch(json_member(&body, "branch"));
+    staging->given_path = json_read_text(json_need(&body, "manifest_path"));
+    staging->given_size = json_read_u64(json_member(&body, "manifest_size"), INT64_MAX);
+    struct json_at version = json_need(&body, "version");
+    if (json_integer_value(version.value) < 0)
+        json_refuse(&version, "a detached version is no part of the table's history, and is not "
+                              "committed through the daemon");
+    staging->staged.version = json_read_u64(version, INT64_MAX);
+    staging->staged.naming = protocol_choice(json_member(&body, "naming_scheme"), schemes);
+    return json_status(&body);
+}
+
+/* Whether `name` is <a manifest's name>-<anything plain>, for the version that was asked for. */
+static bool accept_name(struct staging *staging, const char *name)
+{
+    const char *mark = strstr(name, ".manifest-");
+    if (mark == NULL || strchr(name, '/') != NULL || !path_is_plain(name))
+        return false;
+    size_t length = (size_t)(mark - name) + strlen(".manifest");
+    uint64_t version;
+    enum manifest_naming naming;
+    if (!path_parse_manifest_name(arena_strndup(staging->request->arena, name, length), &version,
+                                  &naming) ||
+        version != staging->staged.version)
+        return false;
+    if (staging->staged.naming == 0)
+        staging->staged.naming = naming;
+    return true;
+}
+
+static enum status locate(struct staging *staging, struct error *err)
+{
+    struct arena *arena = staging->request->arena;
+    const char *table = staging->table.entry.location;
+    const char *chain = refs_branch_location(arena, table, staging->branch);
+    const char *folder = arena_printf(arena, "%s/_versions/", chain);
+    const char *name = text_after(staging->given_path, protocol_store_path(folder));
+    if (name == NULL)
+        name = text_after(path_to_location(arena, staging->given_path), folder);
+    if (name == NULL)
+        return error_set(err, STATUS_INVALID,
+                         "the staged manifest %.300s is not in %s; if \"%s\" was dropped or "
+                         "renamed since it was opened, the name now stands for another table",
+                         staging->given_path, folder, staging->request->id.text);
+    if (!accept_name(staging, name))
+        return error_set(err, STATUS_INVALID,
+                         "\"%.200s\" is not the name of a staged manifest of version %" PRIu64
+                         ", which is <its final name>-<uuid>",
+                         name, staging->staged.version);
+    staging->location = arena_printf(arena, "%s%s", folder, name);
+    staging->log = (struct version_log){staging->table.log.store, chain, staging->staged.naming};
+    staging->receipt = (struct receipt){staging->table.entry.uid, staging->location + strlen(table),
+                                        staging->staged.version};
+    return STATUS_OK;
+}
+
+static enum status read_manifest_file(const struct staging *staging, const char *location,
+                                      struct bytes *out, struct error *err)
+{
+    struct store_call get = {
+        .verb = STORE_GET, .location = location, .bytes_max = manifest_bytes_max};
+    TRY(store_do(staging->log.store, staging->request->arena, &get, err));
+    *out = get.content;
+    return STATUS_OK;
+}
+
+static enum status find_earlier_outcome(struct staging *staging, struct error *err)
+{
+    struct arena *arena = staging->request->arena;
+    const struct version_log *log = &staging->log;
+    const char *published =
+        path_of_manifest(arena, log->location, log->naming, staging->staged.version);
+    enum status status = read_manifest_file(staging, published, &staging->staged.file, err);
+    if (status == STATUS_NOT_FOUND)
+        return error_set(err, STATUS_INVALID, "the staged manifest %s does not exist",
+                         staging->location);
+    TRY(status);
+    TRY(receipt_find(log->store, arena, &staging->receipt, staging->staged.file, &staging->repeated,
+                     err));
+    if (staging->repeated)
+        return STATUS_OK;
+    return error_conflict(err, staging->staged.version, false,
+                          "version %" PRIu64 " exists, and nothing shows that it came from %s, "
+                          "which is gone",
+                          staging->staged.version, staging->location);
+}
+
+static enum status read_transaction(const struct staging *staging, Pb__Transaction **out,
+                                    struct error *err)
+{
+    struct arena *arena = staging->request->arena;
+    const struct manifest *manifest = NULL;
+    struct bytes encoded;
+    if (manifest_parse(staging->staged.file, NULL, &manifest, &encoded, err) != STATUS_OK)
+        return error_wrap(err, STATUS_INVALID, "the staged manifest");
+    const char *file = manifest_give(arena, manifest)->header->transaction_file;
+    if (encoded.len == 0 && path_is_plain(file)) {
+        const char *location =
+            arena_printf(arena, "%s/_transactions/%s", staging->log.location, file);
+        enum status status = read_manifest_file(staging, location, &encoded, err);
+        if (status != STATUS_NOT_FOUND)
+            TRY(status);
+    }
+    return wire_unpack(arena, &pb__transaction__descriptor, encoded, out, err);
+}
+
+/* A branch starts as a clone of a version of the same table, which it is then judged against. */
+static enum status find_clone_source(struct staging *staging, struct error *err)
+{
+    struct request *request = staging->request;
+    Pb__Transaction *transaction = NULL;
+    TRY(read_transaction(staging, &transaction, err));
+    if (operation_of(transaction) != OPERATION_CLONE)
+        return error_set(err, STATUS_BRANCH_NOT_FOUND,
+                         "the table \"%s\" has no branch \"%s\", and only a clone can start one",
+                         request->id.text, staging->branch);
+    const Pb__Clone *clone = transaction->clone;
+    const char *parent = NULL;
+    if (clone->by_name_case == PB__CLONE__BY_NAME_REF_NAME &&
+        !text_equal(clone->ref_name, "main")) {
+        parent = clone->ref_name;
+        TRY(refs_check_branch_name(parent, err));
+    }
+    struct table_state source;
+    TRY(protocol_table(request, parent, &source, err));
+    if (!text_equal(path_to_location(request->arena, clone->ref_path), source.log.location) ||
+        clone->ref_version == 0)
+        return error_set(err, STATUS_INVALID,
+                         "a branch must start from a version of its own table, at %s, but this one "
+                         "starts from version %" PRIu64 " of %.300s",
+                         source.log.location, clone->ref_version, clone->ref_path);
+    return protocol_version(request, &source, clone->ref_version, &staging->clone_source, err);
+}
+
+static enum status prepare(struct staging *staging, struct error *err)
+{
+    struct request *request = staging->request;
+    TRY(read_request(staging, err));
+    enum status found = protocol_table(request, staging->branch, &staging->table, err);
+    if (found != STATUS_BRANCH_NOT_FOUND)
+        TRY(found);
+    TRY(locate(staging, err));
+    enum status status = read_manifest_file(staging, staging->location, &staging->staged.file, err);
+    if (status == STATUS_NOT_FOUND)
+        return find_earlier_outcome(staging, err);
+    TRY(status);
+    if (staging->given_size != 0 && staging->given_size != staging->staged.file.len)
+        return error_set(err, STATUS_INVALID,
+                         "the staged manifest has %zu bytes, but manifest_size says %" PRIu64,
+                         staging->staged.file.len, staging->given_size);
+    return found == STATUS_BRANCH_NOT_FOUND ? find_clone_source(staging, err) : STATUS_OK;
+}
+
+static enum status reply_version(const struct staging *staging, const char *tag)
+{
+    struct version_entry entry = {staging->staged.version, staging->staged.file.len,
+                                  system_now_ns()};
+    return reply_json(
+        staging->request, 200,
+        json_pack("{s:o, s:o}", "transaction_id", protocol_transaction_id(entry.version), "version",
+                  protocol_version_json(staging->request->arena, &staging->log, &entry, tag)));
+}
+
+/* The client need not wait while the staged file is exchanged for a receipt. */
+static enum status reply_and_tidy(const struct staging *staging, const char *tag)
+{
+    struct arena *arena = arena_new();
+    struct store *store = staging->log.store;
+    struct store_call calls[] = {
+        receipt_call(store, arena, &staging->receipt, staging->staged.file),
+        {.verb = STORE_DELETE, .location = arena_strdup(arena, staging->location)},
+    };
+    reply_version(staging, tag);
+    struct error err;
+    for (size_t i = 0; i < ARRAY_LEN(calls); i++) {
+        if (store_do(store, arena, &calls[i], &err) != STATUS_OK) {
+            log_line(LOG_LEVEL_WARN, NULL, "a published manifest stays staged too: %s",
+                     err.message);
+            break;
+        }
+    }
+    arena_free(arena);
+    return STATUS_OK;
+}
+
+static enum status handle_create(struct request *request, struct error *err)
+{
+    struct staging staging = {.request = request};
+    if (prepare(&staging, err) != STATUS_OK)
+        return audited_refuse(audited_begin(request, "create_version", &request->id, true), err);
+    if (staging.repeated)
+        return reply_version(&staging, NULL);
+
+    struct commit_job *job = protocol_job(request, staging.branch);
+    job->request.operation = OPERATION_UNKNOWN;
+    job->request.staged = &staging.staged;
+    job->request.clone_source = staging.clone_source;
+    job->request.table_uid = staging.table.entry.uid;
+    if (tables_commit(request->service->tables, job) != STATUS_OK)
+        return protocol_reply_refusal(request, job);
+    return reply_and_tidy(&staging, job->manifest_tag);
+}
+
+const struct route staged_routes[] = {
+    {"POST", "/v1/table/{id}/version/create", SCOPE_TABLE, ROLE_WRITE, handle_create,
+     .query = NULL},
+    {0},
+};
