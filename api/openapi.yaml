@@ -1,5 +1,705 @@
-openapi: 3.0.3
+openapi: 3.1.0
 info:
   title: lance-commitd
   version: 0.1.0
-paths: {}
+  summary: A commit service for Lance tables.
+  description: >-
+    Writers put data files into a table's storage and ask the daemon to commit them. An unknown key
+    in a request to one of the daemon's own routes is an error.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+servers:
+  - url: /
+security:
+  - {}
+  - bearer: []
+  - apiKey: []
+tags:
+  - {name: tables, description: Committing changes and reading versions}
+  - {name: daemon, description: The process itself}
+
+paths:
+  /v1/table/{id}/commit:
+    post:
+      operationId: commit
+      tags: [tables]
+      summary: Check a change, rebase it on the head and publish it
+      description: >-
+        A 200 means that the change is durable and in the table once. Appends that wait together
+        share a version. Changing the schema needs the role alter; other commits need write.
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/branch'
+        - $ref: '#/components/parameters/features'
+        - name: dry_run
+          in: query
+          description: Make every check and write nothing.
+          schema: {type: boolean, default: false}
+        - name: Idempotency-Key
+          in: header
+          description: A repeat with the same key and body gets the first answer again.
+          schema: {type: string, minLength: 1, maxLength: 256}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Commit'}
+            example: {operation: append, files: [a.lance]}
+          application/x-protobuf:
+            schema: {type: string, contentMediaType: application/x-protobuf, description: A Lance Transaction}
+      responses:
+        '200':
+          description: The change was committed, or would be.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Committed'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/snapshot:
+    get:
+      operationId: snapshot
+      tags: [tables]
+      summary: One version's schema, settings and fragments
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/branch'
+        - $ref: '#/components/parameters/version'
+        - $ref: '#/components/parameters/tag'
+        - $ref: '#/components/parameters/features'
+        - $ref: '#/components/parameters/outputEncodings'
+        - $ref: '#/components/parameters/pageToken'
+        - name: limit
+          in: query
+          description: Fragments on a page; 0 for none.
+          schema: {type: integer, minimum: 0, default: 1000}
+      responses:
+        '200':
+          description: The version.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Snapshot'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/history:
+    get:
+      operationId: history
+      tags: [tables]
+      summary: The versions that storage still holds, newest first
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/branch'
+        - $ref: '#/components/parameters/pageToken'
+        - name: limit
+          in: query
+          description: Versions on a page.
+          schema: {type: integer, minimum: 1, default: 50}
+        - name: before
+          in: query
+          description: Only versions below this one.
+          schema: {$ref: '#/components/schemas/Version'}
+      responses:
+        '200':
+          description: A page of versions.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [versions]
+                properties:
+                  versions: {type: array, items: {$ref: '#/components/schemas/HistoryEntry'}}
+                  page_token: {$ref: '#/components/schemas/PageToken'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/diff:
+    get:
+      operationId: diff
+      tags: [tables]
+      summary: How the schema differs between two versions
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/branch'
+        - name: from
+          in: query
+          schema: {$ref: '#/components/schemas/Version'}
+        - name: to
+          in: query
+          description: By default, the head.
+          schema: {$ref: '#/components/schemas/Version'}
+      responses:
+        '200':
+          description: The difference.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [from, to, schema_changes]
+                properties:
+                  from: {$ref: '#/components/schemas/Version'}
+                  to: {$ref: '#/components/schemas/Version'}
+                  schema_changes: {$ref: '#/components/schemas/SchemaChanges'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/view:
+    get:
+      operationId: view
+      tags: [tables]
+      summary: A version as plain Lance manifests, for a client to open in memory
+      description: >-
+        There is one manifest for each combination of file layouts. They are for reading and for
+        writing data files; never commit from one.
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/branch'
+        - $ref: '#/components/parameters/version'
+        - $ref: '#/components/parameters/tag'
+        - $ref: '#/components/parameters/features'
+        - $ref: '#/components/parameters/outputEncodings'
+        - name: indices
+          in: query
+          description: Keep the indices and the real version number in the manifests.
+          schema: {type: boolean, default: false}
+      responses:
+        '200':
+          description: The views.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version, location, schema, views]
+                properties:
+                  version: {$ref: '#/components/schemas/Version'}
+                  location: {type: string}
+                  table_uid: {type: string}
+                  storage_options: {$ref: '#/components/schemas/Strings'}
+                  features: {$ref: '#/components/schemas/Names'}
+                  schema: {$ref: '#/components/schemas/Schema'}
+                  views:
+                    type: array
+                    items:
+                      type: object
+                      required: [manifest, fragment_ids]
+                      properties:
+                        manifest: {$ref: '#/components/schemas/Base64'}
+                        fragment_ids: {$ref: '#/components/schemas/Ids'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/whoami:
+    get:
+      operationId: whoami
+      tags: [daemon]
+      summary: The caller's name and grants
+      responses:
+        '200':
+          description: A daemon without tokens answers with an empty name and admin on the root.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, authenticated, grants]
+                properties:
+                  name: {type: string}
+                  authenticated: {type: boolean}
+                  grants:
+                    type: array
+                    items:
+                      type: object
+                      required: [role]
+                      properties:
+                        role: {enum: [read, write, alter, admin]}
+                        namespace: {type: string}
+                        table: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /healthz:
+    get:
+      operationId: health
+      tags: [daemon]
+      summary: Whether the process answers, whatever storage does
+      security: []
+      responses:
+        '200':
+          description: It does.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status, version]
+                properties:
+                  status: {const: ok}
+                  version: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /readyz:
+    get:
+      operationId: ready
+      tags: [daemon]
+      summary: Whether a worker can reach storage; 503 if not
+      security: []
+      responses:
+        '200':
+          description: It can.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status]
+                properties:
+                  status: {const: ready}
+        default: {$ref: '#/components/responses/Error'}
+
+  /metrics:
+    get:
+      operationId: metrics
+      tags: [daemon]
+      summary: Prometheus metrics, which name no table and no caller
+      security: []
+      responses:
+        '200':
+          description: Prometheus's text format.
+          content:
+            text/plain:
+              schema: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /openapi.yaml:
+    get:
+      operationId: openapi
+      tags: [daemon]
+      summary: This document
+      security: []
+      responses:
+        '200':
+          description: The document.
+          content:
+            application/yaml: {}
+        default: {$ref: '#/components/responses/Error'}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
+    apiKey: {type: apiKey, in: header, name: x-api-key}
+
+  parameters:
+    id:
+      name: id
+      in: path
+      required: true
+      description: The namespaces and the name, joined by the delimiter. The delimiter alone is the root.
+      schema: {type: string, minLength: 1}
+      example: team$events
+    delimiter:
+      name: delimiter
+      in: query
+      description: What separates the parts of the id.
+      schema: {type: string, minLength: 1, default: $}
+    branch:
+      name: branch
+      in: query
+      description: By default, main.
+      schema: {type: string}
+    version:
+      name: version
+      in: query
+      description: By default, the head.
+      schema: {$ref: '#/components/schemas/Version'}
+    tag:
+      name: tag
+      in: query
+      description: Names the version, in place of `version`.
+      schema: {type: string}
+    pageToken:
+      name: page_token
+      in: query
+      description: From the previous page.
+      schema: {$ref: '#/components/schemas/PageToken'}
+    outputEncodings:
+      name: output_encodings
+      in: query
+      description: Overrides the output encodings of a semantic-types table, by field path.
+      content:
+        application/json:
+          schema: {$ref: '#/components/schemas/Strings'}
+    features:
+      name: Lance-Features
+      in: header
+      description: The features that the client understands. A table that has another is refused.
+      schema: {type: string}
+      example: semantic_types, field_assignment
+
+  responses:
+    Error:
+      description: >-
+        A refusal or a failure. Nothing was changed, unless the reason is outcome_unknown. A 429 or
+        503 that is worth repeating has a Retry-After header.
+      content:
+        application/json:
+          schema: {$ref: '#/components/schemas/Error'}
+
+  schemas:
+    Error:
+      type: object
+      required: [code, reason, error, retryable]
+      properties:
+        code: {type: integer, description: The Lance Namespace error code}
+        reason:
+          description: Stable, for programs.
+          enum: [invalid_input, too_large, type_mismatch, extension_mismatch, file_mismatch,
+                 schema_mismatch, upgrade_blocked, policy_violation, idempotency_key_reused,
+                 unsupported_operation, unsupported_feature, conflict, outcome_unknown,
+                 table_damaged, not_found, already_exists, namespace_not_found, namespace_exists,
+                 namespace_not_empty, table_not_found, table_exists, version_not_found,
+                 column_not_found, index_not_found, tag_not_found, tag_exists, branch_not_found,
+                 branch_exists, transaction_not_found, method_not_allowed, unauthenticated,
+                 permission_denied, busy, unavailable, internal]
+        error: {type: string, description: 'What was expected, what was found and what to do'}
+        retryable: {type: boolean, description: Whether trying again on the newest version can help}
+        field: {type: string, description: The path of the field at fault}
+        conflicting_version: {$ref: '#/components/schemas/Version'}
+        violations: {$ref: '#/components/schemas/Findings'}
+        instance: {type: string, description: 'The request id, as in the log'}
+    Findings:
+      type: array
+      items:
+        type: object
+        required: [message]
+        properties:
+          message: {type: string}
+          field: {type: string}
+          rule: {type: string}
+          set_at: {type: string, description: Where the rule was set}
+
+    Version: {type: integer, minimum: 1}
+    Count: {type: integer, minimum: 0}
+    Ids: {type: array, items: {type: integer, minimum: 0}}
+    Names: {type: array, items: {type: string}}
+    Strings: {type: object, additionalProperties: {type: string}}
+    Edits:
+      type: object
+      description: New values by key; null deletes the key.
+      additionalProperties: {type: [string, 'null']}
+    Base64: {type: string, contentEncoding: base64}
+    Time: {type: [string, 'null'], format: date-time}
+    PageToken: {type: string, description: Opaque. A reply has one unless it is the last page.}
+    RowMap:
+      type: object
+      description: Physical row offsets by fragment id.
+      additionalProperties:
+        oneOf:
+          - $ref: '#/components/schemas/Ids'
+          - const: all
+          - type: object
+            required: [roaring]
+            properties:
+              roaring: {$ref: '#/components/schemas/Base64'}
+
+    Schema:
+      type: object
+      required: [fields]
+      properties:
+        fields: {type: array, items: {$ref: '#/components/schemas/Field'}}
+        metadata: {$ref: '#/components/schemas/Strings'}
+    Field:
+      type: object
+      required: [name, type]
+      properties:
+        name: {type: string}
+        type:
+          type: string
+          description: A Lance logical type; as input also string_view, binary_view or blob.
+          examples: [int64, string, 'fixed_size_list:float:4']
+        id:
+          type: integer
+          minimum: 0
+          description: By default, that of the table's field of the same path and type, or the next free one.
+        nullable: {type: boolean, default: true}
+        metadata: {$ref: '#/components/schemas/Strings'}
+        children: {type: array, items: {$ref: '#/components/schemas/Field'}}
+        output_encoding: {type: string, readOnly: true}
+    SchemaChanges:
+      type: array
+      description: One item for each field that was added, dropped or changed.
+      items: {type: object}
+
+    DataFile:
+      type: object
+      description: With only a path, the rest comes from the footer and columns bind by name.
+      required: [path]
+      properties:
+        path: {type: string, description: Relative to the table's data/}
+        fields: {type: array, items: {type: integer}}
+        column_indices: {type: array, items: {type: integer}}
+        file_major_version: {$ref: '#/components/schemas/Count'}
+        file_minor_version: {$ref: '#/components/schemas/Count'}
+        file_size_bytes: {type: [integer, 'null'], minimum: 0}
+        base_id: {type: [integer, 'null'], minimum: 0}
+    Fragment:
+      type: object
+      description: What pylance's FragmentMetadata.to_json() gives.
+      required: [files]
+      properties:
+        id: {$ref: '#/components/schemas/Count'}
+        files: {type: array, items: {$ref: '#/components/schemas/DataFile'}}
+        physical_rows: {type: [integer, 'null'], minimum: 0}
+        deletion_file:
+          type: [object, 'null']
+          properties:
+            read_version: {$ref: '#/components/schemas/Count'}
+            id: {type: integer, minimum: 0, description: Up to 2^64 - 1}
+            file_type: {type: string, examples: [array, bitmap]}
+            num_deleted_rows: {type: [integer, 'null'], minimum: 0}
+            base_id: {type: [integer, 'null'], minimum: 0}
+    Fragments: {type: array, items: {$ref: '#/components/schemas/Fragment'}}
+    Index:
+      type: object
+      required: [uuid, name, fields]
+      properties:
+        uuid: {type: string, format: uuid}
+        name: {type: string}
+        fields: {$ref: '#/components/schemas/Ids'}
+        covering_fields: {$ref: '#/components/schemas/Ids'}
+        fragment_ids: {type: [array, 'null'], items: {$ref: '#/components/schemas/Count'}}
+        dataset_version: {$ref: '#/components/schemas/Count'}
+        index_version: {type: [integer, 'null']}
+        index_details: {$ref: '#/components/schemas/IndexDetails'}
+        files: {$ref: '#/components/schemas/IndexFiles'}
+        created_at: {type: [integer, 'null'], description: Unix milliseconds}
+        base_id: {type: [integer, 'null'], minimum: 0}
+    IndexDetails:
+      type: [object, 'null']
+      properties:
+        type_url: {type: string}
+        value: {$ref: '#/components/schemas/Base64'}
+    IndexFiles:
+      type: [array, 'null']
+      items:
+        type: object
+        properties:
+          path: {type: string}
+          size_bytes: {$ref: '#/components/schemas/Count'}
+    Extension:
+      type: [object, 'null']
+      description: An Arrow extension identity; null for none.
+      required: [name]
+      properties:
+        name: {type: string}
+        metadata: {type: string}
+
+    Commit:
+      type: object
+      description: Each key's description names the operations that take it.
+      required: [operation]
+      properties:
+        operation:
+          enum: [create, append, overwrite, delete, update, merge, project, update_config, restore,
+                 reserve_fragments, rewrite, create_index, drop_index, data_replacement,
+                 update_bases, upgrade, track, untrack, invalidate]
+        read_version:
+          $ref: '#/components/schemas/Count'
+          description: >-
+            The version that the work was based on. Required by delete, update, merge, rewrite,
+            create_index and data_replacement.
+        message: {type: string, description: Any operation. Kept in the history.}
+        table_uid: {type: string, description: Any operation. Refuse if the name now stands for another table.}
+        conversions:
+          type: array
+          description: Any operation. Declares that a field's input has another extension identity.
+          items:
+            type: object
+            required: [field]
+            properties:
+              field: {type: string}
+              from: {$ref: '#/components/schemas/Extension'}
+              to: {$ref: '#/components/schemas/Extension'}
+        schema:
+          $ref: '#/components/schemas/Schema'
+          description: >-
+            The new schema in create, overwrite, merge and project. The writer's input in append,
+            update, rewrite and data_replacement, checked beside the footers.
+        files:
+          $ref: '#/components/schemas/Names'
+          description: create, append, overwrite. Lance files under data/, one fragment each.
+        fragments:
+          $ref: '#/components/schemas/Fragments'
+          description: create, append, overwrite. In merge, every fragment; leave it out to add null columns.
+        data_storage_version: {type: string, description: 'create, overwrite', examples: ['2.2']}
+        enable_stable_row_ids: {type: boolean, description: create}
+        enable_v2_manifest_paths: {type: boolean, description: create}
+        semantic_types: {type: boolean, description: create. True by default from storage version 2.3 on.}
+        config: {$ref: '#/components/schemas/Edits', description: 'create, overwrite, update_config'}
+        updated_fragments: {$ref: '#/components/schemas/Fragments', description: 'delete, update'}
+        deleted_fragment_ids: {$ref: '#/components/schemas/Ids', description: delete}
+        predicate: {type: string, description: 'delete. Recorded, not evaluated.'}
+        new_fragments: {$ref: '#/components/schemas/Fragments', description: update}
+        removed_fragment_ids: {$ref: '#/components/schemas/Ids', description: update}
+        fields_modified: {$ref: '#/components/schemas/Ids', description: update}
+        fields_for_preserving_frag_bitmap: {$ref: '#/components/schemas/Ids', description: update}
+        update_mode: {enum: [rewrite_rows, rewrite_columns], description: update}
+        updated_fragment_offsets:
+          $ref: '#/components/schemas/RowMap'
+          description: update. The rows that a column rewrite wrote.
+        inserted_rows:
+          type: object
+          description: update. The keys that a merge-insert added, to detect a race for them.
+          properties:
+            field_ids: {$ref: '#/components/schemas/Ids'}
+            exact: {$ref: '#/components/schemas/Ids'}
+            bloom:
+              type: object
+              properties:
+                bitmap: {$ref: '#/components/schemas/Base64'}
+                num_bits: {$ref: '#/components/schemas/Count'}
+                number_of_items: {$ref: '#/components/schemas/Count'}
+                probability: {type: number}
+        nulls_checked:
+          type: boolean
+          description: merge, project. The client has seen that a field it makes required has no nulls.
+        rename: {$ref: '#/components/schemas/Strings', description: project. New names by field path.}
+        drop: {$ref: '#/components/schemas/Names', description: project. Field paths.}
+        nullable: {type: object, additionalProperties: {type: boolean}, description: project. By field path.}
+        table_metadata: {$ref: '#/components/schemas/Edits', description: update_config}
+        schema_metadata: {$ref: '#/components/schemas/Edits', description: update_config}
+        field_metadata:
+          type: object
+          description: update_config. By field path.
+          additionalProperties: {$ref: '#/components/schemas/Edits'}
+        replace: {type: boolean, description: update_config. Clear the given maps first.}
+        version: {$ref: '#/components/schemas/Version', description: restore}
+        num_fragments: {$ref: '#/components/schemas/Count', description: reserve_fragments}
+        groups:
+          type: array
+          description: rewrite. A new fragment with id 0 gets the next free id.
+          items:
+            type: object
+            properties:
+              old_fragments: {$ref: '#/components/schemas/Fragments'}
+              new_fragments: {$ref: '#/components/schemas/Fragments'}
+        rewritten_indices:
+          type: array
+          description: rewrite
+          items:
+            type: object
+            properties:
+              old_id: {type: string, format: uuid}
+              new_id: {type: string, format: uuid}
+              new_index_details: {$ref: '#/components/schemas/IndexDetails'}
+              new_index_version: {type: integer}
+              new_index_files: {$ref: '#/components/schemas/IndexFiles'}
+        new_indices: {type: array, items: {$ref: '#/components/schemas/Index'}, description: create_index}
+        removed_indices: {$ref: '#/components/schemas/Names', description: create_index. Their uuids.}
+        name: {type: string, description: drop_index}
+        replacements:
+          type: array
+          description: data_replacement
+          items:
+            type: object
+            required: [fragment_id, new_file]
+            properties:
+              fragment_id: {$ref: '#/components/schemas/Count'}
+              new_file: {$ref: '#/components/schemas/DataFile'}
+        new_bases:
+          type: array
+          description: update_bases
+          items:
+            type: object
+            required: [path]
+            properties:
+              path: {type: string}
+              name: {type: string}
+              is_dataset_root: {type: boolean}
+              id: {$ref: '#/components/schemas/Count'}
+        field: {type: string, description: 'track, untrack, invalidate. A field path.'}
+        initial: {enum: [assigned, unassigned], description: track}
+        rows:
+          description: invalidate
+          oneOf: [{$ref: '#/components/schemas/RowMap'}, {const: all}]
+        track:
+          type: array
+          description: create, overwrite, merge. Fields to start tracking.
+          items:
+            type: object
+            required: [field, initial]
+            properties:
+              field: {type: string}
+              initial: {enum: [assigned, unassigned, written]}
+        invalidate:
+          type: array
+          description: update, merge, data_replacement. Rows to make unassigned in the same commit.
+          items:
+            type: object
+            required: [field, rows]
+            properties:
+              field: {type: string}
+              rows: {oneOf: [{$ref: '#/components/schemas/RowMap'}, {enum: [all, written]}]}
+        written_fields:
+          $ref: '#/components/schemas/Names'
+          description: update, merge, data_replacement. The fields that got new values.
+        inserted_fields:
+          $ref: '#/components/schemas/Names'
+          description: update. The fields that inserted rows were given.
+        source_rows:
+          type: array
+          description: update, rewrite. Where each row of the new fragments came from, in order.
+          items: {type: [integer, object, 'null']}
+        computed_from:
+          $ref: '#/components/schemas/Version'
+          description: update, merge, data_replacement. The version that the values were computed from.
+
+    Committed:
+      type: object
+      required: [version, location]
+      properties:
+        version: {$ref: '#/components/schemas/Count'}
+        fragment_ids:
+          $ref: '#/components/schemas/Ids'
+          description: Those that this commit added or reserved.
+        location: {type: string}
+        table_uid: {type: string}
+        replayed: {type: boolean, description: This is the answer to an earlier request with the same key.}
+        dry_run: {type: boolean}
+        schema: {$ref: '#/components/schemas/Schema', description: 'In a dry run, the resulting schema.'}
+        schema_changes: {$ref: '#/components/schemas/SchemaChanges'}
+        warnings: {$ref: '#/components/schemas/Findings'}
+
+    Snapshot:
+      type: object
+      required: [version, location, features, schema, rows]
+      properties:
+        version: {$ref: '#/components/schemas/Version'}
+        timestamp: {$ref: '#/components/schemas/Time'}
+        location: {type: string}
+        table_uid: {type: string}
+        storage_options:
+          $ref: '#/components/schemas/Strings'
+          description: What a Lance client needs to reach the location, without secrets.
+        features: {$ref: '#/components/schemas/Names'}
+        flags: {description: The reader and writer feature flags.}
+        data_storage_version: {type: string}
+        stable_row_ids: {type: boolean}
+        schema: {$ref: '#/components/schemas/Schema'}
+        config: {$ref: '#/components/schemas/Strings'}
+        table_metadata: {$ref: '#/components/schemas/Strings'}
+        rows: {type: [integer, 'null'], description: Null for an old table that does not record its counts.}
+        fragment_count: {$ref: '#/components/schemas/Count'}
+        max_field_id: {type: integer}
+        indices: {type: array, items: {$ref: '#/components/schemas/Index'}}
+        tracked_fields: {type: array}
+        fragments: {$ref: '#/components/schemas/Fragments'}
+        page_token: {$ref: '#/components/schemas/PageToken'}
+
+    HistoryEntry:
+      type: object
+      required: [version]
+      properties:
+        version: {$ref: '#/components/schemas/Version'}
+        timestamp: {$ref: '#/components/schemas/Time'}
+        operation: {type: [string, 'null']}
+        rows: {type: [integer, 'null']}
+        fragment_count: {$ref: '#/components/schemas/Count'}
+        caller: {type: [string, 'null']}
+        message: {type: [string, 'null']}
+        members: {type: array, items: {type: object}, description: The commits that share the version.}
+        schema_changes: {$ref: '#/components/schemas/SchemaChanges'}
