@@ -84,4 +84,9 @@ if(COMMITD_TESTS)
     target_link_libraries(${name} server PkgConfig::CHECK)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
+
+  # The integration tests preload it into the daemon, ahead of any sanitizer.
+  add_library(disk_faults MODULE tests/integration/support/disk_faults.c)
+  target_compile_options(disk_faults PRIVATE -fno-sanitize=all)
+  target_link_options(disk_faults PRIVATE -fno-sanitize=all)
 endif()

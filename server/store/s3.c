@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum {
-    deadline_ms_default = 15000,
+    deadline_ms_default = 30000,
     stalls_per_deadline = 4, /* leaves time to read back and to send again */
     failures_max = 8,        /* of one call */
     pause_ms_first = 10,
