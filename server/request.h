@@ -56,7 +56,7 @@ MUST_USE enum status request_json(struct request *request, json_t **out, struct 
 /* Whether the caller has `role` on a table or, with `is_table` false, a namespace. */
 bool request_may(const struct request *request, enum role role, const struct object_id *id,
                  bool is_table);
-/* The same question, with the usual refusal for an answer. */
+/* The same question, with the usual refusal for an answer, which it also audits. */
 MUST_USE enum status request_require(const struct request *request, enum role role,
                                      const struct object_id *id, bool is_table, struct error *err);
 /* Whether the caller may read the namespace or anything below it, and so may learn its name. */

@@ -2,6 +2,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/options.h"
 #include "server/cli/serve_options.h"
+#include "server/governance/audit.h"
 #include "server/log.h"
 #include "server/pool.h"
 
@@ -19,6 +20,7 @@ static enum status open_service(const struct serve_settings *settings, struct se
 {
     TRY(store_open(&settings->store, &service->store, err));
     service->pool = pool_new(settings->workers_max);
+    service->audit = audit_open(service->store);
     return STATUS_OK;
 }
 
@@ -26,6 +28,7 @@ static enum status open_service(const struct serve_settings *settings, struct se
 static void close_service(struct service *service)
 {
     pool_free(service->pool);
+    audit_close(service->audit);
     store_close(service->store);
 }
 
@@ -50,8 +53,8 @@ static void on_reload(void *context)
 
 static void on_stop(void *context)
 {
-    (void)context;
     log_line(LOG_LEVEL_INFO, NULL, "stopping once the requests under way are answered");
+    audit_end_waits(((struct daemon *)context)->service.audit);
 }
 
 static enum status open_http(struct http_settings *settings, struct daemon *daemon,

@@ -16,6 +16,10 @@ struct call {
     LIST(struct http_header) reply_headers;
 };
 
+/* Records that the caller was kept from a table or a namespace. */
+void call_audit_denial(const struct call *call, const struct object_id *id, bool is_table,
+                       const struct error *refusal);
+
 static inline const struct call *call_of(const struct request *request)
 {
     return (const struct call *)request;

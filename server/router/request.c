@@ -1,5 +1,7 @@
 #include "server/router/call.h"
 
+#include "server/governance/audit.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
@@ -76,14 +78,34 @@ bool request_may(const struct request *request, enum role role, const struct obj
     return !call->guarded || (call->token != NULL && token_may(call->token, role, id, is_table));
 }
 
+void call_audit_denial(const struct call *call, const struct object_id *id, bool is_table,
+                       const struct error *refusal)
+{
+    const struct request *request = &call->request;
+    const char *route =
+        call->route == NULL
+            ? NULL
+            : arena_printf(request->arena, "%s %s", call->route->method, call->route->pattern);
+    audit_record(request->service->audit,
+                 &(struct audit_event){.object = id->text != NULL ? id->text : "$",
+                                       .is_table = is_table && id->count > 0,
+                                       .action = "access",
+                                       .caller = request->caller,
+                                       .request_id = request->request_id,
+                                       .detail = route,
+                                       .refusal = refusal});
+}
+
 enum status request_require(const struct request *request, enum role role,
                             const struct object_id *id, bool is_table, struct error *err)
 {
     if (request_may(request, role, id, is_table))
         return STATUS_OK;
-    return error_set(err, STATUS_FORBIDDEN,
-                     "this needs the role %s on the %s \"%s\", which the token \"%s\" lacks",
-                     role_name(role), is_table ? "table" : "namespace", id->text, request->caller);
+    error_set(err, STATUS_FORBIDDEN,
+              "this needs the role %s on the %s \"%s\", which the token \"%s\" lacks",
+              role_name(role), is_table ? "table" : "namespace", id->text, request->caller);
+    call_audit_denial(call_of(request), id, is_table, err);
+    return STATUS_FORBIDDEN;
 }
 
 bool request_may_see(const struct request *request, const struct object_id *namespace_id)

@@ -14,6 +14,8 @@
 #include <string.h>
 #include <strings.h>
 
+enum { strangers_audited_per_second_max = 100 };
+
 #define AREA_DECLARATION(name) extern const struct route name[];
 ROUTE_AREAS(AREA_DECLARATION)
 #define AREA_ROW(name) name,
@@ -32,6 +34,8 @@ struct router {
     struct keyring *keyring; /* NULL without a token file */
     uint32_t id_prefix;
     uint64_t request_count;
+    int64_t strangers_second;   /* by the monotonic clock */
+    unsigned strangers_audited; /* in that second */
 };
 
 static void release_keyring(void *argument)
@@ -154,6 +158,34 @@ static enum status authenticate(struct router *router, struct call *call, struct
     return STATUS_OK;
 }
 
+static enum status check_origin(const struct router *router, const struct call *call,
+                                struct error *err)
+{
+    const text_list *hosts = &router->settings->allowed_hosts;
+    if (!call->guarded)
+        TRY(origin_check_host(call->http->host, hosts, err));
+    return origin_check(request_header(&call->request, "origin"), call->http->host, hosts, err);
+}
+
+/* Anyone can cause these refusals, so they must not be able to crowd others out of the audit log.
+ * The daemon's log and its metrics have them all. */
+static enum status audit_stranger(struct router *router, struct call *call,
+                                  const struct error *refusal)
+{
+    int64_t second = call->started_ns / NS_PER_SECOND;
+    if (second != router->strangers_second) {
+        router->strangers_second = second;
+        router->strangers_audited = 0;
+    }
+    if (++router->strangers_audited > strangers_audited_per_second_max)
+        return refusal->status;
+    struct error ignored;
+    bool has_id = call->route != NULL && read_id(call, &ignored) == STATUS_OK;
+    call_audit_denial(call, has_id ? &call->request.id : &(struct object_id){0},
+                      has_id && call->route->scope == SCOPE_TABLE, refusal);
+    return refusal->status;
+}
+
 static bool is_word_of(const char *word, const char *words)
 {
     size_t length = strlen(word);
@@ -199,16 +231,14 @@ static enum status admit(struct router *router, struct call *call, struct error 
 {
     struct request *request = &call->request;
     const struct http_request *http = call->http;
-    const text_list *hosts = &router->settings->allowed_hosts;
     if (http->refusal != NULL)
         return error_copy(err, http->refusal);
-    if (!call->guarded)
-        TRY(origin_check_host(http->host, hosts, err));
-    TRY(origin_check(request_header(request, "origin"), http->host, hosts, err));
-
     TRY(target_parse(request->arena, http->target, &call->target, err));
+    if (check_origin(router, call, err) != STATUS_OK)
+        return audit_stranger(router, call, err);
     TRY(find_route(call, err));
-    TRY(authenticate(router, call, err));
+    if (authenticate(router, call, err) != STATUS_OK)
+        return audit_stranger(router, call, err);
     TRY(read_id(call, err));
     enum route_scope scope = call->route->scope;
     if (scope == SCOPE_NAMESPACE || scope == SCOPE_TABLE)
