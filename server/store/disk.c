@@ -188,13 +188,37 @@ static int open_unnamed(int folder_fd)
     return proc_state > 0 ? openat(folder_fd, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666) : -1;
 }
 
+/* Changes a name in the file's folder, and moves the call's stamp past that change. */
+static int change_name(const struct file *file, int (*change)(const struct file *))
+{
+    struct store_call *call = file->call;
+    int64_t started_ns = system_monotonic_ns();
+    bool held = call->stamp != 0 && call->stamp == disk_folder_stamp(file->folder->fd);
+    int result = change(file);
+    call->stamp = held && result >= 0 ? disk_folder_stamp(file->folder->fd) : 0;
+    /* Had we been paused, the new stamp could cover other writers' changes too. */
+    if (system_monotonic_ns() - started_ns >= stamp_window_ns)
+        call->stamp = 0;
+    return result;
+}
+
+static int make_temporary(const struct file *file)
+{
+    return openat(file->folder->fd, file->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+}
+
+static int remove_temporary(const struct file *file)
+{
+    return unlinkat(file->folder->fd, file->temporary, 0) != 0 && errno != ENOENT ? -1 : 0;
+}
+
 static int open_temporary(struct arena *arena, struct file *file)
 {
     uint8_t unique[16];
     system_random(unique, sizeof(unique));
     file->temporary = arena_printf(arena, DISK_TEMPORARY_PREFIX "%s",
                                    bytes_hex(arena, (struct bytes){unique, sizeof(unique)}));
-    return openat(file->folder->fd, file->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    return change_name(file, make_temporary);
 }
 
 static void start_write(struct batch *batch, struct file *file, const struct store_task *task)
@@ -267,30 +291,18 @@ static void settle_create(struct arena *arena, struct file *file, int link_errno
     }
 }
 
-static void publish_new(struct arena *arena, struct file *file)
-{
-    struct store_call *call = file->call;
-    int64_t started_ns = system_monotonic_ns();
-    bool held = call->stamp != 0 && call->stamp == disk_folder_stamp(file->folder->fd);
-    call->stamp = 0;
-    if (link_file(file) != 0) {
-        settle_create(arena, file, errno);
-    } else if (held) {
-        /* Had we been paused, the new stamp could cover other writers' changes too. */
-        uint64_t stamp = disk_folder_stamp(file->folder->fd);
-        if (system_monotonic_ns() - started_ns < stamp_window_ns)
-            call->stamp = stamp;
-    }
-}
-
 static void publish(struct arena *arena, struct file *file)
 {
-    if (file->call->verb == STORE_CREATE)
-        publish_new(arena, file);
-    else if (renameat(file->folder->fd, file->temporary, file->folder->fd, file->name) == 0)
-        file->temporary = NULL;
-    else
+    if (file->call->verb == STORE_CREATE) {
+        if (change_name(file, link_file) != 0)
+            settle_create(arena, file, errno);
+    } else if (renameat(file->folder->fd, file->temporary, file->folder->fd, file->name) != 0) {
+        /* Only an I/O error leaves it open whether the name was changed. */
+        bool in_doubt = errno == EIO;
         disk_fail(arena, file->call, "replace the file");
+        if (in_doubt)
+            file->call->status = STATUS_OUTCOME_UNKNOWN;
+    }
 }
 
 /* A read-only file system has nothing to sync, and may say so with an error. */
@@ -360,7 +372,7 @@ static void run_batch(struct arena *arena, const struct store_task *tasks, size_
         if (is_open(file) && call_writes(file->call))
             publish(arena, file);
         if (file->temporary != NULL)
-            (void)unlinkat(file->folder->fd, file->temporary, 0);
+            (void)change_name(file, remove_temporary);
     }
     for (struct file *file = files; file < end; file++) {
         if (file->folder != NULL && file->call->status == STATUS_OK)

@@ -46,19 +46,19 @@ __attribute__((constructor)) static void attach(void)
 
 static bool is_watched(const char *call, int fd, const char *name)
 {
-    char link[32], path[PATH_MAX] = "";
-    (void)snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-    ssize_t length = control->folder[0] ? readlink(link, path, sizeof(path) - 1) : -1;
+    char entry[32], target[PATH_MAX] = "";
+    (void)snprintf(entry, sizeof(entry), "/proc/self/fd/%d", fd);
+    ssize_t length = control->folder[0] ? readlink(entry, target, sizeof(target) - 1) : -1;
     if (length < 0)
         return false;
     if (name != NULL)
-        (void)snprintf(path + length, sizeof(path) - (size_t)length, "/%s", name);
+        (void)snprintf(target + length, sizeof(target) - (size_t)length, "/%s", name);
     size_t folder_length = strlen(control->folder);
-    if (strncmp(path, control->folder, folder_length) != 0)
+    if (strncmp(target, control->folder, folder_length) != 0)
         return false;
     int32_t line = control->traced++;
     if (line < 1024)
-        (void)snprintf(control->trace[line], 256, "%.15s %.230s", call, path + folder_length);
+        (void)snprintf(control->trace[line], 256, "%.15s %.230s", call, target + folder_length);
     return true;
 }
 
