@@ -8,6 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Until core/commit defines it; nothing notes a version before then. */
+#pragma weak change_operation_name
+
 enum {
     text_bytes_max = 4096,
     findings_max = 100,
