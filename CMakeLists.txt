@@ -43,7 +43,7 @@ target_link_libraries(proto PUBLIC protobuf-c)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.c)
 add_library(core STATIC ${core_sources})
-target_link_libraries(core PUBLIC proto roaring zstd)
+target_link_libraries(core PUBLIC proto roaring z zstd)
 add_custom_command(
   TARGET core POST_BUILD
   COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:core>
@@ -84,6 +84,17 @@ if(COMMITD_TESTS)
     target_link_libraries(${name} server PkgConfig::CHECK)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
+
+  # Only Valgrind sees errors inside the packaged CRoaring, and it cannot run a sanitized program.
+  find_program(VALGRIND valgrind REQUIRED)
+  add_executable(rowset_valgrind tests/unit/rowset_test.c tests/unit/main.c core/format/rowset.c
+                                 core/base/arena.c core/base/bytes.c core/base/error.c)
+  target_compile_options(rowset_valgrind PRIVATE -fno-sanitize=all -gdwarf-4)
+  target_link_options(rowset_valgrind PRIVATE -fno-sanitize=all)
+  target_link_libraries(rowset_valgrind roaring PkgConfig::CHECK)
+  add_test(NAME rowset_valgrind COMMAND ${VALGRIND} --quiet --error-exitcode=1
+                                        $<TARGET_FILE:rowset_valgrind>)
+  set_tests_properties(rowset_valgrind PROPERTIES ENVIRONMENT CK_FORK=no)
 
   # The integration tests preload it into the daemon, ahead of any sanitizer.
   add_library(disk_faults MODULE tests/integration/support/disk_faults.c)

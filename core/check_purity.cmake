@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.25)
 
 set(allowed
-    "protobuf_c_.*" "pb__.*" "roaring_.*" "ZSTD_.*"
+    "protobuf_c_.*" "pb__.*" "roaring_.*" "ZSTD_.*" "crc32_z"
     "(m|c|re)alloc" "free" "abort" "exit" "qsort(_r)?" "bsearch" "l*abs"
     "mem.*" "bcmp" "str.*" "stpn?cpy" "v?snprintf" "(isoc[0-9]+_)?sscanf" "to(low|upp)er" "ctype_.*"
     "(ceil|floor|round|pow|log|log2|exp|sqrt|fabs)f?"

@@ -7,4 +7,5 @@ struct service {
     struct pool *pool;
     struct tables *tables;
     struct audit *audit;
+    struct object_cache *objects;
 };

@@ -1,6 +1,7 @@
 #include "core/format/rowset.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* The portable format:
  *
@@ -135,8 +136,11 @@ static const char *check_bits(struct bytes *rest, uint64_t declared)
     if (bits == NULL)
         return cut_short;
     uint64_t found = 0;
-    for (size_t at = 0; at < container_values / 8; at += 8)
-        found += (uint64_t)__builtin_popcountll(load_le(bits + at, 8));
+    for (size_t at = 0; at < container_values / 8; at += 8) {
+        uint64_t word;
+        memcpy(&word, bits + at, sizeof(word));
+        found += (uint64_t)__builtin_popcountll(word);
+    }
     return found == declared ? NULL : "a container's bits do not add up to its count";
 }
 

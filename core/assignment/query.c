@@ -1,0 +1,171 @@
+#include "core/assignment/query.h"
+
+#include "core/format/deletion.h"
+
+#include <inttypes.h>
+
+enum {
+    batch_fragments = 256,
+    page_bytes_max = 8 << 20,
+    page_bytes_per_fragment = 64,
+    deletion_bytes_max = 1 << 30,
+};
+
+enum status assigned_query_begin(struct arena *arena, const struct manifest *manifest,
+                                 const char *location, const struct assigned_question *question,
+                                 struct assigned_query *out, struct error *err)
+{
+    *out = (struct assigned_query){
+        .arena = arena, .manifest = manifest, .location = location, .question = *question};
+    TRY(expression_parse(arena, manifest->schema, question->where, &out->expression, err));
+    for (size_t i = 0; i < out->expression.fields.count; i++) {
+        const struct field *field = out->expression.fields.items[i];
+        if (state_find(manifest->header, field->id) == NULL)
+            return state_refuse_untracked(field, err);
+    }
+    const u64_list *ids = question->fragment_ids;
+    for (size_t i = 0; ids != NULL && i < ids->count; i++) {
+        if (fragments_find(&manifest->fragments, ids->items[i]) == NULL)
+            return error_set(err, STATUS_INVALID,
+                             "fragments: version %" PRIu64 " has no fragment %" PRIu64,
+                             manifest->version, ids->items[i]);
+    }
+    uint64_t first = question->counts ? 0 : question->start >> 32;
+    out->cursor = fragments_from(&manifest->fragments, first);
+    while (ids != NULL && out->ids_done < ids->count && ids->items[out->ids_done] < first)
+        out->ids_done++;
+    out->states = NEW_ARRAY(arena, struct state, out->expression.fields.count);
+    return STATUS_OK;
+}
+
+enum status assigned_query_open(struct assigned_query *query, struct inputs *inputs,
+                                struct error *err)
+{
+    const Pb__Manifest *header = query->manifest->header;
+    struct state_source source = {query->arena, inputs, query->location, header};
+    enum status pending = STATUS_OK;
+    for (size_t i = 0; i < query->expression.fields.count; i++) {
+        const struct field *field = query->expression.fields.items[i];
+        GATHER(pending, state_load(&source, state_find(header, field->id)->root, field->path,
+                                   &query->states[i], err));
+    }
+    return pending;
+}
+
+struct batch_item {
+    const struct fragment_entry *entry;
+    const Pb__Fragment *fragment; /* these two only if it has deletions */
+    const struct input *deletions;
+};
+
+static enum status prefetch(const struct assigned_query *query, const struct state_source *source,
+                            struct batch_item *item, struct error *err)
+{
+    enum status pending = STATUS_OK;
+    for (size_t i = 0; i < query->expression.fields.count; i++)
+        GATHER(pending, state_prefetch(source, &query->states[i], item->entry->id, err));
+    if (!item->entry->has_deletions)
+        return pending;
+    Pb__Fragment *fragment;
+    const char *location;
+    TRY(fragment_decode(source->arena, item->entry, &fragment, err));
+    TRY(path_of_deletions(source->arena, query->location, source->header, fragment, &location,
+                          err));
+    item->fragment = fragment;
+    enum status status =
+        inputs_object(source->inputs, location, deletion_bytes_max, false, &item->deletions, err);
+    if (status == STATUS_NOT_FOUND)
+        return error_set(err, STATUS_DAMAGED, "the deletion file %s is missing", location);
+    return status != STATUS_OK ? status : pending;
+}
+
+static enum status live_rows(struct arena *arena, const struct batch_item *item, const rowset **out,
+                             struct error *err)
+{
+    *out = rowset_full(arena, item->entry->physical_rows);
+    if (item->deletions == NULL)
+        return STATUS_OK;
+    rowset *deleted;
+    if (deletion_decode(arena, (enum deletion_type)item->fragment->deletion_file->file_type,
+                        item->deletions->bytes, item->entry->physical_rows, &deleted,
+                        err) != STATUS_OK)
+        return error_wrap(err, STATUS_DAMAGED, "the deletion file %s", item->deletions->location);
+    *out = rowset_minus(arena, *out, deleted);
+    return STATUS_OK;
+}
+
+static void add_to_page(struct assigned_query *query, struct arena *scratch, uint32_t id,
+                        const rowset *rows)
+{
+    const struct assigned_question *question = &query->question;
+    if (query->more || id < question->start >> 32)
+        return;
+    if (id == question->start >> 32)
+        rows = rowset_minus(scratch, rows, rowset_full(scratch, (uint32_t)question->start));
+    uint64_t room = query->returned_bytes >= page_bytes_max ? 0 : question->limit - query->returned;
+    uint32_t first_left_out;
+    if (rowset_count(rows) > room && roaring_bitmap_select(rows, (uint32_t)room, &first_left_out)) {
+        query->more = true;
+        query->next = (uint64_t)id << 32 | first_left_out;
+        rows = rowset_common(scratch, rows, rowset_full(scratch, first_left_out));
+    }
+    if (roaring_bitmap_is_empty(rows))
+        return;
+    query->returned += rowset_count(rows);
+    query->returned_bytes += page_bytes_per_fragment + roaring_bitmap_portable_size_in_bytes(rows);
+    row_map_add(query->arena, &query->rows, id, rowset_copy(query->arena, rows));
+}
+
+static enum status evaluate(struct assigned_query *query, const struct state_source *source,
+                            const struct batch_item *item, struct error *err)
+{
+    const struct fragment_entry *entry = item->entry;
+    const rowset *live, *assigned[expression_terms_max];
+    TRY(live_rows(source->arena, item, &live, err));
+    for (size_t i = 0; i < query->expression.fields.count; i++)
+        TRY(state_rows(source, &query->states[i], entry->id, entry->physical_rows, &assigned[i],
+                       err));
+    const rowset *rows = expression_match(source->arena, &query->expression, assigned, live);
+    query->total_rows += rowset_count(live);
+    query->count += rowset_count(rows);
+    add_to_page(query, source->arena, entry->id, rows);
+    return STATUS_OK;
+}
+
+static const struct fragment_entry *next_fragment(struct assigned_query *query)
+{
+    const u64_list *ids = query->question.fragment_ids;
+    if (ids == NULL)
+        return fragments_next(&query->cursor);
+    if (query->ids_done == ids->count)
+        return NULL;
+    return fragments_find(&query->manifest->fragments, ids->items[query->ids_done++]);
+}
+
+enum status assigned_query_step(struct assigned_query *query, struct inputs *inputs,
+                                struct error *err)
+{
+    struct state_source source = {inputs->arena, inputs, query->location, query->manifest->header};
+    struct assigned_query advanced = *query;
+    struct batch_item batch[batch_fragments];
+    size_t count = 0;
+    enum status pending = STATUS_OK;
+    for (; count < batch_fragments; count++) {
+        batch[count] = (struct batch_item){.entry = next_fragment(&advanced)};
+        if (batch[count].entry == NULL)
+            break;
+        GATHER(pending, prefetch(query, &source, &batch[count], err));
+    }
+    TRY(pending);
+
+    *query = advanced;
+    for (size_t i = 0; i < count && !query->done; i++) {
+        source.arena = arena_new();
+        enum status status = evaluate(query, &source, &batch[i], err);
+        arena_free(source.arena);
+        TRY(status);
+        query->done = query->more && !query->question.counts;
+    }
+    query->done = query->done || count < batch_fragments;
+    return STATUS_OK;
+}

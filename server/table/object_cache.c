@@ -1,0 +1,138 @@
+#include "server/table/object_cache.h"
+
+#include <assert.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <uthash.h>
+#include <utlist.h>
+
+/* One object may not push out everything else. */
+enum { object_share_max = 4 };
+
+struct object {
+    atomic_size_t references;
+    size_t size, footprint;
+    struct object *prev, *next;
+    UT_hash_handle hh;
+    uint8_t bytes[]; /* the content, then the location */
+};
+
+struct object_cache {
+    pthread_mutex_t lock;
+    struct object *by_location;
+    struct object *by_use; /* the longest unused first */
+    size_t bytes, bytes_max;
+};
+
+struct object_cache *object_cache_new(size_t bytes_max)
+{
+    struct object_cache *cache = heap_alloc(1, sizeof(*cache));
+    pthread_mutex_init(&cache->lock, NULL);
+    cache->bytes_max = bytes_max;
+    return cache;
+}
+
+static void release(void *held)
+{
+    struct object *object = held;
+    if (atomic_fetch_sub(&object->references, 1) == 1)
+        free(object);
+}
+
+static void shrink(struct object_cache *cache, size_t bytes)
+{
+    while (cache->bytes > bytes) {
+        struct object *oldest = cache->by_use;
+        assert(cache->by_location != NULL);
+        DL_DELETE(cache->by_use, oldest);
+        HASH_DEL(cache->by_location, oldest);
+        cache->bytes -= oldest->footprint;
+        release(oldest);
+    }
+}
+
+void object_cache_free(struct object_cache *cache)
+{
+    if (cache == NULL)
+        return;
+    shrink(cache, 0);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache);
+}
+
+static bool supply(struct object_cache *cache, struct arena *arena, struct input *input)
+{
+    struct object *object;
+    pthread_mutex_lock(&cache->lock);
+    HASH_FIND_STR(cache->by_location, input->location, object);
+    if (object != NULL) {
+        atomic_fetch_add(&object->references, 1);
+        DL_DELETE(cache->by_use, object);
+        DL_APPEND(cache->by_use, object);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    if (object == NULL)
+        return false;
+    arena_defer(arena, release, object);
+    input->status = STATUS_OK;
+    input->bytes = (struct bytes){object->bytes, object->size};
+    input->size = object->size;
+    return true;
+}
+
+static void keep(struct object_cache *cache, const struct input *input)
+{
+    struct bytes key = bytes_of_text(input->location);
+    size_t footprint = sizeof(struct object) + input->bytes.len + key.len;
+    if (input->status != STATUS_OK || footprint > cache->bytes_max / object_share_max)
+        return;
+    struct object *object = heap_alloc(1, footprint), *known;
+    atomic_init(&object->references, 1);
+    object->size = input->bytes.len;
+    object->footprint = footprint;
+    if (object->size > 0)
+        memcpy(object->bytes, input->bytes.data, object->size);
+    const uint8_t *own_key = memcpy(object->bytes + object->size, key.data, key.len);
+
+    pthread_mutex_lock(&cache->lock);
+    HASH_FIND(hh, cache->by_location, key.data, key.len, known);
+    if (known == NULL) {
+        shrink(cache, cache->bytes_max - footprint);
+        HASH_ADD_KEYPTR(hh, cache->by_location, own_key, key.len, object);
+        DL_APPEND(cache->by_use, object);
+        cache->bytes += footprint;
+    }
+    pthread_mutex_unlock(&cache->lock);
+    if (known != NULL)
+        free(object);
+}
+
+enum status object_cache_run(struct object_cache *cache, const struct version_log *log,
+                             struct arena *arena, inputs_user *use, void *context,
+                             struct error *err)
+{
+    struct inputs *inputs = NEW(arena, struct inputs);
+    inputs->arena = arena;
+    LIST(const struct input *) fetched = {0};
+    enum status status;
+    while ((status = use(context, inputs, err)) == STATUS_PENDING) {
+        assert(inputs->wanted.count > 0);
+        size_t missing = 0;
+        for (size_t i = 0; i < inputs->wanted.count; i++) {
+            struct input *input = inputs->wanted.items[i];
+            if (input->kind == INPUT_OBJECT && supply(cache, arena, input))
+                continue;
+            inputs->wanted.items[missing++] = input;
+            if (input->kind == INPUT_OBJECT)
+                LIST_PUSH(arena, &fetched, input);
+        }
+        inputs->wanted.count = missing;
+        if (missing > 0)
+            versions_fetch(log, NULL, inputs);
+    }
+    for (size_t i = 0; status == STATUS_OK && i < fetched.count; i++)
+        keep(cache, fetched.items[i]);
+    return status;
+}

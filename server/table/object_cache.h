@@ -1,0 +1,21 @@
+/* A bounded cache of objects whose names are never given to other bytes: assignment state and
+ * deletion files. Any thread. */
+#pragma once
+
+#include "server/table/versions.h"
+
+enum { object_cache_bytes_default = 32 << 20 };
+
+struct object_cache;
+
+struct object_cache *object_cache_new(size_t bytes_max);
+/* Accepts NULL. Objects that an arena still holds last until it is freed. */
+void object_cache_free(struct object_cache *cache);
+
+typedef enum status inputs_user(void *context, struct inputs *inputs, struct error *err);
+
+/* Calls `use` until it is no longer pending, supplying what it wants; the inputs live in `arena`.
+ * Objects are kept only if it succeeds, so that a damaged one is read again. Blocks on storage. */
+MUST_USE enum status object_cache_run(struct object_cache *cache, const struct version_log *log,
+                                      struct arena *arena, inputs_user *use, void *context,
+                                      struct error *err);
