@@ -90,6 +90,12 @@ static void release_json(void *value)
     json_decref(value);
 }
 
+json_t *json_give(struct arena *arena, json_t *value)
+{
+    arena_defer(arena, release_json, value);
+    return value;
+}
+
 enum status json_parse(struct arena *arena, struct bytes text, json_t **out, struct error *err)
 {
     TRY(to_utf8(arena, &text, err));
@@ -100,8 +106,7 @@ enum status json_parse(struct arena *arena, struct bytes text, json_t **out, str
     if (value == NULL)
         return error_set(err, STATUS_INVALID, "not valid JSON at line %d, column %d: %s",
                          failure.line, failure.column, failure.text);
-    arena_defer(arena, release_json, value);
-    *out = value;
+    *out = json_give(arena, value);
     return STATUS_OK;
 }
 

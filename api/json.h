@@ -10,6 +10,8 @@
  * integers up to 2^64 - 1; refuses repeated keys. Errors give the line and column. */
 MUST_USE enum status json_parse(struct arena *arena, struct bytes text, json_t **out,
                                 struct error *err);
+/* Hands the caller's reference to `arena`. */
+json_t *json_give(struct arena *arena, json_t *value);
 /* Compact text with a final newline. Takes the caller's reference to `value`. */
 struct bytes json_render(struct arena *arena, json_t *value);
 
