@@ -55,7 +55,10 @@ struct draft {
     uint64_t next_fragment_id;
     side_object_list side_objects;
 
-    struct map new_files; /* data files that this version brings, by path */
+    bool *conversions_used;   /* one for each of the request's */
+    bool *standing;           /* false once the request at hand has failed */
+    struct map new_files;     /* from a data file's location to its request's `standing` */
+    struct map deletion_sets; /* by location */
     uint64_t names_drawn;
 };
 
@@ -70,6 +73,24 @@ MUST_USE enum status draft_fragment(struct draft *draft, const struct manifest *
 /* The rows deleted from a fragment: one from any version, or an edit's `after`. */
 MUST_USE enum status draft_deletions(struct draft *draft, const Pb__Fragment *fragment,
                                      const rowset **out, struct error *err);
+/* As draft_deletions, for a deletion file that the request brings. */
+MUST_USE enum status draft_new_deletions(struct draft *draft, const Pb__Fragment *fragment,
+                                         const rowset **out, struct error *err);
+/* Gives the fragment a new deletion file that holds `rows`. */
+MUST_USE enum status draft_write_deletions(struct draft *draft, Pb__Fragment *fragment,
+                                           const rowset *rows, struct error *err);
+/* A fragment's physical rows, from a footer where an old table does not record them. */
+MUST_USE enum status draft_rows(struct draft *draft, const Pb__Fragment *fragment, uint64_t *out,
+                                struct error *err);
+enum data_version draft_data_version(const struct draft *draft);
+/* Whether the schema and the fragments replace the head's rather than follow from them. */
+bool draft_starts_afresh(const struct draft *draft);
+/* The first version since read_version that dropped the field or started afresh, or NULL. */
+const struct change *draft_field_ended(const struct draft *draft, int32_t field_id);
+/* Makes `fields`, which become the draft's, the next schema. */
+MUST_USE enum status draft_set_schema(struct draft *draft, Pb__Field **fields, size_t count,
+                                      struct error *err);
+void draft_edit(struct draft *draft, const Pb__Fragment *before, Pb__Fragment *after);
 /* The newest version since read_version that touched the fragment; the head if none says so. */
 uint64_t draft_last_toucher(const struct draft *draft, uint64_t fragment_id);
 

@@ -37,5 +37,7 @@ const char *operation_name(enum operation operation);
 enum operation operation_parse(const char *name);
 /* The Lance operation that a transaction holds. */
 enum operation operation_of(const Pb__Transaction *transaction);
-/* Whether it needs the right to alter a table rather than to write it. */
+Pb__Transaction__OperationCase operation_stored_as(enum operation operation);
+/* Whether it needs the right to alter a table rather than to write it. Any commit that changes
+ * the schema needs that right too. */
 bool operation_alters(enum operation operation);

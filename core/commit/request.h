@@ -50,6 +50,7 @@ struct commit_request {
     enum choice semantic_types;       /* create */
     bool stable_row_ids;              /* create */
     bool v1_manifest_names;           /* create */
+    bool keeps_fragments;             /* merge: it lists none, and adds columns without files */
     bool nulls_checked;
     bool dry_run;
 

@@ -5,6 +5,9 @@
 #include "core/format/wire.h"
 #include "proto/table.pb-c.h"
 
+/* The most keys that a commit may bring for one map; look-ups are linear. */
+enum { entries_max = 4096 };
+
 struct entries {
     Pb__Entry **items;
     size_t count;

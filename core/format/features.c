@@ -156,11 +156,27 @@ enum status features_check_write(const Pb__Manifest *header, unsigned named, str
     return features_require(features_of(header), named, err);
 }
 
+bool features_mixed_versions(const Pb__Manifest *header)
+{
+    if (header->writer_flags & GUARD_FIELD_ASSIGNMENT)
+        return header->keeps_mixed_versions;
+    return (header->writer_flags & FLAG_MIXED_VERSIONS) != 0;
+}
+
+void features_inherit(Pb__Manifest *header, const Pb__Manifest *from)
+{
+    uint64_t kept = from->reader_flags & FLAGS_STICKY;
+    if (features_mixed_versions(from)) {
+        kept |= FLAG_MIXED_VERSIONS;
+        header->keeps_mixed_versions = true;
+    }
+    header->reader_flags |= kept;
+    header->writer_flags |= kept;
+}
+
 static bool has_mixed_versions(const Pb__Manifest *header, const struct fragment_totals *totals)
 {
-    bool tracked_so_far = (header->writer_flags & GUARD_FIELD_ASSIGNMENT) != 0;
-    if (tracked_so_far ? header->keeps_mixed_versions
-                       : (header->writer_flags & FLAG_MIXED_VERSIONS) != 0)
+    if (features_mixed_versions(header))
         return true;
     return header->data_format != NULL &&
            (totals->data_versions & ~(1U << data_version_parse(header->data_format->version))) != 0;

@@ -44,6 +44,10 @@ MUST_USE enum status features_check_write(const Pb__Manifest *header, unsigned n
                                           struct error *err);
 MUST_USE enum status features_require(unsigned used, unsigned named, struct error *err);
 
+/* Whether bit 256 holds in its released meaning. */
+bool features_mixed_versions(const Pb__Manifest *header);
+/* Adds the released flags of `from` that stay once set, for a restore. */
+void features_inherit(Pb__Manifest *header, const Pb__Manifest *from);
 /* Sets both flag words from what the manifest holds, keeping those that stay once set. */
 void features_derive(Pb__Manifest *header, const struct fragment_totals *totals,
                      const Pb__IndexSection *indices);

@@ -36,8 +36,14 @@ struct fragment_cursor fragments_from(const struct fragments *fragments, uint64_
             high = middle;
     }
     struct fragment_cursor cursor = {fragments, low, 0};
-    while (low < fragments->chunk_count && fragments->chunks[low]->entries[cursor.index].id < id)
-        cursor.index++;
+    for (size_t end = low < fragments->chunk_count ? fragments->chunks[low]->count : 0;
+         cursor.index < end;) {
+        size_t middle = cursor.index + (end - cursor.index) / 2;
+        if (fragments->chunks[low]->entries[middle].id < id)
+            cursor.index = middle + 1;
+        else
+            end = middle;
+    }
     return cursor;
 }
 
@@ -63,6 +69,22 @@ const struct fragment_entry *fragments_find(const struct fragments *fragments, u
     struct fragment_cursor cursor = fragments_from(fragments, id);
     const struct fragment_entry *entry = peek(&cursor);
     return entry != NULL && entry->id == id ? entry : NULL;
+}
+
+const struct fragment_entry *fragments_next_new(struct fragment_cursor *cursor,
+                                                const struct fragments *other)
+{
+    for (const struct fragment_entry *entry; (entry = peek(cursor)) != NULL;) {
+        const struct fragment_entry *twin = other == NULL ? NULL : fragments_find(other, entry->id);
+        if (twin == entry) {
+            *cursor = (struct fragment_cursor){cursor->fragments, cursor->chunk + 1, 0};
+            continue;
+        }
+        fragments_next(cursor);
+        if (twin == NULL || !bytes_equal(twin->encoded, entry->encoded))
+            return entry;
+    }
+    return NULL;
 }
 
 const struct fragment_entry *fragments_last(const struct fragments *fragments)

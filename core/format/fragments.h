@@ -88,6 +88,9 @@ struct fragment_cursor {
 struct fragment_cursor fragments_from(const struct fragments *fragments, uint64_t id);
 /* NULL at the end. */
 const struct fragment_entry *fragments_next(struct fragment_cursor *cursor);
+/* The next fragment that `other` (or NULL) lacks or has in another form. */
+const struct fragment_entry *fragments_next_new(struct fragment_cursor *cursor,
+                                                const struct fragments *other);
 
 /* A private copy that the caller may change. STATUS_DAMAGED if it does not decode. */
 MUST_USE enum status fragment_decode(struct arena *arena, const struct fragment_entry *entry,

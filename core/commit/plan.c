@@ -1,0 +1,234 @@
+#include "core/commit/plan.h"
+
+#include "core/assignment/advance.h"
+#include "core/commit/apply.h"
+#include "core/commit/judge.h"
+#include "core/commit/seal.h"
+#include "core/commit/staged.h"
+#include "core/commit/transaction.h"
+#include "core/format/features.h"
+
+#include <inttypes.h>
+
+/* The request changes assignment state alone, which assignment_advance sees to. */
+static enum status apply_nothing(struct draft *draft, struct error *err)
+{
+    (void)draft;
+    (void)err;
+    return STATUS_OK;
+}
+
+static const struct {
+    apply_function *apply; /* NULL: not supported */
+    bool needs_read_version;
+} operations[OPERATION_UNKNOWN + 1] = {
+    [OPERATION_APPEND] = {apply_append, false},
+    [OPERATION_DELETE] = {apply_delete, true},
+    [OPERATION_UPDATE] = {apply_update, true},
+    [OPERATION_OVERWRITE] = {apply_overwrite, false},
+    [OPERATION_CREATE_INDEX] = {apply_create_index, true},
+    [OPERATION_REWRITE] = {apply_rewrite, true},
+    [OPERATION_MERGE] = {apply_merge, true},
+    [OPERATION_PROJECT] = {apply_project, false},
+    [OPERATION_RESTORE] = {apply_restore, false},
+    [OPERATION_RESERVE] = {apply_reserve, false},
+    [OPERATION_UPDATE_CONFIG] = {apply_update_config, false},
+    [OPERATION_REPLACEMENT] = {apply_replacement, true},
+    [OPERATION_UPDATE_BASES] = {apply_update_bases, false},
+    [OPERATION_CLONE] = {apply_clone, false},
+    [OPERATION_CREATE] = {apply_overwrite, false},
+    [OPERATION_DROP_INDEX] = {apply_drop_index, false},
+    [OPERATION_UPGRADE] = {apply_upgrade, false},
+    [OPERATION_TRACK] = {apply_nothing, false},
+    [OPERATION_UNTRACK] = {apply_nothing, false},
+    [OPERATION_INVALIDATE] = {apply_nothing, true},
+};
+
+bool commit_can_share(const struct commit_request *request)
+{
+    if (request->staged != NULL || request->operation != OPERATION_APPEND || request->dry_run)
+        return false;
+    /* A version has room for one tag, one set of properties and one set of unknown fields. */
+    const Pb__Transaction *transaction = request->transaction;
+    bool has_message =
+        entries_find(ENTRIES(transaction, properties), PROPERTY_COMMIT_MESSAGE) != NULL;
+    return request->assignment == NULL && *transaction->tag == '\0' &&
+           transaction->n_properties == (has_message ? 1 : 0) &&
+           transaction->base.n_unknown_fields == 0 &&
+           transaction->append->base.n_unknown_fields == 0;
+}
+
+static enum status check_existence(struct draft *draft, struct error *err)
+{
+    /* To Lance, creating a table is overwriting nothing. */
+    bool from_lance = draft->request->schema == NULL;
+    if (draft->head == NULL && draft->operation == OPERATION_OVERWRITE &&
+        (from_lance || draft->read_version == 0))
+        draft->operation = OPERATION_CREATE;
+    bool starts = draft->operation == OPERATION_CREATE || draft->operation == OPERATION_CLONE;
+    if (operations[draft->operation].apply == NULL ||
+        (draft->operation == OPERATION_CLONE && draft->request->clone_source == NULL))
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "lance-commitd does not commit the operation %s here",
+                         operation_name(draft->operation));
+    if (draft->head == NULL && !starts)
+        return error_set(err, STATUS_TABLE_NOT_FOUND, "there is no table at %s; create it first",
+                         draft->context->location);
+    if (draft->head != NULL && starts)
+        return error_set(
+            err, draft->operation == OPERATION_CLONE ? STATUS_BRANCH_EXISTS : STATUS_TABLE_EXISTS,
+            "%s exists already, at version %" PRIu64, draft->context->location,
+            draft->head->version);
+    return STATUS_OK;
+}
+
+static enum status check_head(struct draft *draft, struct error *err)
+{
+    const struct manifest *head = draft->head;
+    const struct commit_context *context = draft->context;
+    bool restores = draft->operation == OPERATION_RESTORE;
+    if (context->features_lost_at != 0 && !restores)
+        return error_set(err, STATUS_DAMAGED,
+                         "version %" PRIu64
+                         " was written around the daemon and lost the feature %s; "
+                         "commits are refused until a version before it is restored",
+                         context->features_lost_at,
+                         feature_name(context->features_lost & -context->features_lost));
+    enum status status = features_check_write(head->header, draft->request->features, err);
+    if (status != STATUS_OK && !(status == STATUS_DAMAGED && restores))
+        return status;
+    if (draft_starts_afresh(draft) || draft->request->staged != NULL)
+        return STATUS_OK;
+    if (head->data_version == DATA_UNKNOWN ||
+        (head->fragments.totals.data_versions & 1U << DATA_UNKNOWN))
+        return error_set(err, STATUS_UNSUPPORTED_FEATURE,
+                         "the table has a data format that lance-commitd does not know");
+    unsigned others = head->fragments.totals.data_versions & ~(1U << head->data_version);
+    if (others != 0 && !features_mixed_versions(head->header))
+        return error_set(err, STATUS_DAMAGED,
+                         "version %" PRIu64
+                         " records data storage version %s, but has files of format "
+                         "%s; a commit with Lance itself corrects the record",
+                         head->version, data_version_name(head->data_version),
+                         data_version_name(__builtin_ctz(others)));
+    return STATUS_OK;
+}
+
+static enum status build(struct draft *draft, struct error *err)
+{
+    if (operations[draft->operation].needs_read_version && draft->read_version == 0)
+        return error_set(err, STATUS_INVALID,
+                         "read_version: missing; %s needs the version that its work was based on",
+                         operation_name(draft->operation));
+    TRY(conflict_load_history(draft, err));
+    TRY(conflict_check(draft, (struct schema_effect){0}, err));
+    return operations[draft->operation].apply(draft, err);
+}
+
+/* Adds one request to the draft. `*staged` is set if it brings its own manifest. */
+static enum status take_request(struct draft *draft, const struct commit_slot *slot,
+                                const struct manifest **staged)
+{
+    const struct commit_request *request = draft->request = slot->request;
+    struct error *err = slot->error;
+    draft->result = slot->result;
+    draft->operation = request->staged != NULL ? OPERATION_UNKNOWN : request->operation;
+    draft->first_edit = draft->edits.count;
+    draft->oldest_new_data = DATA_UNKNOWN;
+    draft->since.count = 0;
+    draft->conversions_used = NEW_ARRAY(draft->arena, bool, request->conversions.count);
+    if (request->staged != NULL)
+        TRY(staged_read(draft, staged, err));
+    else
+        draft->transaction = wire_copy(draft->arena, request->transaction);
+    draft->read_version = draft->transaction->read_version;
+
+    TRY(check_existence(draft, err));
+    if (draft->head != NULL)
+        TRY(check_head(draft, err));
+    TRY(request->staged != NULL ? staged_take(draft, *staged, err) : build(draft, err));
+    return judge_draft(draft, err);
+}
+
+static struct draft start_draft(struct arena *arena, const struct commit_context *context)
+{
+    struct draft draft = {.arena = arena,
+                          .context = context,
+                          .head = context->head,
+                          .version = context->head == NULL ? 1 : context->head->version + 1,
+                          .header = PB__MANIFEST__INIT,
+                          .indices = PB__INDEX_SECTION__INIT};
+    if (context->head != NULL)
+        apply_copy_of(&draft, context->head);
+    return draft;
+}
+
+/* Takes back all that a refused request did. The maps stay, as their entries cannot be undone. */
+static void roll_back(struct draft *draft, const struct draft *saved)
+{
+    *draft->standing = false;
+    struct map new_files = draft->new_files, deletion_sets = draft->deletion_sets;
+    *draft = *saved;
+    draft->new_files = new_files;
+    draft->deletion_sets = deletion_sets;
+}
+
+static enum status finish(struct draft *draft, const struct manifest *staged, Pb__Member **members,
+                          size_t count, struct commit_plan *plan, struct error *err)
+{
+    if (count > 1) {
+        draft->first_edit = 0;
+        seal_join_appends(draft);
+    }
+    draft->transaction->members = members;
+    draft->transaction->n_members = count;
+    plan->transaction = draft->transaction;
+    if (staged != NULL) {
+        plan->manifest = staged;
+        LIST_PUSH(draft->arena, &plan->file, draft->request->staged->file);
+        return STATUS_OK;
+    }
+    TRY(assignment_advance(draft, err));
+    TRY(seal_draft(draft, &plan->manifest, &plan->file, err));
+    plan->side_objects = draft->side_objects;
+    return STATUS_OK;
+}
+
+enum status commit_plan(struct arena *arena, const struct commit_context *context,
+                        const struct commit_slot *slots, size_t count, struct commit_plan *plan)
+{
+    *plan = (struct commit_plan){0};
+    struct draft draft = start_draft(arena, context);
+    const struct manifest *staged = NULL;
+    LIST(Pb__Member *) members = {0};
+    bool pending = false;
+    for (size_t i = 0; i < count; i++) {
+        struct draft saved = draft;
+        draft.standing = NEW(arena, bool);
+        *draft.standing = true;
+        *slots[i].result = (struct commit_result){0};
+        enum status status = slots[i].error->status = take_request(&draft, &slots[i], &staged);
+        slots[i].result->operation = draft.operation;
+        pending |= status == STATUS_PENDING;
+        if (status == STATUS_OK)
+            LIST_PUSH(arena, &members, seal_member(&draft));
+        else
+            roll_back(&draft, &saved);
+    }
+    if (pending || members.count == 0)
+        return pending ? STATUS_PENDING : STATUS_OK;
+
+    struct error err;
+    enum status status = finish(&draft, staged, members.items, members.count, plan, &err);
+    if (status == STATUS_PENDING)
+        return status;
+    for (size_t i = 0; i < count; i++) {
+        if (slots[i].error->status == STATUS_OK && status != STATUS_OK)
+            error_copy(slots[i].error, &err);
+        if (slots[i].error->status == STATUS_OK) {
+            slots[i].result->version = plan->manifest->version;
+            slots[i].result->features = features_of(plan->manifest->header);
+        }
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,12 @@
+/* Turns a judged draft into a transaction and a manifest. The draft's thread. */
+#pragma once
+
+#include "core/commit/draft.h"
+
+/* The record of the request at hand. */
+Pb__Member *seal_member(struct draft *draft);
+/* Makes the draft's transaction one Append of all its edits. */
+void seal_join_appends(struct draft *draft);
+/* Adds the transaction file to the side objects. The draft's arena holds the manifest. */
+MUST_USE enum status seal_draft(struct draft *draft, const struct manifest **out, bytes_list *file,
+                                struct error *err);
