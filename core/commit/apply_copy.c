@@ -63,13 +63,13 @@ enum status apply_restore(struct draft *draft, struct error *err)
 }
 
 /* Every kind of file names its base alike. */
-#define INHERIT(file, id)                                                                          \
+#define INHERIT(file, to)                                                                          \
     do {                                                                                           \
         if ((file) != NULL && (file)->base_case == 0) {                                            \
             (file)->base_case = protobuf_c_message_descriptor_get_field_by_name(                   \
                                     (file)->base.descriptor, "base_id")                            \
                                     ->id;                                                          \
-            (file)->base_id = (id);                                                                \
+            (file)->base_id = (to);                                                                \
         }                                                                                          \
     } while (0)
 
