@@ -122,7 +122,6 @@ static void keep_record(struct step *step)
 
 enum status assignment_advance(struct draft *draft, struct error *err)
 {
-    draft->transaction->assignment = NULL;
     const struct assignment_request *request = draft->request->assignment;
     if (request == NULL && draft->header.n_assignments == 0)
         return STATUS_OK;

@@ -2,21 +2,12 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { computed_from_versions_max = 10000, no_field = -1 };
 
 static const Pb__AssignmentChange *record_of(const struct change *change)
 {
     return change->transaction == NULL ? NULL : change->transaction->assignment;
-}
-
-static bool keeps_field(const struct change *change, int32_t id)
-{
-    uint64_t key = (uint64_t)id;
-    return !change->sets_schema || (change->field_ids.count > 0 &&
-                                    bsearch(&key, change->field_ids.items, change->field_ids.count,
-                                            sizeof(key), compare_u64) != NULL);
 }
 
 /* The id after a change of the field that had `id` before it; with `backwards`, the reverse. */
@@ -38,7 +29,7 @@ enum status history_follow_field(const struct step *step, const struct field *fi
     for (size_t i = 0; i < step->draft->since.count; i++) {
         const struct change *change = step->draft->since.items[i];
         *out = through_casts(change, *out, false);
-        if (!keeps_field(change, *out))
+        if (change_lacks_field(change, *out))
             return error_conflict(err, change->version, true,
                                   "version %" PRIu64 " dropped or replaced field \"%s\"",
                                   change->version, field->path);
@@ -154,7 +145,7 @@ static enum status gather_unseen(struct step *step, struct unseen *out, struct e
     for (uint64_t version = out->after + 1; version <= read; version++) {
         const struct change *change = NULL;
         enum status status = inputs_change(draft->context->inputs, version, &change, err);
-        if (status == STATUS_NOT_FOUND || status == STATUS_VERSION_NOT_FOUND)
+        if (status == STATUS_NOT_FOUND)
             return error_conflict(
                 err, version, true,
                 "version %" PRIu64 " is gone, and may have invalidated these rows", version);
@@ -216,7 +207,7 @@ static enum status check_field(struct step *step, const struct tracked *tracked,
     size_t count = unseen->changes.count;
     int32_t *ids = NEW_ARRAY(step->arena, int32_t, count), id = tracked->stored->field_id;
     for (size_t i = count; i-- > 0;) {
-        ids[i] = id = keeps_field(unseen->changes.items[i], id) ? id : no_field;
+        ids[i] = id = change_lacks_field(unseen->changes.items[i], id) ? no_field : id;
         id = through_casts(unseen->changes.items[i], id, true);
     }
 

@@ -196,26 +196,12 @@ static enum status check_sources(struct step *step, const struct row_map *remove
     return STATUS_OK;
 }
 
-/* Takes the old fragments from the head. `*as_stored` says whether the transaction's are alike,
- * so that a later commit can derive the same moves from it. */
-static enum status compact_in_order(struct step *step, move_list *moves, bool *as_stored,
-                                    struct error *err)
+static enum status compact_in_order(struct step *step, move_list *moves, struct error *err)
 {
     const Pb__Rewrite *rewrite = step->draft->transaction->rewrite;
     enum status pending = STATUS_OK;
-    *as_stored = true;
-    for (size_t g = 0; g < rewrite->n_groups; g++) {
-        Pb__RewriteGroup group = *rewrite->groups[g];
-        group.old_fragments = NEW_ARRAY(step->arena, Pb__Fragment *, group.n_old_fragments);
-        for (size_t i = 0; i < group.n_old_fragments; i++) {
-            const Pb__Fragment *stored = rewrite->groups[g]->old_fragments[i];
-            const Pb__Fragment *old = step_edit(step, (uint32_t)stored->id)->before;
-            group.old_fragments[i] = (Pb__Fragment *)old;
-            *as_stored = *as_stored && stored->physical_rows == old->physical_rows &&
-                         fragment_same_deletions(stored, old);
-        }
-        GATHER(pending, moves_in_order(step->draft, &group, moves, err));
-    }
+    for (size_t i = 0; i < rewrite->n_groups; i++)
+        GATHER(pending, moves_in_order(step->draft, rewrite->groups[i], moves, err));
     return pending;
 }
 
@@ -258,9 +244,8 @@ enum status sources_trace(struct step *step, struct error *err)
     TRY(find_removed(step, &removed, err));
 
     move_list in_order = {0};
-    bool as_stored = false;
     if (draft->operation == OPERATION_REWRITE)
-        TRY(compact_in_order(step, &in_order, &as_stored, err));
+        TRY(compact_in_order(step, &in_order, err));
     if (step->request->sources != NULL)
         TRY(place_as_told(step, &removed, &placer, err));
     else if (draft_has_stable_row_ids(draft))
@@ -275,6 +260,6 @@ enum status sources_trace(struct step *step, struct error *err)
         step->arrived = moves_targets(step->arena, &step->moves);
         TRY(check_sources(step, &removed, err));
     }
-    record_moves(step, as_stored ? &in_order : &(move_list){0});
+    record_moves(step, &in_order);
     return STATUS_OK;
 }

@@ -14,16 +14,11 @@ static struct tracked *find(const struct step *step, const struct field *field)
     return NULL;
 }
 
-static bool replaces_table(const struct draft *draft)
-{
-    return draft->operation == OPERATION_CREATE || draft->operation == OPERATION_OVERWRITE;
-}
-
 enum status tracked_lookup(struct step *step, const char *name, const struct field **out,
                            struct error *err)
 {
     struct draft *draft = step->draft;
-    if (replaces_table(draft) || draft->operation == OPERATION_MERGE)
+    if (draft_starts_afresh(draft) || draft->operation == OPERATION_MERGE)
         return schema_lookup(step->arena, draft->schema, name, out, err);
     const struct manifest *base;
     const struct field *then;
@@ -82,7 +77,7 @@ static const struct field *repeating_ancestor(struct arena *arena, const struct 
 static const struct field *successor(const struct step *step, const struct field *old)
 {
     const struct draft *draft = step->draft;
-    if (replaces_table(draft))
+    if (draft_starts_afresh(draft))
         return schema_by_path(draft->schema, old->path);
     const struct field *same = schema_by_id(draft->schema, old->id);
     if (same != NULL || draft->operation != OPERATION_MERGE)
@@ -110,9 +105,10 @@ static enum status inherit(struct step *step, const Pb__AssignmentState *stored,
                    old->path);
         return STATUS_OK;
     }
-    LIST_PUSH(step->arena, &step->fields,
-              (struct tracked){.field = field, .stored = replaces_table(draft) ? NULL : stored});
-    if (!replaces_table(draft) && field->id != old->id) {
+    LIST_PUSH(
+        step->arena, &step->fields,
+        (struct tracked){.field = field, .stored = draft_starts_afresh(draft) ? NULL : stored});
+    if (!draft_starts_afresh(draft) && field->id != old->id) {
         Pb__FieldCast *cast = wire_new(step->arena, &pb__field_cast__descriptor);
         cast->from_id = old->id;
         cast->to_id = field->id;
@@ -122,23 +118,25 @@ static enum status inherit(struct step *step, const Pb__AssignmentState *stored,
 }
 
 /* Fragments that came after the request looked are not covered by its word that all is assigned.
- * Appended ones can be judged by their files, but not once they are mixed with older rows. */
+ * Appended ones can be judged by their files, but not once files have been rewritten. */
 static enum status find_unseen(struct step *step, const struct tracked *tracked,
                                const struct manifest **seen, struct error *err)
 {
     struct draft *draft = step->draft;
-    const struct change *mover = NULL;
+    const struct change *rewriter = NULL;
     bool added = false;
     for (size_t i = 0; i < draft->since.count; i++) {
         const struct change *change = draft->since.items[i];
-        if (history_moves_rows(change))
-            mover = change;
-        added = added || change->operation == OPERATION_APPEND ||
-                (mover == change && change->operation != OPERATION_REWRITE);
+        enum operation did = change->operation;
+        if (history_moves_rows(change) || did == OPERATION_UPDATE || did == OPERATION_MERGE ||
+            did == OPERATION_REPLACEMENT)
+            rewriter = change;
+        added = added || did == OPERATION_APPEND ||
+                (history_moves_rows(change) && did != OPERATION_REWRITE);
     }
-    if (added && mover != NULL)
-        return error_conflict(err, mover->version, true,
-                              "rows have been added and moved since version %" PRIu64
+    if (added && rewriter != NULL)
+        return error_conflict(err, rewriter->version, true,
+                              "rows have been added and rewritten since version %" PRIu64
                               ", so it is not known which have field \"%s\" assigned",
                               draft->read_version, tracked->field->path);
     return added ? draft_base(draft, seen, err) : STATUS_OK;
@@ -214,9 +212,8 @@ static enum status start(struct step *step, const struct tracking *tracking, str
 static enum status check_format(const struct step *step, struct error *err)
 {
     const struct draft *draft = step->draft;
-    const Pb__DataFormat *format = draft->header.data_format;
     const char *path = step->fields.items[0].field->path;
-    if (format == NULL || data_version_parse(format->version) == DATA_0_1)
+    if (draft_data_version(draft) == DATA_0_1)
         return error_in_field(err, STATUS_INVALID, path,
                               "tracking its assignment needs data storage version 2.0 or later, "
                               "not 0.1");

@@ -157,7 +157,7 @@ static bool is_rewritten(const struct writer *writer, const struct tracked *trac
     for (size_t at = tracked->field->position; at < tracked->field->end; at++) {
         const struct field *field = draft->schema->fields[at];
         if (after[at] == NULL || data_file_same(before[at], after[at]) ||
-            (field->child_count > 0 && field_blob_version(field) == 0))
+            !field_is_one_column(field))
             continue;
         if (writer->written != NULL
                 ? writer->written[at]
@@ -176,13 +176,7 @@ static enum status write_in_place(const struct writer *writer, const struct frag
     const rowset *rows = NULL;
     for (size_t i = 0; i < step->fields.count; i++) {
         struct tracked *tracked = &step->fields.items[i];
-        size_t at = tracked->field->position;
-        if (!follows_files(tracked))
-            continue;
-        if (before[at] != NULL && after[at] == NULL)
-            row_map_add(step->arena, &tracked->cleared, edit->id,
-                        rowset_full(step->arena, edit->after->physical_rows));
-        if (!is_rewritten(writer, tracked, before, after))
+        if (!follows_files(tracked) || !is_rewritten(writer, tracked, before, after))
             continue;
         if (rows == NULL)
             TRY(rows_written(writer, edit->after, tracked->field->path, &rows, err));

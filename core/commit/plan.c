@@ -41,7 +41,7 @@ static const struct {
     [OPERATION_UPGRADE] = {apply_upgrade, false},
     [OPERATION_TRACK] = {apply_nothing, false},
     [OPERATION_UNTRACK] = {apply_nothing, false},
-    [OPERATION_INVALIDATE] = {apply_nothing, true},
+    [OPERATION_INVALIDATE] = {apply_nothing, false},
 };
 
 bool commit_can_share(const struct commit_request *request)
