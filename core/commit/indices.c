@@ -1,6 +1,7 @@
 #include "core/commit/indices.h"
 
 #include "core/commit/fragment_data.h"
+#include "core/format/features.h"
 
 #include <inttypes.h>
 
@@ -20,17 +21,6 @@ static bool defers_remapping(const struct draft *draft)
             return true;
     }
     return false;
-}
-
-/* Such an index does not follow a row that moves, even with stable row ids. */
-static bool holds_addresses(const Pb__Index *index)
-{
-    const char *type = index->details == NULL ? "" : index->details->type_url;
-    if (text_ends_with(type, "BTreeIndexDetails"))
-        return index->versioned_case != 0 && index->index_version >= 1;
-    return text_ends_with(type, "ZoneMapIndexDetails") ||
-           text_ends_with(type, "BloomFilterIndexDetails") ||
-           text_ends_with(type, "FMIndexDetails") || text_ends_with(type, "FmIndexDetails");
 }
 
 Pb__Index *indices_find(const Pb__IndexSection *indices, const Pb__Uuid *uuid)
@@ -202,7 +192,8 @@ enum status indices_extend(struct draft *draft, const rowset *sources, const row
     for (size_t i = 0; i < draft->indices.n_indices; i++) {
         rowset *covered;
         TRY(index_coverage(draft->arena, indices[i], &covered, err));
-        if (covered != NULL && !index_is_system(indices[i]) && !holds_addresses(indices[i]) &&
+        if (covered != NULL && !index_is_system(indices[i]) &&
+            !features_index_holds_addresses(indices[i]) &&
             !is_on_any(draft, indices[i], changed, changed_count) &&
             roaring_bitmap_is_subset(sources, covered))
             set_coverage(draft, &indices[i], rowset_union(draft->arena, covered, targets));
@@ -277,7 +268,8 @@ enum status indices_follow_rewrite(struct draft *draft, const Pb__Rewrite *rewri
         if (rewritten != NULL)
             TRY(take_rewritten(draft, &indices[i], rewritten, rewrite, err));
         else if (draft_has_stable_row_ids(draft) && !index_is_system(indices[i]))
-            TRY(remap(draft, &indices[i], rewrite, !holds_addresses(indices[i]), err));
+            TRY(remap(draft, &indices[i], rewrite, !features_index_holds_addresses(indices[i]),
+                      err));
     }
     return STATUS_OK;
 }

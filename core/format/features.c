@@ -6,12 +6,12 @@
 #include <string.h>
 #include <strings.h>
 
-#define FLAGS_STICKY (FLAG_TAGGED_REUSE_INDEX | FLAG_MANAGED_BLOBS)
+#define FLAGS_STICKY (FLAG_TAGGED_REUSE_INDEX | FLAG_MANAGED_BLOBS | FLAG_ZONE_SEEDS)
 #define FLAGS_SEMANTIC (FLAG_SEMANTIC_TYPES | GUARD_SEMANTIC_TYPES)
 #define FLAGS_IMPLEMENTED                                                                          \
     (FLAG_DELETIONS | FLAG_STABLE_ROW_IDS | FLAG_OBSOLETE_V2 | FLAG_CONFIG | FLAG_BASE_PATHS |     \
      FLAG_NO_TRANSACTION_FILE | FLAG_COVERING_INDEX | FLAG_MIXED_VERSIONS | FLAGS_STICKY |         \
-     FLAG_FIELD_ID_COUNTER | GUARD_SEMANTIC_TYPES | GUARD_FIELD_ASSIGNMENT)
+     FLAG_FIELD_ID_COUNTER | FLAG_ADDRESS_INDICES | GUARD_SEMANTIC_TYPES | GUARD_FIELD_ASSIGNMENT)
 
 static const char *const released_meanings[64] = {
     "deletion files",
@@ -32,6 +32,9 @@ static const char *const released_meanings[64] = {
     "field ids that are never reused",
     "zone statistics seeds",
     "fragment and index metadata",
+    "indices of row addresses with stable row ids",
+    "inline deletions",
+    "retention leases",
     [61] = "the guard of semantic types",
     [62] = "the guard of field assignment",
 };
@@ -82,7 +85,7 @@ static const char *contradiction(const Pb__Manifest *header)
     if (tracked && (!(reader & writer & FLAG_FIELD_ASSIGNMENT) || reader & GUARD_FIELD_ASSIGNMENT))
         return "field assignment needs flag 256 in both words and the guard 2^62 for writers only";
     if ((reader ^ writer) & (FLAG_MIXED_VERSIONS | FLAG_SEMANTIC_TYPES | FLAGS_STICKY))
-        return "flags 256, 1024, 2048 and 16384 must be set in both words or in neither";
+        return "flags 256, 1024, 2048, 16384 and 65536 must be set in both words or in neither";
     if (tracked != (header->n_assignments > 0))
         return tracked ? "field assignment is flagged, but no field is tracked"
                        : "it holds field assignment state without flag 256 and its guard";
@@ -182,6 +185,44 @@ static bool has_mixed_versions(const Pb__Manifest *header, const struct fragment
            (totals->data_versions & ~(1U << data_version_parse(header->data_format->version))) != 0;
 }
 
+/* Lance has moved one kind of index after another from row ids to addresses, each time under a new
+ * version. -1 if the kind never held ids, or is unknown. */
+static int32_t last_version_with_row_ids(const Pb__Index *index)
+{
+    static const struct {
+        const char *details;
+        int32_t version;
+    } kinds[] = {
+        {".BTreeIndexDetails", 0},    {".BitmapIndexDetails", 0}, {".NGramIndexDetails", 0},
+        {".JsonIndexDetails", 0},     {".RTreeIndexDetails", 0},  {".LabelListIndexDetails", 1},
+        {".InvertedIndexDetails", 3}, {".VectorIndexDetails", 2},
+    };
+    if (index->details == NULL) /* older than any index of addresses */
+        return INT32_MAX;
+    for (size_t i = 0; i < ARRAY_LEN(kinds); i++) {
+        if (text_ends_with(index->details->type_url, kinds[i].details))
+            return kinds[i].version;
+    }
+    return -1;
+}
+
+bool features_index_holds_addresses(const Pb__Index *index)
+{
+    return (index->versioned_case != 0 ? index->index_version : 0) >
+           last_version_with_row_ids(index);
+}
+
+/* Writers from before the flag cope with the kinds that always held addresses, so those keep the
+ * flag but do not set it. */
+static bool has_address_indices(const Pb__Manifest *header, const Pb__IndexSection *indices)
+{
+    bool was_set = (header->writer_flags & FLAG_ADDRESS_INDICES) != 0, found = false;
+    for (size_t i = 0; i < indices->n_indices && !found; i++)
+        found = features_index_holds_addresses(indices->indices[i]) &&
+                (was_set || last_version_with_row_ids(indices->indices[i]) >= 0);
+    return found && (header->reader_flags & FLAG_STABLE_ROW_IDS) != 0;
+}
+
 void features_derive(Pb__Manifest *header, const struct fragment_totals *totals,
                      const Pb__IndexSection *indices)
 {
@@ -197,8 +238,9 @@ void features_derive(Pb__Manifest *header, const struct fragment_totals *totals,
     for (size_t i = 0; i < indices->n_indices; i++)
         both |= indices->indices[i]->n_covering_fields > 0 ? FLAG_COVERING_INDEX : 0;
 
+    uint64_t addresses = has_address_indices(header, indices) ? FLAG_ADDRESS_INDICES : 0;
     header->reader_flags = both;
-    header->writer_flags = both | (header->n_config > 0 ? FLAG_CONFIG : 0) |
+    header->writer_flags = both | addresses | (header->n_config > 0 ? FLAG_CONFIG : 0) |
                            (header->field_counter_case != 0 ? FLAG_FIELD_ID_COUNTER : 0) |
                            (tracked ? GUARD_FIELD_ASSIGNMENT : 0);
     header->keeps_mixed_versions = tracked && mixed;

@@ -15,6 +15,8 @@
 #define FLAG_TAGGED_REUSE_INDEX ((uint64_t)1 << 10)
 #define FLAG_MANAGED_BLOBS ((uint64_t)1 << 14)
 #define FLAG_FIELD_ID_COUNTER ((uint64_t)1 << 15)
+#define FLAG_ZONE_SEEDS ((uint64_t)1 << 16)
+#define FLAG_ADDRESS_INDICES ((uint64_t)1 << 18)
 /* Lance has given these two numbers other meanings; a guard bit selects ours. */
 #define FLAG_FIELD_ASSIGNMENT ((uint64_t)1 << 8)
 #define FLAG_SEMANTIC_TYPES ((uint64_t)1 << 11)
@@ -48,6 +50,9 @@ MUST_USE enum status features_require(unsigned used, unsigned named, struct erro
 bool features_mixed_versions(const Pb__Manifest *header);
 /* Adds the released flags of `from` that stay once set, for a restore. */
 void features_inherit(Pb__Manifest *header, const Pb__Manifest *from);
+/* Whether the index may hold row addresses even where row ids are stable, and so cannot follow a
+ * row that moves. True for every kind and version that is not known to hold ids. */
+bool features_index_holds_addresses(const Pb__Index *index);
 /* Sets both flag words from what the manifest holds, keeping those that stay once set. */
 void features_derive(Pb__Manifest *header, const struct fragment_totals *totals,
                      const Pb__IndexSection *indices);

@@ -117,9 +117,9 @@ enum status location_accept(struct store *store, struct arena *arena, const char
 enum status location_clear(struct store *store, struct arena *arena, const char *location,
                            const text_list *nested, struct error *err)
 {
-    static const char *const folders[] = {"_versions",  "_refs",    "_transactions",
-                                          "_deletions", "_indices", "_field_assignments",
-                                          "_mem_wal",   "data",     "tree"};
+    static const char *const folders[] = {
+        "_versions",          "_refs",    "_transactions", "_deletions", "_indices",
+        "_field_assignments", "_mem_wal", "_blobs",        "data",       "tree"};
     for (size_t i = 0; i < ARRAY_LEN(folders); i++) {
         const char *folder = arena_printf(arena, "%s/%s", location, folders[i]);
         bool spared = false;
