@@ -1,6 +1,7 @@
 /* Adding and dropping indices. */
 #include "core/commit/apply.h"
 #include "core/commit/indices.h"
+#include "core/format/features.h"
 
 #include <inttypes.h>
 
@@ -66,6 +67,8 @@ enum status apply_create_index(struct draft *draft, struct error *err)
         TRY(check_name_is_free(draft, added.indices[i], err));
         TRY(rebase_index(draft, &added.indices[i], &missed, err));
         draft->indices.indices[draft->indices.n_indices++] = added.indices[i];
+        if (features_index_holds_addresses(added.indices[i]))
+            draft->header.writer_flags |= FLAG_ADDRESS_INDICES;
     }
     return STATUS_OK;
 }

@@ -98,10 +98,6 @@ static enum status check_flags(struct draft *draft, const struct manifest *stage
                        (derived.writer_flags & ~header->writer_flags);
     /* Lance does not set the flags that it derives before it applies these two kinds of change. */
     missing &= ~(FLAG_CONFIG | FLAG_BASE_PATHS);
-    /* Lance 14 builds such indices without it. */
-    if (draft->head == NULL || !(draft->head->header->writer_flags & FLAG_ADDRESS_INDICES) ||
-        draft->operation == OPERATION_RESTORE)
-        missing &= ~FLAG_ADDRESS_INDICES;
     if (missing != 0)
         return error_set(err, STATUS_INVALID,
                          "the staged manifest lacks flag %" PRIu64 " (%s), which the table needs",

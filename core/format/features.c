@@ -212,15 +212,15 @@ bool features_index_holds_addresses(const Pb__Index *index)
            last_version_with_row_ids(index);
 }
 
-/* Writers from before the flag cope with the kinds that always held addresses, so those keep the
- * flag but do not set it. */
-static bool has_address_indices(const Pb__Manifest *header, const Pb__IndexSection *indices)
+/* Only adding such an index sets the flag: Lance 14 makes them without it, and would be locked out
+ * of its own table. */
+static bool keeps_address_indices(const Pb__Manifest *header, const Pb__IndexSection *indices)
 {
-    bool was_set = (header->writer_flags & FLAG_ADDRESS_INDICES) != 0, found = false;
+    bool found = false;
     for (size_t i = 0; i < indices->n_indices && !found; i++)
-        found = features_index_holds_addresses(indices->indices[i]) &&
-                (was_set || last_version_with_row_ids(indices->indices[i]) >= 0);
-    return found && (header->reader_flags & FLAG_STABLE_ROW_IDS) != 0;
+        found = features_index_holds_addresses(indices->indices[i]);
+    return found && (header->writer_flags & FLAG_ADDRESS_INDICES) != 0 &&
+           (header->reader_flags & FLAG_STABLE_ROW_IDS) != 0;
 }
 
 void features_derive(Pb__Manifest *header, const struct fragment_totals *totals,
@@ -238,7 +238,7 @@ void features_derive(Pb__Manifest *header, const struct fragment_totals *totals,
     for (size_t i = 0; i < indices->n_indices; i++)
         both |= indices->indices[i]->n_covering_fields > 0 ? FLAG_COVERING_INDEX : 0;
 
-    uint64_t addresses = has_address_indices(header, indices) ? FLAG_ADDRESS_INDICES : 0;
+    uint64_t addresses = keeps_address_indices(header, indices) ? FLAG_ADDRESS_INDICES : 0;
     header->reader_flags = both;
     header->writer_flags = both | addresses | (header->n_config > 0 ? FLAG_CONFIG : 0) |
                            (header->field_counter_case != 0 ? FLAG_FIELD_ID_COUNTER : 0) |
