@@ -15,6 +15,7 @@ security:
   - apiKey: []
 tags:
   - {name: tables, description: Committing changes and reading versions}
+  - {name: governance, description: Policies and the audit log}
   - {name: daemon, description: The process itself}
 
 paths:
@@ -187,6 +188,126 @@ paths:
                         fragment_ids: {$ref: '#/components/schemas/Ids'}
         default: {$ref: '#/components/responses/Error'}
 
+  /v1/table/{id}/policy:
+    parameters:
+      - $ref: '#/components/parameters/id'
+      - $ref: '#/components/parameters/delimiter'
+    get:
+      operationId: getTablePolicy
+      tags: [governance]
+      summary: A table's own rules, and those in force with where each was set
+      responses:
+        '200': {$ref: '#/components/responses/Policy'}
+        default: {$ref: '#/components/responses/Error'}
+    put:
+      operationId: putTablePolicy
+      tags: [governance]
+      summary: Replace a table's own rules
+      parameters:
+        - $ref: '#/components/parameters/ifMatch'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Policy'}
+            example: {evolution: keep_readers, deny_operations: [overwrite]}
+      responses:
+        '200': {$ref: '#/components/responses/Policy'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/namespace/{id}/policy:
+    parameters:
+      - $ref: '#/components/parameters/id'
+      - $ref: '#/components/parameters/delimiter'
+    get:
+      operationId: getNamespacePolicy
+      tags: [governance]
+      summary: A namespace's own rules, and those in force with where each was set
+      responses:
+        '200': {$ref: '#/components/responses/Policy'}
+        default: {$ref: '#/components/responses/Error'}
+    put:
+      operationId: putNamespacePolicy
+      tags: [governance]
+      summary: Replace a namespace's own rules
+      parameters:
+        - $ref: '#/components/parameters/ifMatch'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Policy'}
+            example: {evolution: keep_readers, deny_operations: [overwrite]}
+      responses:
+        '200': {$ref: '#/components/responses/Policy'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/audit:
+    get:
+      operationId: audit
+      tags: [governance]
+      summary: Events about what the caller may read, newest first or as they happen
+      parameters:
+        - {name: table, in: query, schema: {type: string}}
+        - {name: namespace, in: query, description: Includes all below it., schema: {type: string}}
+        - {name: outcome, in: query, schema: {$ref: '#/components/schemas/Outcome'}}
+        - {name: caller, in: query, schema: {type: string}}
+        - {name: action, in: query, schema: {type: string}}
+        - {name: since, in: query, description: A date or an RFC 3339 time, schema: {type: string}}
+        - {name: until, in: query, description: A date or an RFC 3339 time, schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 50}}
+        - $ref: '#/components/parameters/pageToken'
+        - name: after
+          in: query
+          description: A reply's cursor, or 0. Gives the events since then, oldest first.
+          schema: {type: string}
+        - name: wait
+          in: query
+          description: With `after`, the seconds to wait for an event.
+          schema: {type: integer, minimum: 0, maximum: 60, default: 0}
+      responses:
+        '200':
+          description: A page of events. It can be short without being the last.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events, cursor]
+                properties:
+                  events: {type: array, items: {$ref: '#/components/schemas/AuditEvent'}}
+                  cursor: {type: string, description: For `after`}
+                  more: {type: boolean, description: 'With `after`, that more events are waiting'}
+                  page_token: {$ref: '#/components/schemas/PageToken'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /:
+    get:
+      operationId: console
+      tags: [daemon]
+      summary: The web console
+      security: []
+      responses:
+        '200':
+          description: Its page.
+          content:
+            text/html: {schema: {type: string}}
+        default: {$ref: '#/components/responses/Error'}
+
+  /console/{file}:
+    get:
+      operationId: consoleFile
+      tags: [daemon]
+      summary: A script, style sheet or image of the console
+      security: []
+      parameters:
+        - {name: file, in: path, required: true, schema: {type: string}, example: main.js}
+      responses:
+        '200':
+          description: The file.
+          content:
+            '*/*': {schema: {type: string}}
+        default: {$ref: '#/components/responses/Error'}
+
   /v1/whoami:
     get:
       operationId: whoami
@@ -311,6 +432,11 @@ components:
       in: query
       description: Names the version, in place of `version`.
       schema: {type: string}
+    ifMatch:
+      name: If-Match
+      in: header
+      description: The policy's ETag. It is a conflict if the policy has changed since.
+      schema: {type: string}
     pageToken:
       name: page_token
       in: query
@@ -331,6 +457,13 @@ components:
       example: semantic_types, field_assignment
 
   responses:
+    Policy:
+      description: The policy.
+      headers:
+        ETag: {description: Its version, schema: {type: string}}
+      content:
+        application/json:
+          schema: {$ref: '#/components/schemas/Policy'}
     Error:
       description: >-
         A refusal or a failure. Nothing was changed, unless the reason is outcome_unknown. A 429 or
@@ -689,6 +822,88 @@ components:
         tracked_fields: {type: array}
         fragments: {$ref: '#/components/schemas/Fragments'}
         page_token: {$ref: '#/components/schemas/PageToken'}
+
+    Policy:
+      type: object
+      description: For each rule, the setting nearest to a table is in force.
+      additionalProperties: false
+      properties:
+        mode: {enum: [enforce, warn]}
+        evolution: {enum: [any, keep_readers, keep_writers, keep_both, frozen]}
+        deny_operations:
+          $ref: '#/components/schemas/Names'
+          description: Commit operations, and drop, deregister, rename, register or delete_versions.
+        required_fields: {type: array, items: {$ref: '#/components/schemas/FieldPattern'}}
+        min_data_version: {enum: ['0.1', '2.0', '2.1', '2.2', '2.3']}
+        extension_types:
+          description: The allowed extension types, each with the ways to store it.
+          oneOf:
+            - const: any
+            - type: object
+              additionalProperties:
+                oneOf:
+                  - $ref: '#/components/schemas/FieldPattern'
+                  - {type: array, minItems: 1, items: {$ref: '#/components/schemas/FieldPattern'}}
+        allowed_conversions:
+          oneOf:
+            - const: any
+            - type: array
+              items:
+                type: object
+                required: [from, to]
+                additionalProperties: false
+                properties:
+                  from: {type: [string, 'null']}
+                  to: {type: [string, 'null']}
+        require_input_schema: {type: boolean}
+        version:
+          $ref: '#/components/schemas/Count'
+          description: Of the own rules. In a PUT, it is a conflict unless they are at this version.
+        updated_at: {$ref: '#/components/schemas/Time', readOnly: true}
+        updated_by: {type: [string, 'null'], readOnly: true}
+        effective:
+          type: object
+          readOnly: true
+          description: Each rule in force.
+          additionalProperties:
+            type: object
+            required: [value, set_at]
+            properties:
+              value: {}
+              set_at: {type: string, description: The id of a namespace or of the table}
+    FieldPattern:
+      description: As a string, a required field's path or an extension's storage type.
+      type: [string, object]
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        type: {type: string}
+        nullable: {type: boolean}
+        extension: {type: string}
+        children: {type: array, items: {$ref: '#/components/schemas/FieldPattern'}}
+    Outcome: {enum: [accepted, refused, warned, outside]}
+    AuditEvent:
+      type: object
+      required: [id, time, object, kind, action, outcome]
+      additionalProperties: false
+      properties:
+        id: {type: string}
+        time: {$ref: '#/components/schemas/Time'}
+        object: {type: string}
+        kind: {enum: [table, namespace]}
+        action: {type: string}
+        outcome: {$ref: '#/components/schemas/Outcome'}
+        caller: {type: string}
+        request_id: {type: string}
+        version: {$ref: '#/components/schemas/Version'}
+        branch: {type: string}
+        table_uid: {type: string}
+        message: {type: string}
+        reason: {type: string}
+        error: {type: string}
+        field: {type: string}
+        violations: {$ref: '#/components/schemas/Findings'}
+        warnings: {$ref: '#/components/schemas/Findings'}
 
     HistoryEntry:
       type: object

@@ -8,9 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Until core/commit defines it; nothing notes a version before then. */
-#pragma weak change_operation_name
-
 enum {
     text_bytes_max = 4096,
     findings_max = 100,
@@ -133,6 +130,8 @@ void audit_batch_add_version(struct audit_batch *batch, const char *table, const
     for (size_t i = 0; i < members; i++) {
         const Pb__Member *member = change->transaction->members[i];
         events[i] = shared;
+        if (*member->operation != '\0')
+            events[i].action = keep(batch, member->operation);
         events[i].caller = keep(batch, member->caller);
         events[i].request_id = keep(batch, member->request_id);
         events[i].message = keep(batch, member->message);

@@ -348,9 +348,13 @@ static enum status examine(struct audit_log *log, struct audit_walk *walk, struc
 {
     Pb__AuditBlock *block = NULL;
     *children = 0;
-    TRY(load(log, scratch, place, &block, err));
-    if (block == NULL)
+    enum status status = load(log, scratch, place, &block, err);
+    if (status == STATUS_DAMAGED && (place.level > 0 || walk->skips_damage)) {
+        *children = UINT64_MAX; /* an index is only a short cut */
         return STATUS_OK;
+    }
+    if (block == NULL)
+        return status;
     /* An event is written after it happens, so nothing before this block can be recent enough. */
     int64_t skew_ns = (int64_t)clock_skew_s_max * NS_PER_SECOND;
     if (!walk->oldest_first &&

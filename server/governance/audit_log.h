@@ -23,6 +23,7 @@ struct audit_walk {
     struct audit_sieve sieve;
     uint64_t from, to; /* segments; `to` is excluded, and at most the log's end */
     bool oldest_first;
+    bool skips_damage; /* takes a damaged segment for an empty one */
     /* Called for each segment that passes the sieve; `scratch` lasts for the call. */
     enum status (*visit)(struct audit_walk *walk, struct arena *scratch, uint64_t number,
                          const Pb__AuditBlock *segment, struct error *err);

@@ -37,7 +37,8 @@ enum status audit_probe_log(struct audit_log *log, uint64_t end, bool correction
     struct arena *arena = arena_new();
     struct map by_key = {0};
     struct sighting *sightings = NEW_ARRAY(arena, struct sighting, count);
-    struct audit_walk walk = {.to = end, .visit = note_sightings, .context = &by_key};
+    struct audit_walk walk = {
+        .to = end, .skips_damage = true, .visit = note_sightings, .context = &by_key};
     u64_list *times = &walk.sieve.times_ns;
     for (size_t i = 0; i < count; i++) {
         sightings[i].key = audit_version_key(probes[i].event) & ~(uint64_t)1;

@@ -5,5 +5,8 @@
 /* clang-format off */
 #define ROUTE_AREAS(X) \
     X(operations_routes) \
+    X(policy_routes) \
+    X(audit_routes) \
+    X(console_routes) \
     /* the end of the list */
 /* clang-format on */
