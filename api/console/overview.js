@@ -1,0 +1,95 @@
+// What a table is now, or was at one version.
+import { eachLimited, tablePath } from "./api.js";
+import { chart } from "./chart.js";
+import { h } from "./dom.js";
+import { policyCard } from "./policy.js";
+import { schemaTree } from "./schema.js";
+import { card, later, note, number, time } from "./widgets.js";
+
+const RECENT = 60;
+const SAMPLES = 24;
+
+// The recent versions and an even sample of the older ones, so that any history costs the same.
+async function sampleVersions({ api, id, query: { branch }, snapshot }) {
+  const before = snapshot.version + 1;
+  const { versions, page_token } = await api.get(tablePath(id, "history"), {
+    limit: RECENT,
+    before,
+    branch,
+  });
+  const older = page_token ? versions.at(-1).version - 1 : 0;
+  const length = Math.min(SAMPLES, older);
+  const sample = Array.from({ length }, (_, index) => 1 + Math.floor((index * older) / length));
+  await eachLimited(sample, async (version) => {
+    try {
+      versions.push(await api.get(tablePath(id, "snapshot"), { limit: 0, version, branch }));
+    } catch (error) {
+      if (error.status !== 404) throw error; // cleanup removes old versions
+    }
+  });
+  return versions.sort((a, b) => a.version - b.version);
+}
+
+async function growth(context) {
+  const versions = await sampleVersions(context);
+  const charts = [chart("Rows", versions, "rows"), chart("Fragments", versions, "fragment_count")];
+  return h("div.charts", null, charts);
+}
+
+async function coverage({ api, id, query: { branch }, snapshot }, path) {
+  const question = { where: `is_assigned(${path})`, count_only: true, version: snapshot.version };
+  const { count, total_rows } = await api.post(tablePath(id, "assigned"), { branch }, question);
+  // Rounded down, so that 100% means every row.
+  const percent = total_rows > 0 ? `${Math.floor((count / total_rows) * 1000) / 10}%` : "no rows";
+  return h(
+    "div.coverage",
+    null,
+    h("span.name", null, path),
+    h("strong", null, percent),
+    h("progress", { value: count, max: total_rows || 1, "aria-label": `Coverage of ${path}` }),
+    note(`${number(count)} of ${number(total_rows)} rows are assigned`),
+  );
+}
+
+function flags(snapshot) {
+  const items = snapshot.flags.map((flag) => h("li", null, flag.meaning));
+  return items.length > 0 ? h("ul.plain", null, items) : "none";
+}
+
+function details(snapshot) {
+  const facts = [
+    ["Committed", time(snapshot.timestamp)],
+    ["Data version", snapshot.data_storage_version],
+    ["Flags", flags(snapshot)],
+    ["Indices", snapshot.indices.map((index) => index.name).join(", ") || "none"],
+    ["Location", h("code", null, snapshot.location)],
+    ...Object.entries({ ...snapshot.schema.metadata, ...snapshot.table_metadata }),
+  ];
+  const pairs = facts.map(([label, value]) => [h("dt", null, label), h("dd", null, value)]);
+  return card("Details", h("dl.pairs", null, pairs));
+}
+
+export function overviewTab(context) {
+  const { api, id, snapshot } = context;
+  const bars = snapshot.tracked_fields.map((path) => later(() => coverage(context, path)));
+  return h(
+    "div.columns",
+    null,
+    h(
+      "div",
+      null,
+      card(
+        "Over time",
+        later(() => growth(context)),
+      ),
+      card("Schema", schemaTree(snapshot.schema)),
+    ),
+    h(
+      "div",
+      null,
+      bars.length > 0 && card("Coverage", bars),
+      policyCard(api, id, true),
+      details(snapshot),
+    ),
+  );
+}
