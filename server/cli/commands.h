@@ -9,3 +9,13 @@ typedef int command_main(struct arena *arena, int argc, char **argv);
 command_main serve_main;
 command_main token_main;
 command_main routes_main;
+
+/* These ask a running daemon. */
+command_main tables_main;
+command_main show_main;
+command_main log_main;
+command_main diff_main;
+command_main check_main;
+command_main policy_main;
+command_main audit_main;
+command_main upgrade_main;

@@ -10,6 +10,13 @@ static const struct command {
 } commands[] = {
     {"serve", serve_main, "Run the daemon"},
     {"token", token_main, "Make, list and revoke access tokens"},
+    {"tables", tables_main, "List a daemon's tables"},
+    {"show", show_main, "Print a table's size, features and schema"},
+    {"log", log_main, "Print a table's versions"},
+    {"diff", diff_main, "Compare the schemas of two versions"},
+    {"policy", policy_main, "Show or set the policy of a table or a namespace"},
+    {"audit", audit_main, "Print or follow the audit log"},
+    {"upgrade", upgrade_main, "Turn semantic types on for a table"},
     {"routes", routes_main, "Print every HTTP route with the role that it needs"},
 };
 

@@ -1,0 +1,54 @@
+#include "server/cli/client/print.h"
+
+static const char *describe_field(struct arena *arena, const json_t *field)
+{
+    const char *extension = json_string_value(
+        json_object_get(json_object_get(field, "metadata"), "ARROW:extension:name"));
+    return arena_printf(arena, "%s %s%s%s%s", terminal_member(arena, field, "name"),
+                        terminal_member(arena, field, "type"), extension == NULL ? "" : " as ",
+                        extension == NULL ? "" : extension,
+                        json_is_false(json_object_get(field, "nullable")) ? " not null" : "");
+}
+
+const char *describe_change(struct arena *arena, const json_t *change)
+{
+    const json_t *before = json_object_get(change, "before");
+    const json_t *after = json_object_get(change, "after");
+    const char *path = terminal_member(arena, change, "field");
+    const char *kinds = terminal_member(arena, change, "changes");
+    if (json_is_object(before) && json_is_object(after))
+        return arena_printf(arena, "~ %s: %s (%s -> %s)", path, kinds,
+                            describe_field(arena, before), describe_field(arena, after));
+    bool added = json_is_object(after);
+    return arena_printf(arena, "%c %s: %s (%s)", added ? '+' : '-', path, kinds,
+                        describe_field(arena, added ? after : before));
+}
+
+static void add_findings(struct arena *arena, text_list *lines, const json_t *findings,
+                         const char *label)
+{
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        LIST_PUSH(arena, lines,
+                  arena_printf(arena, "%s%s", label,
+                               terminal_member(arena, json_array_get(findings, i), "message")));
+}
+
+text_list list_causes(struct arena *arena, const json_t *body)
+{
+    text_list lines = {0};
+    add_findings(arena, &lines, json_object_get(body, "violations"), "");
+    if (lines.count == 0 && json_object_get(body, "error") != NULL)
+        LIST_PUSH(arena, &lines, terminal_member(arena, body, "error"));
+    add_findings(arena, &lines, json_object_get(body, "warnings"), "warning: ");
+    return lines;
+}
+
+void print_changes(struct arena *arena, const json_t *body, const char *indent)
+{
+    const json_t *changes = json_object_get(body, "schema_changes");
+    for (size_t i = 0; i < json_array_size(changes); i++)
+        terminal_line(arena, "%s%s", indent, describe_change(arena, json_array_get(changes, i)));
+    text_list causes = list_causes(arena, body);
+    for (size_t i = 0; i < causes.count; i++)
+        terminal_line(arena, "%s%s", indent, causes.items[i]);
+}
