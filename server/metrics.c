@@ -9,9 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Until core/commit defines it. */
-#pragma weak operation_name
-
 enum { bounds_max = 16, operation_count = OPERATION_UNKNOWN + 1 };
 
 struct histogram {
@@ -135,7 +132,7 @@ static void render_histogram(struct page *page, const struct histogram *histogra
 static void render_commits(struct page *page)
 {
     begin(page, "counter", "commits_total", "operation", "Commits that landed.");
-    for (size_t i = 0; operation_name != NULL && i < operation_count; i++)
+    for (size_t i = 0; i < operation_count; i++)
         sample(page, operation_name((enum operation)i), commits[i]);
     begin(page, "counter", "refusals_total", "reason", "Commits that were refused or failed.");
     for (size_t i = STATUS_INVALID; i < STATUS_COUNT; i++)
