@@ -72,6 +72,7 @@ target_link_libraries(server PUBLIC api h2o uv curl expat ssl crypto Threads::Th
 
 add_executable(lance-commitd server/cli/main.c)
 target_link_libraries(lance-commitd server)
+include(deploy/package.cmake)
 
 if(COMMITD_TESTS)
   enable_testing()

@@ -1,7 +1,26 @@
 #!/usr/bin/env bash
-# Usage: install-packages.sh LIST...
+# Usage: install-packages.sh LIST... | --update
 # Installs the Debian packages that the lists name and the machine lacks, as root or through sudo.
+# With --update, it only refreshes apt's index.
 set -euo pipefail
+
+apt_get() {
+    local as_root=()
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null; then
+            echo "There is no sudo; have root run: apt-get $*" >&2
+            return 1
+        fi
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "$@"
+}
+
+if [[ $1 == --update ]]; then
+    apt_get update
+    exit
+fi
 
 mapfile -t wanted < <(grep -hv '^\s*\(#\|$\)' "$@")
 if ! command -v apt-get >/dev/null; then
@@ -11,21 +30,11 @@ fi
 
 missing=()
 for package in "${wanted[@]}"; do
-    [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
-        missing+=("$package")
+    state=$(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null || true)
+    [[ $state == installed* ]] || missing+=("$package")
 done
 ((${#missing[@]} > 0)) || exit 0
 
-as_root=()
-if ((EUID != 0)); then
-    if ! command -v sudo >/dev/null; then
-        echo "Run this as root, or have root run: apt-get install ${missing[*]}" >&2
-        exit 1
-    fi
-    as_root=(sudo)
-fi
 echo "Installing ${missing[*]}"
-# One unreachable source need not hold ours up; the next command fails if it does.
-"${as_root[@]}" apt-get update -qq || true
-"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -qq --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
+apt_get update || true # one unreachable source need not hold up the others
+apt_get install --yes --no-install-recommends "${missing[@]}"

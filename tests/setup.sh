@@ -2,7 +2,7 @@
 # Sourced by the test scripts: installs what the tests need and puts it in the environment.
 #
 #   COMMITD_ENVS          where the Python, MinIO and Node environments go (default: .venv)
-#   COMMITD_REQUIRE_ALL   if set, a missing MinIO or Node is an error
+#   COMMITD_REQUIRE_ALL   if set, a missing MinIO, Node or promtool is an error
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 envs=$(realpath -m "${COMMITD_ENVS:-$root/.venv}")
@@ -72,6 +72,22 @@ set_up_node() {
     export COMMITD_NODE=$node NODE_PATH=$envs/npm/node_modules
 }
 
+# Installing Debian's prometheus would start a server, so promtool is only unpacked from it.
+unpack_promtool() {
+    mkdir -p "$1" && cd "$1" || return
+    apt-get download -qq prometheus 2>/dev/null || return
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components 3 ./usr/bin/promtool
+    rm prometheus_*.deb && [[ -x promtool ]]
+}
+
+set_up_promtool() {
+    command -v promtool >/dev/null && return
+    PATH=$PATH:$envs/promtool
+    (unless_current "$envs/promtool" promtool unpack_promtool "$envs/promtool") && return
+    "$root/deploy/install-packages.sh" --update &&
+        (unless_current "$envs/promtool" promtool unpack_promtool "$envs/promtool")
+}
+
 "$root/deploy/install-packages.sh" "$root/deploy/packages.txt" "$root/tests/packages.txt"
 mkdir -p "$envs"
 {
@@ -80,6 +96,7 @@ mkdir -p "$envs"
     python_environment old-python requirements-old.txt
     set_up_s3
     set_up_node || do_without "No Node 22 with @lancedb/lancedb: its tests are skipped."
+    set_up_promtool || do_without "No promtool: the alerts are not checked."
 } 9>"$envs/.lock"
 export PATH=$envs/python/bin:$PATH:/usr/sbin COMMITD_OLD_PYTHON=$envs/old-python/bin/python
 
