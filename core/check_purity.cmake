@@ -43,7 +43,7 @@ foreach(source ${sources})
 endforeach()
 
 foreach(name ${needed})
-  if(NOT declarations MATCHES "[a-z_0-9][ \n]\\**${name}[(;[]")
+  if(NOT declarations MATCHES "\n([A-Za-z][^\n(;/]*[ *])?${name}[(;[]")
     message(FATAL_ERROR "core/ calls ${name}. It does no I/O and has no clock, randomness or JSON; "
                         "if this is none of those, allow it in ${CMAKE_CURRENT_LIST_FILE}")
   endif()

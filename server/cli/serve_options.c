@@ -114,6 +114,7 @@ bool serve_options_parse(struct arena *arena, int argc, char **argv, struct serv
     out->store.deadline_ms = (unsigned)raw.storage_timeout_ms;
     out->tables.idempotency_window_s = raw.idempotency_window_ms / 1000;
     out->http.loopback_only = out->router.token_file == NULL && !raw.allow_anonymous;
+    out->router.parsed_bytes_max = out->http.buffer_bytes_max;
     out->http.body_bytes_max = out->router.large_body_bytes_max;
     return true;
 }

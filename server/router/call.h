@@ -5,6 +5,12 @@
 #include "server/request.h"
 #include "server/router/target.h"
 
+/* The memory that parsed bodies take, which can be eighty times their text. Any thread. */
+struct json_budget {
+    _Atomic size_t used;
+    size_t max;
+};
+
 struct call {
     struct request request;
     struct http_request *http;
@@ -13,6 +19,8 @@ struct call {
     bool guarded;              /* the daemon has tokens */
     const struct token *token;
     int64_t started_ns;
+    struct json_budget *json_budget;
+    size_t json_bytes; /* this request's share of it */
     LIST(struct http_header) reply_headers;
 };
 

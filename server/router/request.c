@@ -3,6 +3,7 @@
 #include "server/governance/audit.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <strings.h>
 
@@ -58,9 +59,40 @@ enum status request_query_bool(const struct request *request, const char *name, 
     return STATUS_OK;
 }
 
+static void return_json_bytes(void *argument)
+{
+    struct call *call = argument;
+    call->json_budget->used -= call->json_bytes;
+}
+
+/* Small bodies are bounded by the number of connections, and must get through whatever else does.
+ */
+static enum status reserve_json_bytes(struct call *call, struct error *err)
+{
+    enum { bytes_per_value = 128, uncounted_bytes_max = 64 * 1024 };
+    struct bytes body = call->request.body;
+    size_t estimate = body.len;
+    for (size_t i = 0; i < body.len; i++) {
+        if (body.data[i] == ',' || body.data[i] == '[' || body.data[i] == '{')
+            estimate += bytes_per_value;
+    }
+    if (estimate <= uncounted_bytes_max || call->json_bytes > 0)
+        return STATUS_OK;
+    if (atomic_fetch_add(&call->json_budget->used, estimate) > call->json_budget->max) {
+        call->json_budget->used -= estimate;
+        return error_set(err, STATUS_BUSY,
+                         "the large requests under way fill the memory that --max-buffered "
+                         "allows; try again");
+    }
+    call->json_bytes = estimate;
+    arena_defer(call->request.arena, return_json_bytes, call);
+    return STATUS_OK;
+}
+
 enum status request_json(struct request *request, json_t **out, struct error *err)
 {
     json_t *value = NULL;
+    TRY(reserve_json_bytes((struct call *)request, err));
     if (request->body.len > 0)
         TRY(json_parse(request->arena, request->body, &value, err));
     if (value == NULL || json_is_null(value))

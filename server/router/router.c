@@ -32,6 +32,7 @@ struct router {
     const struct service *service;
     const struct router_settings *settings;
     struct keyring *keyring; /* NULL without a token file */
+    struct json_budget json_budget;
     uint32_t id_prefix;
     uint64_t request_count;
     int64_t strangers_second;   /* by the monotonic clock */
@@ -66,6 +67,7 @@ enum status router_open(const struct service *service, const struct router_setti
     struct router *router = heap_alloc(1, sizeof(*router));
     router->service = service;
     router->settings = settings;
+    router->json_budget.max = settings->parsed_bytes_max;
     system_random(&router->id_prefix, sizeof(router->id_prefix));
     if (settings->token_file != NULL && load_keyring(router, err) != STATUS_OK) {
         router_close(router);
@@ -275,6 +277,7 @@ void router_dispatch(struct router *router, struct http_request *http)
         .body = http->body,
     };
     call->http = http;
+    call->json_budget = &router->json_budget;
     call->guarded = router->keyring != NULL;
     call->started_ns = system_monotonic_ns();
 
