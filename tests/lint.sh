@@ -15,8 +15,12 @@ check() {
     "${@:2}" || failed+=("$1")
 }
 
+# Some warnings appear only with the optimiser, which the tests' build leaves off.
+compile() {
+    configure build-lint && cmake --build build-lint --target lance-commitd -- --quiet -k 0
+}
+
 tidy() {
-    configure build-lint && cmake --build build-lint --target proto >/dev/null || return
     sources "${@:-*.c}" | xargs -P "$(nproc)" -n 4 clang-tidy -p build-lint --quiet 2>&1 |
         { grep -v '^[0-9]* warnings\? generated\.$' || true; }
 }
@@ -28,6 +32,7 @@ check "ruff check" ruff check --quiet .
 check "ruff format" ruff format --quiet --check --exclude '*.md' .
 check shellcheck shellcheck --external-sources "${scripts[@]}"
 [[ ! -d api/python ]] || check mypy env --chdir api/python mypy
+check "optimised build" compile
 check clang-tidy tidy "$@"
 
 if ((${#failed[@]} > 0)); then

@@ -36,12 +36,14 @@ static void drop(struct connection *connection, enum drop_cause cause)
 
 static bool waits_for_client(const struct connection *connection)
 {
-    return connection->state == CONNECTION_READING || connection->state == CONNECTION_WRITING;
+    return connection->state != CONNECTION_SERVING && connection->state != CONNECTION_DROPPED;
 }
 
-static bool is_idle(const struct connection *connection)
+/* h2o does not tell us when a request begins. The time spent idle must not count against it. */
+static void notice_input(struct connection *connection)
 {
-    return connection->state == CONNECTION_READING && connection->socket->input->size == 0;
+    if (connection->state == CONNECTION_IDLE && connection->socket->input->size > 0)
+        connection_enter(connection, CONNECTION_READING);
 }
 
 static size_t held_bytes(const struct connection *connection)
@@ -93,13 +95,14 @@ static void sweep(struct http_server *server)
     server->swept_ms = now;
     struct connection *connection;
     DL_FOREACH (server->connections, connection) {
+        notice_input(connection);
         if (!waits_for_client(connection))
             continue;
         uint64_t waited = now - connection->since_ms;
         bool late = waited > server->settings.timeout_ms ||
                     (connection->surplus && waited > patience_ms) ||
                     (server->stopping && MIN(waited, now - server->stopped_ms) > patience_ms);
-        if (is_idle(connection) && (late || server->stopping))
+        if (connection->state == CONNECTION_IDLE && (late || server->stopping))
             hang_up(connection);
         else if (late)
             drop(connection, DROP_TIMEOUT);
@@ -133,6 +136,7 @@ static bool make_room(struct http_server *server)
 {
     struct connection *connection, *slowest = NULL;
     DL_FOREACH (server->connections, connection) {
+        notice_input(connection);
         if (waits_for_client(connection) && !connection->surplus &&
             (slowest == NULL || connection->since_ms < slowest->since_ms))
             slowest = connection;
@@ -195,6 +199,6 @@ void connections_accept(uv_stream_t *listener, int status)
     connection->socket = h2o_uv_socket_create((uv_stream_t *)&connection->tcp, free_connection);
     connection->socket->on_close.cb = forget;
     connection->socket->on_close.data = connection;
-    connection_enter(connection, CONNECTION_READING);
+    connection_enter(connection, CONNECTION_IDLE);
     h2o_accept(&server->accept, connection->socket);
 }

@@ -81,10 +81,10 @@ static const struct error *find_refusal(const struct connection *connection, con
     const struct http_server *server = connection->server;
     if (connection->state == CONNECTION_DROPPED)
         return &hung_up;
-    if (connection->surplus)
-        return &too_many_connections;
     if (has_ambiguous_length(req, connection->socket))
         return &ambiguous_length;
+    if (connection->surplus)
+        return &too_many_connections;
     if (req->entity.len >= held_bytes_small &&
         server->buffered_bytes > server->settings.buffer_bytes_max)
         return &memory_full;
@@ -97,7 +97,7 @@ static void end_exchange(void *argument)
     struct exchange *exchange = argument;
     free(exchange->response);
     exchange->connection->reply_bytes = 0;
-    connection_enter(exchange->connection, CONNECTION_READING);
+    connection_enter(exchange->connection, CONNECTION_IDLE);
 }
 
 int exchange_begin(h2o_handler_t *handler, h2o_req_t *req)
@@ -110,6 +110,7 @@ int exchange_begin(h2o_handler_t *handler, h2o_req_t *req)
         .server = server, .connection = connection, .req = req, .loop_thread = pthread_self()};
     describe(req, &exchange->request);
     exchange->request.refusal = find_refusal(connection, req);
+    exchange->request.only_crowded = exchange->request.refusal == &too_many_connections;
     if (exchange->request.refusal != NULL)
         req->http1_is_persistent = 0;
     connection_enter(connection, CONNECTION_SERVING);

@@ -20,6 +20,7 @@ struct http_request {
     size_t header_count;
     struct bytes body;
     const struct error *refusal; /* if not NULL, the request must be answered with this */
+    bool only_crowded; /* the refusal is for lack of room, so an immediate answer may replace it */
 };
 
 struct http_response {

@@ -7,11 +7,11 @@
 #include <h2o.h>
 #include <stdatomic.h>
 
-/*   READING -> SERVING -> WRITING -> READING ...     h2o closes from READING and WRITING,
- *      |                     |                       never while a request is being served.
- *      +------> DROPPED <----+                       */
+/* IDLE -> READING -> SERVING -> WRITING -> IDLE. A request that arrives between two sweeps skips
+ * READING. We drop a connection, and h2o closes it, from any state but SERVING. */
 enum connection_state {
-    CONNECTION_READING, /* idle, in the TLS handshake, or part of the way through a request */
+    CONNECTION_IDLE,    /* or in the TLS handshake */
+    CONNECTION_READING, /* part of the way through a request */
     CONNECTION_SERVING,
     CONNECTION_WRITING,
     CONNECTION_DROPPED, /* shut down by us; h2o has yet to notice */

@@ -233,12 +233,15 @@ static enum status admit(struct router *router, struct call *call, struct error 
 {
     struct request *request = &call->request;
     const struct http_request *http = call->http;
-    if (http->refusal != NULL)
+    if (http->refusal != NULL && !http->only_crowded)
         return error_copy(err, http->refusal);
     TRY(target_parse(request->arena, http->target, &call->target, err));
     if (check_origin(router, call, err) != STATUS_OK)
         return audit_stranger(router, call, err);
     TRY(find_route(call, err));
+    /* Health and metrics are wanted most when the daemon is crowded. */
+    if (http->refusal != NULL && !call->route->on_loop)
+        return error_copy(err, http->refusal);
     if (authenticate(router, call, err) != STATUS_OK)
         return audit_stranger(router, call, err);
     TRY(read_id(call, err));

@@ -126,14 +126,15 @@ def test_connections(s3, new_warehouse):
         brake.hold(lambda request: "readiness" in request.target)
         served = [stack.enter_context(connect(brake.daemon, ready)) for _ in range(5)]
         wait_until(lambda: len(brake.held) == 5, "all five are being served")
-        refusal = exchange(brake.daemon, HEALTH)
+        exchange(brake.daemon, HEALTH).ok()
+        refusal = exchange(brake.daemon, ready)
         refusal.refused("unavailable", 503, says="--max-connections")
         assert (refusal.headers["Retry-After"], refusal.headers["Connection"]) == ("1", "close")
 
         brake.release()
         assert [read_reply(connection).status for connection in served] == [200] * 5
         served[0].close()
-        wait_until(lambda: exchange(brake.daemon, HEALTH).status == 200, "there is room again")
+        wait_until(lambda: exchange(brake.daemon, ready).status == 200, "there is room again")
 
 
 def test_parsed_json(s3, new_warehouse):

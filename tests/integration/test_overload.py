@@ -4,6 +4,7 @@ import contextlib
 import signal
 import socket
 import struct
+import time
 
 import pytest
 
@@ -60,6 +61,16 @@ def test_slow_clients_time_out_while_others_are_served(start_disk_daemon):
     assert dropped(daemon, "timeout") == 3  # idling is no fault
 
 
+def test_time_spent_idle_does_not_count_against_a_request(start_disk_daemon):
+    daemon = start_disk_daemon("--client-timeout", "3s")
+    with connect(daemon) as connection:
+        time.sleep(0.5)
+        began = time.monotonic()
+        connection.sendall(HEALTH[:10])
+        read_to_end(connection)
+        assert time.monotonic() - began > 2.9
+
+
 def test_a_client_that_stops_reading_times_out(start_disk_daemon):
     daemon = start_disk_daemon("--client-timeout", "1s")
     requests = b"GET /openapi.yaml HTTP/1.0\r\nConnection: keep-alive\r\n\r\n" * 500
@@ -72,7 +83,7 @@ def test_stalled_clients_make_way_when_connections_run_out(start_disk_daemon):
     daemon = start_disk_daemon("--max-connections", "3")
     with contextlib.ExitStack() as stack:
         oldest, *others = [stack.enter_context(connect(daemon, HEALTH[:10])) for _ in range(3)]
-        wait_until(lambda: daemon.client.get("/healthz").status == 200, "a new client gets in")
+        wait_until(lambda: daemon.client.get("/readyz").status == 200, "a new client gets in")
         assert read_to_end(oldest) == b""
         assert not any(has_input(other) for other in others)
     assert dropped(daemon, "connections") == 1
