@@ -25,6 +25,14 @@ tidy() {
         { grep -v '^[0-9]* warnings\? generated\.$' || true; }
 }
 
+biome() {
+    if [[ -z ${COMMITD_NODE:-} ]]; then
+        echo "No Node: the console is not linted."
+        return
+    fi
+    "$COMMITD_NODE" "$NODE_PATH/@biomejs/biome/bin/biome" ci --error-on-warnings --colors=off
+}
+
 mapfile -t c_files < <(sources '*.c' '*.h')
 mapfile -t scripts < <(sources '*.sh' .ci/run)
 check clang-format clang-format --dry-run --Werror "${c_files[@]}"
@@ -33,6 +41,7 @@ check "ruff format" ruff format --quiet --check --exclude '*.md' .
 check shellcheck shellcheck --external-sources "${scripts[@]}"
 [[ ! -d api/python ]] || check mypy env --chdir api/python mypy
 check "optimised build" compile
+check biome biome
 check clang-tidy tidy "$@"
 
 if ((${#failed[@]} > 0)); then
