@@ -30,6 +30,12 @@ void system_sleep_ms(unsigned milliseconds)
     }
 }
 
+bool system_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ns)
+{
+    struct timespec deadline = {deadline_ns / NS_PER_SECOND, deadline_ns % NS_PER_SECOND};
+    return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
 void system_random(void *out, size_t size)
 {
     for (size_t filled = 0; filled < size;) {

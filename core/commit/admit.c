@@ -106,6 +106,7 @@ static enum status check_object(struct draft *draft, const Pb__Fragment *fragmen
     if (status == STATUS_FORBIDDEN || status == STATUS_INVALID)
         return error_wrap(err, STATUS_FILE_MISMATCH, "it is not a file inside the table");
     TRY(status);
+    draft->result->newest_file_ns = MAX(draft->result->newest_file_ns, (*found)->modified_ns);
     TRY(check_unreferenced(draft, location, err));
     TRY(check_format(draft, file, (*found)->footer->version, err));
     return check_counts(fragment, file, *found, err);

@@ -100,6 +100,7 @@ static enum status check_permission(struct draft *draft, struct error *err)
         draft->operation == OPERATION_CLONE ? request->clone_source : draft->head;
     result->before = before == NULL ? NULL : before->schema;
     result->after = draft->schema;
+    result->schema_metadata = ENTRIES(&draft->header, schema_metadata);
     result->schema_changes = schema_diff(draft->arena, result->before, result->after,
                                          !draft_starts_afresh(draft), draft_is_semantic(draft));
     if (!request->may_alter &&

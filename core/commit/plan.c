@@ -61,9 +61,7 @@ bool commit_can_share(const struct commit_request *request)
 static enum status check_existence(struct draft *draft, struct error *err)
 {
     /* To Lance, creating a table is overwriting nothing. */
-    bool from_lance = draft->request->schema == NULL;
-    if (draft->head == NULL && draft->operation == OPERATION_OVERWRITE &&
-        (from_lance || draft->read_version == 0))
+    if (draft->head == NULL && draft->operation == OPERATION_OVERWRITE && !draft->request->must_exist && draft->read_version == 0)
         draft->operation = OPERATION_CREATE;
     bool starts = draft->operation == OPERATION_CREATE || draft->operation == OPERATION_CLONE;
     if (operations[draft->operation].apply == NULL ||

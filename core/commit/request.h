@@ -51,6 +51,7 @@ struct commit_request {
     bool stable_row_ids;              /* create */
     bool v1_manifest_names;           /* create */
     bool keeps_fragments;             /* merge: it lists none, and adds columns without files */
+    bool must_exist;      /* an overwrite is not to create the table */
     bool nulls_checked;
     bool dry_run;
 
@@ -75,10 +76,12 @@ struct commit_result {
     uint64_t version;
     u64_list fragment_ids; /* of new or reserved fragments */
     bool replayed;
+    int64_t newest_file_ns; /* when the last of its data files was written; 0 if none was read */
     finding_list warnings;
     finding_list violations; /* with a refusal that has several causes */
     /* The schemas around the commit; `before` is NULL for a new table, and both for a replay. */
     const struct schema *before, *after;
     diff_list schema_changes;
+    struct entries schema_metadata; /* afterwards */
     unsigned features; /* of the table afterwards */
 };

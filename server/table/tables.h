@@ -46,9 +46,16 @@ struct commit_job {
     const char *location; /* of the table or the branch; with `uid`, NULL if never resolved */
     const char *uid;
     const char *manifest_tag; /* the store's, for a new version */
+
+    /* The queue's own. */
+    struct commit_job *prev, *next;
+    int64_t queued_ns;
+    bool store_failed;
 };
 
 /* Queues the job, and may run the table's queue on this thread. Records metrics and audit. */
 void tables_submit(struct tables *tables, struct commit_job *job);
+/* Records a job that was refused before it could be queued. */
+void tables_note_refusal(struct tables *tables, struct commit_job *job, const struct error *err);
 /* Queues the job and waits for it; `done` and `context` are not the caller's to set. */
 MUST_USE enum status tables_commit(struct tables *tables, struct commit_job *job);

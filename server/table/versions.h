@@ -22,8 +22,16 @@ typedef LIST(struct version_entry) version_list;
 MUST_USE enum status versions_list(struct version_log *log, struct arena *arena, bool details,
                                    version_list *out, struct error *err);
 
+/* Up to `limit` versions below `before`, newest first. */
+MUST_USE enum status versions_list_before(struct version_log *log, struct arena *arena,
+                                          uint64_t before, size_t limit, version_list *out,
+                                          struct error *err);
+/* How many manifests the size of `like` (or NULL) to hold at a time. */
+size_t versions_batch_size(const struct manifest *like);
+
 struct version {
     uint64_t number;
+    bool make_durable;  /* see store.h */
     enum status status; /* STATUS_VERSION_NOT_FOUND, STATUS_DAMAGED, or the store's */
     const char *failure;
     const struct manifest *manifest;

@@ -1,0 +1,10 @@
+/* Sets of rows in a request. Results live in the arena; one thread. */
+#pragma once
+
+#include "api/json.h"
+#include "core/format/rowset.h"
+
+/* Reads a list of offsets or {"roaring": "<base64>"}; NULL for "all". */
+const rowset *rows_from_json(const struct json_at *at);
+/* Reads `key`, one of the keys of `object`, as a fragment id. */
+uint32_t fragment_id_from_key(const struct json_at *object, const char *key);

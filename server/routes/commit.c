@@ -1,0 +1,121 @@
+/* The commit route. */
+#include "api/commit_json.h"
+#include "api/snapshot_json.h"
+#include "server/system.h"
+#include "server/table/lookup.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { key_bytes_max = 256 };
+
+static void reply(struct commit_job *job)
+{
+    struct request *request = job->context;
+    if (job->error.status != STATUS_OK) {
+        const finding_list *violations = &job->result.violations;
+        reply_error(request, &job->error,
+                    violations->count == 0 ? NULL : json_pack("{s:o}", "violations", json_findings(violations)));
+        return;
+    }
+    json_t *body = commit_result_to_json(request->arena, &job->result, job->request.dry_run);
+    json_object_set_new(body, "location", json_text(job->location));
+    json_object_set_new(body, "table_uid", json_text(job->uid));
+    if (job->request.dry_run)
+        json_object_set_new(body, "storage_options",
+                            pairs_to_json(store_client_options(request->service->store, request->arena, job->location)));
+    reply_json(request, 200, body);
+}
+
+static void set_body_hash(struct commit_request *commit, struct bytes body)
+{
+    uint8_t digest[32];
+    system_sha256(body, digest);
+    memcpy(commit->body_hash, digest, sizeof(commit->body_hash));
+}
+
+static enum status read_key(const struct request *request, const char **key, struct error *err)
+{
+    *key = request_header(request, "idempotency-key");
+    if (*key != NULL && (**key == '\0' || strlen(*key) > key_bytes_max || !bytes_are_text(bytes_of_text(*key))))
+        return error_set(err, STATUS_INVALID, "Idempotency-Key: expected 1 to %d bytes of UTF-8 text", key_bytes_max);
+    return STATUS_OK;
+}
+
+static bool is_protobuf(const struct request *request)
+{
+    static const char *const types[] = {"application/x-protobuf", "application/protobuf"};
+    const char *type = request_header(request, "content-type");
+    for (size_t i = 0; type != NULL && i < ARRAY_LEN(types); i++) {
+        if (strncasecmp(type, types[i], strlen(types[i])) == 0)
+            return true;
+    }
+    return false;
+}
+
+static enum status read_body(struct request *request, struct commit_request *commit, struct error *err)
+{
+    if (is_protobuf(request)) {
+        set_body_hash(commit, request->body);
+        TRY(request_from_protobuf(request->arena, commit, request->body, err));
+        if (strlen(commit->transaction->uuid) > key_bytes_max)
+            return error_set(err, STATUS_INVALID, "the transaction's uuid is longer than %d bytes", key_bytes_max);
+        return STATUS_OK;
+    }
+    /* The parsed body is several times the request, and is not needed while the commit waits. */
+    struct arena *scratch = arena_new();
+    json_t *body;
+    enum status status = request->body.len == 0
+                             ? error_set(err, STATUS_INVALID, "the body is empty; expected JSON such as {\"operation\": \"append\", \"files\": [\"a.lance\"]}")
+                             : json_parse(scratch, request->body, &body, err);
+    if (status == STATUS_OK)
+        status = commit_from_json(request->arena, body, commit, err);
+    if (status == STATUS_OK && commit->key != NULL) {
+        /* The same request in other spacing or key order is a repeat. */
+        char *canonical = json_dumps(body, JSON_COMPACT | JSON_SORT_KEYS);
+        if (canonical == NULL)
+            abort();
+        set_body_hash(commit, bytes_of_text(canonical));
+        free(canonical);
+    }
+    arena_free(scratch);
+    return status;
+}
+
+static enum status read_job(struct request *request, struct commit_job *job, struct error *err)
+{
+    TRY(request_query_bool(request, "dry_run", &job->request.dry_run, err));
+    TRY(lookup_branch(request, &job->branch, err));
+    TRY(read_key(request, &job->request.key, err));
+    TRY(read_body(request, &job->request, err));
+    if (job->branch != NULL && job->request.operation == OPERATION_CREATE)
+        return error_set(err, STATUS_INVALID, "a branch starts from a version of its table; use branches/create");
+    job->request.must_exist = job->branch != NULL;
+    return STATUS_OK;
+}
+
+static enum status handle_commit(struct request *request, struct error *err)
+{
+    struct commit_job *job = NEW(request->arena, struct commit_job);
+    job->arena = request->arena;
+    job->id = request->id;
+    job->done = reply;
+    job->context = request;
+    job->request = (struct commit_request){.operation = OPERATION_UNKNOWN,
+                                           .features = request->features,
+                                           .may_alter = request_may(request, ROLE_ALTER, &request->id, true),
+                                           .caller = request->caller,
+                                           .request_id = request->request_id};
+    enum status status = read_job(request, job, err);
+    if (status == STATUS_OK)
+        tables_submit(request->service->tables, job);
+    else
+        tables_note_refusal(request->service->tables, job, err);
+    return status;
+}
+
+const struct route commit_routes[] = {
+    {"POST", "/v1/table/{id}/commit", SCOPE_TABLE, ROLE_WRITE, handle_commit, .query = "dry_run branch", .large_body = true},
+    {0},
+};

@@ -1,0 +1,312 @@
+/* The way of a group of requests, and what it guarantees:
+ *
+ * 1. Plan against the cached head, only to learn which files to read.
+ * 2. Read them, and in the same batch find the true head, the catalog entry and the policy.
+ * 3. Follow the versions that others wrote, and answer repeats from the journal.
+ * 4. Plan for real, reading more as core/ asks.
+ * 5. Write the side objects, then the manifest with create-if-absent. That write is the commit.
+ *    If another writer took the number, go back to 1.
+ *
+ * Nobody is answered, not even refused, from a head that was not confirmed after they arrived.
+ * Success is reported only once the manifest is durable. While an outcome is unknown nothing is
+ * deleted, and a repeat competes for the same version number, so at most one can land. */
+#include "server/table/committer.h"
+
+#include "server/metrics.h"
+#include "server/system.h"
+#include "server/table/fetch.h"
+#include "server/table/publish.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    races_max = 100,
+    race_pause_ms_max = 200,
+    planning_rounds_max = 64,
+    hold_ms = 1000, /* for a Lance client to come back after losing a race to our route */
+};
+
+struct group {
+    struct table *table;
+    struct store *store;
+    struct ledger_context surroundings;
+    struct arena *arena; /* the jobs own it too, for their results */
+    struct commit_job **jobs;
+    struct commit_slot *slots;
+    size_t count; /* of those without a final answer, which come first */
+    struct sight sight;
+    int64_t seen_ns;
+    struct inputs *inputs;
+    struct commit_plan plan;
+};
+
+static void start_inputs(struct group *group)
+{
+    group->inputs = NEW(group->arena, struct inputs);
+    group->inputs->arena = group->arena;
+}
+
+/* Takes job `i`, which has its answer, out of the group. The others keep their order. */
+static void retire(struct group *group, size_t i)
+{
+    group->count--;
+    memmove(group->jobs + i, group->jobs + i + 1, (group->count - i) * sizeof(*group->jobs));
+}
+
+/* On success the plan lives in the group's arena. */
+static enum status plan_once(struct group *group)
+{
+    const Pb__JournalSegment *journal = journal_state(group->table->ledger.journal);
+    struct arena *arena = arena_new();
+    struct commit_context *context = NEW(arena, struct commit_context);
+    *context = (struct commit_context){.inputs = group->inputs,
+                                       .location = group->sight.binding->location,
+                                       .head = group->sight.head,
+                                       .files = group->table->ledger.files,
+                                       .policy = group->sight.binding->policy,
+                                       .features_lost_at = journal->features_lost_at,
+                                       .features_lost = journal->features_lost,
+                                       .now_ns = system_now_ns()};
+    system_random(context->seed, sizeof(context->seed));
+    for (size_t i = 0; i < group->count; i++) {
+        struct commit_job *job = group->jobs[i];
+        group->slots[i] = (struct commit_slot){&job->request, &job->result, &job->error};
+    }
+    enum status status = commit_plan(arena, context, group->slots, group->count, &group->plan);
+    if (status == STATUS_OK) {
+        manifest_give(arena, manifest_ref(group->sight.head));
+        shared_keep(arena, group->sight.binding->shared);
+        arena_adopt(group->arena, arena);
+        return status;
+    }
+    for (size_t i = 0; i < group->count; i++)
+        group->jobs[i]->result = (struct commit_result){.operation = group->jobs[i]->result.operation};
+    arena_free(arena);
+    return status;
+}
+
+static void fetch(struct group *group, struct probe probe)
+{
+    struct version_log log = sight_log(group->store, &group->sight);
+    fetch_inputs(&log, group->sight.head, &group->table->ledger.recent, group->inputs, probe.calls, probe.count);
+}
+
+static enum status find_head(struct group *group, struct error *err)
+{
+    struct table *table = group->table;
+    struct probe probe = {0};
+    uint64_t resets = table->ledger.resets;
+    if (group->sight.binding != NULL && ledger_is_at(&table->ledger, &group->sight)) {
+        (void)!plan_once(group);
+        probe = sight_probe(group->arena, &group->sight);
+    }
+    group->seen_ns = system_monotonic_ns();
+    if (probe.count > 0)
+        fetch(group, probe);
+    TRY(sight_refresh(group->store, &table->id, table->branch, &group->sight, probe.count > 0 ? &probe : NULL, err));
+    table->moved_by_our_route &= ledger_is_at(&table->ledger, &group->sight);
+    TRY(ledger_follow(&table->ledger, &group->surroundings, &group->sight, err));
+    if (table->ledger.resets != resets)
+        start_inputs(group);
+    return STATUS_OK;
+}
+
+/* Each of the next three returns STATUS_PENDING if the job has yet to be planned. */
+
+static enum status check_staged_repeat(struct group *group, struct commit_job *job)
+{
+    const struct staged_manifest *staged = job->request.staged;
+    const struct manifest *head = group->sight.head;
+    if (head != NULL && staged->naming != group->sight.naming)
+        return error_set(&job->error, STATUS_INVALID,
+                         "the table names its manifests in the scheme V%d, and Lance cannot open a mixture",
+                         group->sight.naming);
+    if (head == NULL || staged->version > head->version)
+        return STATUS_PENDING;
+    struct store_call get = {
+        .verb = STORE_GET,
+        .location = path_of_manifest(group->arena, group->sight.binding->location, staged->naming, staged->version),
+        .bytes_max = staged->file.len};
+    enum status status = store_do(group->store, group->arena, &get, &job->error);
+    if (status == STATUS_UNAVAILABLE)
+        return status;
+    if (status != STATUS_OK || !bytes_equal(get.content, staged->file))
+        return STATUS_PENDING;
+    job->result = (struct commit_result){.operation = job->result.operation, .version = staged->version, .replayed = true};
+    job->manifest_tag = get.tag;
+    return STATUS_OK;
+}
+
+static enum status check_repeat(struct group *group, struct commit_job *job)
+{
+    const struct commit_request *request = &job->request;
+    const Pb__KeyRecord *earlier;
+    TRY(journal_find(group->table->ledger.journal, group->arena, request, &earlier, &job->error));
+    if (earlier == NULL)
+        return STATUS_PENDING;
+    job->result = (struct commit_result){.operation = job->result.operation};
+    if (!bytes_equal(wire_bytes(earlier->body_hash), (struct bytes){request->body_hash, sizeof(request->body_hash)}))
+        return error_set(&job->error, STATUS_KEY_REUSED,
+                         "this Idempotency-Key or transaction uuid committed another body as version %" PRIu64
+                         "; give each commit a key of its own",
+                         earlier->version);
+    job->result.version = earlier->version;
+    job->result.fragment_ids = (u64_list){earlier->fragment_ids, earlier->n_fragment_ids, earlier->n_fragment_ids};
+    job->result.replayed = true;
+    return STATUS_OK;
+}
+
+static enum status check_early(struct group *group, struct commit_job *job)
+{
+    const struct binding *binding = group->sight.binding;
+    shared_keep(job->arena, binding->shared);
+    job->location = binding->location;
+    job->uid = binding->entry.uid;
+    if (job->request.table_uid != NULL && !text_equal(job->request.table_uid, job->uid))
+        return error_conflict(&job->error, 0, false,
+                              "\"%s\" now stands for the table %s, not %.64s, which was dropped or renamed",
+                              job->id.text, job->uid, job->request.table_uid);
+    return job->request.staged != NULL ? check_staged_repeat(group, job) : check_repeat(group, job);
+}
+
+/* Takes out the jobs that may have succeeded before, unrecorded. Returns whether there were any. */
+static bool retire_doubted(struct group *group)
+{
+    const struct journal *journal = group->table->ledger.journal;
+    size_t before = group->count;
+    for (size_t i = group->count; i > 0; i--) {
+        struct commit_job *job = group->jobs[i - 1];
+        enum status status = job->error.status;
+        bool could_be_repeat = status == STATUS_OK || status == STATUS_CONFLICT || status == STATUS_FILE_MISMATCH ||
+                               status == STATUS_TABLE_EXISTS;
+        if (!could_be_repeat || !journal_doubts(journal, &job->request, job->result.newest_file_ns))
+            continue;
+        error_set(&job->error, STATUS_OUTCOME_UNKNOWN,
+                  "versions before %" PRIu64 " were cleaned up before their keys were recorded, and this "
+                  "request may be among them; look at the table, and if it is not there send it again "
+                  "with the newest version as read_version",
+                  journal_state(journal)->gap_end_version);
+        retire(group, i - 1);
+    }
+    return group->count < before;
+}
+
+static enum status plan(struct group *group, struct error *err)
+{
+    for (size_t i = group->count; i > 0; i--) {
+        struct commit_job *job = group->jobs[i - 1];
+        job->error.status = check_early(group, job);
+        if (job->error.status != STATUS_PENDING)
+            retire(group, i - 1);
+    }
+    group->plan = (struct commit_plan){0};
+    for (int round = 0; round < planning_rounds_max; round++) {
+        if (plan_once(group) == STATUS_PENDING)
+            fetch(group, (struct probe){0});
+        else if (!retire_doubted(group))
+            return STATUS_OK;
+    }
+    return error_set(err, STATUS_INTERNAL, "the commit needed over %d rounds of reading", planning_rounds_max);
+}
+
+static enum status write_version(struct group *group, struct error *err)
+{
+    struct table *table = group->table;
+    const struct commit_request *first = &group->jobs[0]->request;
+    bool creates = group->sight.head == NULL;
+    if (creates)
+        group->sight.naming = first->staged != NULL ? first->staged->naming : first->v1_manifest_names ? NAMING_V1 : NAMING_V2;
+    /* From its first checkpoint on, a journal notices versions that vanish unread. */
+    if (!journal_is_started(table->ledger.journal) &&
+        checkpointer_save_now(table->tables->checkpointer, table->ledger.journal, err) != STATUS_OK)
+        return error_set(err, err->status == STATUS_OUTCOME_UNKNOWN ? STATUS_UNAVAILABLE : err->status, "%s", err->message);
+
+    struct publication publication = {group->store, &table->id, table->branch, &group->plan, group->seen_ns};
+    TRY(publish(&publication, group->arena, &group->sight, err));
+    table_offer_sight(table, &group->sight, NULL);
+    ledger_record(&table->ledger, &group->surroundings, &group->sight, group->plan.transaction);
+    metrics_version(group->plan.transaction->n_members, group->plan.manifest->file_size);
+    table->moved_by_our_route = first->staged == NULL;
+    table->hold_until_ns = 0;
+    for (size_t i = 0; i < group->count; i++)
+        group->jobs[i]->manifest_tag = arena_strdup(group->jobs[i]->arena, group->sight.head_tag);
+
+    const struct table_entry *entry = &group->sight.binding->entry;
+    enum status status = creates && table->branch == NULL && !entry->declared
+                             ? catalog_confirm(group->store, group->arena, &table->id, entry->location, err)
+                             : STATUS_OK;
+    if (status == STATUS_UNAVAILABLE)
+        return error_wrap(err, STATUS_OUTCOME_UNKNOWN, "the table was written, but its name could not be confirmed");
+    return status;
+}
+
+/* STATUS_PENDING after a lost race. */
+static enum status attempt(struct group *group, struct error *err)
+{
+    TRY(find_head(group, err));
+    TRY(plan(group, err));
+    if (group->plan.manifest == NULL || group->jobs[0]->request.dry_run)
+        return STATUS_OK;
+    return write_version(group, err);
+}
+
+static void fail(struct commit_job *job, const struct error *err)
+{
+    error_copy(&job->error, err);
+    job->store_failed = err->status == STATUS_UNAVAILABLE;
+    job->result = (struct commit_result){.operation = job->result.operation};
+    if (err->status != STATUS_OUTCOME_UNKNOWN)
+        return;
+    bool keyed = job->request.staged != NULL || job->request.key != NULL || *job->request.transaction->uuid != '\0';
+    error_set(&job->error, err->status, "%.800s; %s", err->message,
+              keyed ? "send the same request again to learn the outcome"
+                    : "look at the table's history before trying again, or send an Idempotency-Key next time");
+    job->error.retryable = keyed;
+}
+
+static void pause_after_race(int races)
+{
+    uint32_t draw;
+    system_random(&draw, sizeof(draw));
+    if (races > 1)
+        system_sleep_ms(draw % (unsigned)MIN(races * races, race_pause_ms_max));
+}
+
+void committer_run(struct table *table, struct commit_job **jobs, size_t count)
+{
+    const struct tables *tables = table->tables;
+    struct shared_arena *shared = shared_new();
+    struct group group = {
+        .table = table,
+        .store = tables->service->store,
+        .surroundings = {tables->service->store, tables->service->audit, tables->checkpointer,
+                         (int64_t)tables->settings.idempotency_window_s * NS_PER_SECOND, &table->id, table->branch},
+        .arena = shared->arena,
+        .jobs = arena_copy(shared->arena, jobs, count * sizeof(*jobs)),
+        .slots = NEW_ARRAY(shared->arena, struct commit_slot, count),
+        .count = count,
+        .sight = table_sight(table),
+    };
+    start_inputs(&group);
+    struct error err;
+    enum status status = STATUS_PENDING;
+    for (int races = 0; status == STATUS_PENDING && races < races_max; races++) {
+        pause_after_race(races);
+        status = attempt(&group, &err);
+    }
+    if (status == STATUS_PENDING)
+        status = error_set(&err, STATUS_BUSY, "other writers of \"%s\" came first %d times; try again shortly",
+                           table->id.text, races_max);
+    for (size_t i = 0; status != STATUS_OK && i < group.count; i++)
+        fail(group.jobs[i], &err);
+
+    const struct staged_manifest *staged = jobs[0]->request.staged;
+    if (staged != NULL && jobs[0]->error.status == STATUS_CONFLICT && table->moved_by_our_route && table->hold_until_ns == 0)
+        table->hold_until_ns = system_monotonic_ns() + (int64_t)hold_ms * NS_PER_MS;
+    for (size_t i = 0; i < count; i++)
+        shared_keep(jobs[i]->arena, shared);
+    table_offer_sight(table, &group.sight, NULL);
+    sight_release(&group.sight);
+    shared_unref(shared);
+}

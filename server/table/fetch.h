@@ -1,0 +1,10 @@
+/* Supplies what core/ wants, for a committer. Blocks on storage; the inputs' thread. */
+#pragma once
+
+#include "server/table/recent.h"
+#include "server/table/versions.h"
+
+/* As versions_fetch, but looks in `*recent` first and adds to it; `recent` may be NULL. The
+ * `extra` calls ride in the first batch, with their results in the inputs' arena. */
+void fetch_inputs(const struct version_log *log, const struct manifest *head, struct recent **recent,
+                  struct inputs *inputs, struct store_call *extra, size_t extra_count);

@@ -1,0 +1,141 @@
+#include "server/table/publish.h"
+
+#include "core/commit/descent.h"
+#include "server/system.h"
+
+#include <inttypes.h>
+
+/* Longer than this after looking, others may have committed twice and cleaned up our number. */
+enum { sight_lasts_ms = 1000 };
+
+static bool is_stale(int64_t seen_ns)
+{
+    return system_monotonic_ns() - seen_ns > (int64_t)sight_lasts_ms * NS_PER_MS;
+}
+
+static enum status run_on_side_objects(const struct publication *publication, struct arena *arena,
+                                       enum store_verb verb, struct error *err)
+{
+    const side_object_list *objects = &publication->plan->side_objects;
+    struct store_call *calls = NEW_ARRAY(arena, struct store_call, objects->count);
+    for (size_t i = 0; i < objects->count; i++)
+        calls[i] = (struct store_call){.verb = verb,
+                                       .location = objects->items[i].location,
+                                       .parts = &objects->items[i].content,
+                                       .part_count = 1};
+    if (objects->count > 0)
+        store_run(publication->store, arena, calls, objects->count);
+    for (size_t i = 0; i < objects->count; i++) {
+        enum status status = store_call_status(&calls[i], err);
+        if (status == STATUS_OUTCOME_UNKNOWN || status == STATUS_EXISTS)
+            return error_set(err, STATUS_UNAVAILABLE, "%s", err->message);
+        TRY(status);
+    }
+    return STATUS_OK;
+}
+
+/* No manifest names them, and one that stays behind harms nothing. */
+static enum status give_way(const struct publication *publication, struct arena *arena)
+{
+    struct error ignored;
+    (void)!run_on_side_objects(publication, arena, STORE_DELETE, &ignored);
+    return STATUS_PENDING;
+}
+
+static enum status look_again(const struct publication *publication, struct sight *sight, bool *holds,
+                              struct error *err)
+{
+    struct sight now = sight_copy(sight);
+    enum status status = sight_refresh(publication->store, publication->id, publication->branch, &now, NULL, err);
+    *holds = status == STATUS_OK && now.binding == sight->binding && now.head == sight->head;
+    if (*holds)
+        sight->stamp = now.stamp;
+    sight_release(&now);
+    return status;
+}
+
+static enum status find_descent(const struct publication *publication, struct arena *arena,
+                                const struct manifest *parent, struct sight *sight, enum descent *out,
+                                struct error *err)
+{
+    bool is_head;
+    *out = DESCENT_YES;
+    TRY(look_again(publication, sight, &is_head, err));
+    if (is_head)
+        return STATUS_OK;
+    struct version_log log = sight_log(publication->store, sight);
+    version_list all;
+    uint64_t successor = 0;
+    TRY(versions_list(&log, arena, false, &all, err));
+    for (size_t i = all.count; i > 0 && all.items[i - 1].version > sight->head->version; i--)
+        successor = all.items[i - 1].version;
+    if (successor == 0)
+        return STATUS_OK;
+    struct version later;
+    TRY(versions_read_one(&log, arena, sight->head, successor, &later, err));
+    *out = descent_of(arena, parent, sight->head, later.manifest, change_new(arena, later.manifest, later.transaction));
+    return STATUS_OK;
+}
+
+/* Makes sure that a manifest which took long to write did not land behind the head. */
+static enum status confirm(const struct publication *publication, struct arena *arena,
+                           const struct manifest *parent, struct sight *sight, const char *location,
+                           struct error *err)
+{
+    enum descent descent;
+    if (find_descent(publication, arena, parent, sight, &descent, err) != STATUS_OK)
+        return error_wrap(err, STATUS_OUTCOME_UNKNOWN, "version %" PRIu64 " was written, but could not be confirmed",
+                          sight->head->version);
+    if (descent == DESCENT_YES)
+        return STATUS_OK;
+    /* Either way it is not the head, and the versions around it have been cleaned up. Left in
+     * place, it would vouch for its keys. */
+    struct store_call delete = {.verb = STORE_DELETE, .location = location};
+    if (store_do(publication->store, arena, &delete, err) == STATUS_OK && descent == DESCENT_NO)
+        return give_way(publication, arena);
+    return error_set(err, STATUS_OUTCOME_UNKNOWN,
+                     "version %" PRIu64 " took so long to write that others committed and cleaned up "
+                     "meanwhile, and the table does not show whether they built on it",
+                     sight->head->version);
+}
+
+enum status publish(const struct publication *publication, struct arena *arena, struct sight *sight,
+                    struct error *err)
+{
+    const struct commit_plan *plan = publication->plan;
+    int64_t seen_ns = publication->seen_ns;
+    TRY(run_on_side_objects(publication, arena, STORE_CREATE, err));
+    if (is_stale(seen_ns)) {
+        bool holds;
+        seen_ns = system_monotonic_ns();
+        TRY(look_again(publication, sight, &holds, err));
+        if (!holds)
+            return give_way(publication, arena);
+    }
+
+    struct store_call create = {
+        .verb = STORE_CREATE,
+        .location = path_of_manifest(arena, sight->binding->location, sight->naming, plan->manifest->version),
+        .parts = plan->file.items,
+        .part_count = plan->file.count,
+        .stamp = sight->stamp};
+    enum status status = store_do(publication->store, arena, &create, err);
+    bool folder_changed = sight->stamp != 0 && create.stamp == 0;
+    sight->stamp = status == STATUS_OK ? create.stamp : 0;
+    if (status == STATUS_EXISTS)
+        return give_way(publication, arena);
+    TRY(status);
+
+    struct sight published = sight_copy(sight);
+    sight_set_head(&published, plan->manifest, create.tag);
+    if (folder_changed || is_stale(seen_ns))
+        status = confirm(publication, arena, sight->head, &published, create.location, err);
+    if (status != STATUS_OK) {
+        sight->stamp = 0;
+        sight_release(&published);
+        return status;
+    }
+    sight_release(sight);
+    *sight = published;
+    return STATUS_OK;
+}

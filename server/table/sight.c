@@ -1,0 +1,194 @@
+#include "server/table/sight.h"
+
+#include "server/catalog/refs.h"
+#include "server/governance/policies.h"
+
+#include <stdio.h>
+
+/* Newest first under V2 names, but staged manifests lie in between. */
+enum { first_page_entries = 8, next_page_entries = 1000, attempts_max = 8 };
+
+struct sight sight_copy(const struct sight *sight)
+{
+    if (sight->binding != NULL)
+        shared_ref(sight->binding->shared);
+    manifest_ref(sight->head);
+    return *sight;
+}
+
+void sight_release(struct sight *sight)
+{
+    if (sight->binding != NULL)
+        shared_unref(sight->binding->shared);
+    manifest_unref(sight->head);
+    *sight = (struct sight){0};
+}
+
+struct version_log sight_log(struct store *store, const struct sight *sight)
+{
+    return (struct version_log){store, sight->binding->location, sight->naming};
+}
+
+void sight_set_head(struct sight *sight, const struct manifest *head, const char *tag)
+{
+    manifest_ref(head);
+    manifest_unref(sight->head);
+    sight->head = head;
+    snprintf(sight->head_tag, sizeof(sight->head_tag), "%s", tag);
+}
+
+/* Works in `scratch` and copies what is kept, so that a cached table takes little memory. */
+static enum status bind(struct store *store, const struct object_id *id, const char *branch,
+                        struct arena *scratch, struct binding *binding, struct error *err)
+{
+    struct arena *arena = binding->shared->arena;
+    struct table_entry entry;
+    text_list watches = {0};
+    TRY(catalog_resolve(store, scratch, id, &entry, &watches, err));
+    TRY(policies_resolve(store, scratch, id, &entry, &binding->policy, &watches, err));
+    binding->entry = entry;
+    binding->entry.location = arena_strdup(arena, entry.location);
+    binding->entry.uid = arena_strdup(arena, entry.uid);
+    binding->location = refs_branch_location(arena, binding->entry.location, branch);
+    for (size_t i = 0; i < watches.count; i++)
+        LIST_PUSH(arena, &binding->watches, arena_strdup(arena, watches.items[i]));
+    return STATUS_OK;
+}
+
+static enum status rebind(struct store *store, const struct object_id *id, const char *branch,
+                          struct sight *sight, struct error *err)
+{
+    struct shared_arena *shared = shared_new();
+    struct arena *scratch = arena_new();
+    struct binding *binding = NEW(shared->arena, struct binding);
+    binding->shared = shared;
+    enum status status = bind(store, id, branch, scratch, binding, err);
+    if (binding->policy != NULL)
+        arena_adopt(shared->arena, scratch);
+    else
+        arena_free(scratch);
+    if (status != STATUS_OK) {
+        shared_unref(shared);
+        return status;
+    }
+    if (sight->binding != NULL && text_equal(sight->binding->location, binding->location))
+        shared_unref(sight->binding->shared);
+    else
+        sight_release(sight);
+    sight->binding = binding;
+    sight->naming = sight->naming != 0 ? sight->naming : NAMING_V2;
+    return STATUS_OK;
+}
+
+/* The calls are the listing, the head, the name after it, then the watches. A folder's stamp is
+ * too coarse to go without the third; where there are no stamps the listing says it all. */
+struct probe sight_probe(struct arena *arena, const struct sight *sight)
+{
+    const struct binding *binding = sight->binding;
+    struct probe probe = {NEW_ARRAY(arena, struct store_call, 3 + binding->watches.count), 0};
+    probe.calls[probe.count++] = (struct store_call){
+        .verb = STORE_LIST,
+        .location = arena_printf(arena, "%s/_versions", binding->location),
+        .limit = sight->naming == NAMING_V2 ? first_page_entries : 0,
+        .stamp = sight->head != NULL ? sight->stamp : 0,
+    };
+    for (uint64_t ahead = 0; sight->head != NULL && ahead <= (sight->stamp != 0); ahead++)
+        probe.calls[probe.count++] = (struct store_call){
+            .verb = STORE_STAT,
+            .location = path_of_manifest(arena, binding->location, sight->naming, sight->head->version + ahead)};
+    for (size_t i = 0; i < binding->watches.count; i++)
+        probe.calls[probe.count++] = (struct store_call){.verb = STORE_STAT, .location = binding->watches.items[i]};
+    return probe;
+}
+
+/* The newest version in a listing, reading on as far as that takes; 0 if there is none. */
+static enum status find_newest(struct store *store, struct arena *arena, struct sight *sight,
+                               struct store_call list, uint64_t *newest, struct error *err)
+{
+    *newest = 0;
+    sight->stamp = list.stamp;
+    for (;;) {
+        for (size_t i = 0; i < list.entries.count; i++) {
+            uint64_t version;
+            enum manifest_naming naming;
+            list.after = list.entries.items[i].name;
+            if (list.entries.items[i].is_folder || !path_parse_manifest_name(list.after, &version, &naming))
+                continue;
+            if (*newest != 0 && naming != sight->naming)
+                return error_set(err, STATUS_DAMAGED, "%s mixes both schemes of manifest names, which Lance cannot open",
+                                 list.location);
+            sight->naming = naming;
+            *newest = MAX(*newest, version);
+        }
+        if (!list.more || (*newest != 0 && sight->naming == NAMING_V2))
+            return STATUS_OK;
+        list.limit = *newest != 0 ? 0 : next_page_entries;
+        list.stamp = 0;
+        TRY(store_do(store, arena, &list, err));
+    }
+}
+
+/* Takes the answers to a probe. STATUS_PENDING asks for another. */
+static enum status conclude(struct store *store, struct arena *arena, const struct object_id *id,
+                            const char *branch, struct sight *sight, const struct probe *probe,
+                            struct error *err)
+{
+    size_t first_watch = probe->count - sight->binding->watches.count;
+    for (size_t i = first_watch; i < probe->count; i++) {
+        if (probe->calls[i].status == STATUS_OK) {
+            TRY(rebind(store, id, branch, sight, err));
+            return STATUS_PENDING;
+        }
+    }
+    for (size_t i = 0; i < probe->count; i++) {
+        if (probe->calls[i].status != STATUS_NOT_FOUND)
+            TRY(store_call_status(&probe->calls[i], err));
+    }
+    const struct store_call *list = &probe->calls[0], *head = &probe->calls[1];
+    bool head_stands = sight->head != NULL && head->status == STATUS_OK && text_after(head->tag, sight->head_tag);
+    if (list->unchanged) {
+        bool holds = head_stands && probe->calls[2].status == STATUS_NOT_FOUND;
+        sight->stamp = holds ? sight->stamp : 0;
+        return holds ? STATUS_OK : STATUS_PENDING;
+    }
+
+    uint64_t newest;
+    TRY(find_newest(store, arena, sight, *list, &newest, err));
+    if (newest == 0)
+        sight_set_head(sight, NULL, "");
+    if (newest == 0 || (head_stands && newest == sight->head->version))
+        return STATUS_OK;
+    struct version version;
+    struct version_log log = sight_log(store, sight);
+    enum status status = versions_read_one(&log, arena, sight->head, newest, &version, err);
+    if (status == STATUS_OK)
+        sight_set_head(sight, version.manifest, version.tag);
+    else
+        sight->stamp = 0;
+    return status == STATUS_VERSION_NOT_FOUND ? STATUS_PENDING : status;
+}
+
+enum status sight_refresh(struct store *store, const struct object_id *id, const char *branch,
+                          struct sight *sight, const struct probe *probe, struct error *err)
+{
+    if (sight->binding == NULL)
+        TRY(rebind(store, id, branch, sight, err));
+    enum status status = STATUS_PENDING;
+    for (int attempt = 0; status == STATUS_PENDING && attempt < attempts_max; attempt++) {
+        struct arena *arena = arena_new();
+        struct probe own;
+        if (attempt > 0 || probe == NULL) {
+            own = sight_probe(arena, sight);
+            store_run(store, arena, own.calls, own.count);
+        } else {
+            own = *probe;
+        }
+        status = conclude(store, arena, id, branch, sight, &own, err);
+        arena_free(arena);
+    }
+    if (status != STATUS_OK)
+        sight->stamp = 0;
+    if (status == STATUS_PENDING)
+        return error_set(err, STATUS_UNAVAILABLE, "the newest version of \"%s\" keeps changing or cannot be read", id->text);
+    return status;
+}

@@ -1,0 +1,40 @@
+/* What a name stands for and which version is newest, as seen at one moment, and how to find out
+ * cheaply whether that still holds. A sight is a value that owns references; one thread each. */
+#pragma once
+
+#include "core/base/shared.h"
+#include "server/catalog/catalog.h"
+#include "server/table/versions.h"
+
+/* Immutable. */
+struct binding {
+    struct shared_arena *shared;
+    struct table_entry entry;
+    const struct policy *policy;
+    const char *location; /* of the branch */
+    text_list watches;    /* it holds while these stay absent */
+};
+
+struct sight {
+    const struct binding *binding; /* NULL if nothing has been seen yet */
+    const struct manifest *head;
+    enum manifest_naming naming;
+    uint64_t stamp; /* of _versions/ */
+    char head_tag[96];
+};
+
+struct sight sight_copy(const struct sight *sight);
+void sight_release(struct sight *sight);
+struct version_log sight_log(struct store *store, const struct sight *sight);
+void sight_set_head(struct sight *sight, const struct manifest *head, const char *tag);
+
+/* The calls that test a sight, for the caller to run beside its own. */
+struct probe {
+    struct store_call *calls;
+    size_t count;
+};
+
+struct probe sight_probe(struct arena *arena, const struct sight *sight);
+/* Brings the sight up to date. `probe` has been run, or is NULL to run one here. */
+MUST_USE enum status sight_refresh(struct store *store, const struct object_id *id, const char *branch,
+                                   struct sight *sight, const struct probe *probe, struct error *err);

@@ -1,0 +1,158 @@
+/* The cache of tables, and reads through it. */
+#include "server/table/table.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+struct tables *tables_open(const struct service *service, const struct tables_settings *settings)
+{
+    struct tables *tables = heap_alloc(1, sizeof(*tables));
+    tables->service = service;
+    tables->settings = *settings;
+    tables->checkpointer = checkpointer_start(service->audit);
+    pthread_mutex_init(&tables->lock, NULL);
+    return tables;
+}
+
+static void table_free(struct table *table)
+{
+    ledger_release(&table->ledger);
+    sight_release(&table->sight);
+    pthread_cond_destroy(&table->arrived);
+    pthread_mutex_destroy(&table->lock);
+    arena_free(table->arena);
+}
+
+/* Unlocks the cache, after taking idle tables out until it fits `bytes_max`. */
+static void shrink_and_unlock(struct tables *tables, size_t bytes_max)
+{
+    struct table *evicted = NULL, *table, *next;
+    while (tables->memory > bytes_max && tables->idle != NULL && tables->by_name != NULL) {
+        table = tables->idle;
+        DL_DELETE(tables->idle, table);
+        HASH_DEL(tables->by_name, table);
+        tables->memory -= table->memory;
+        LL_PREPEND(evicted, table);
+    }
+    pthread_mutex_unlock(&tables->lock);
+    for (table = evicted; table != NULL; table = next) {
+        next = table->next;
+        table_free(table);
+    }
+}
+
+void tables_close(struct tables *tables)
+{
+    checkpointer_stop(tables->checkpointer);
+    pthread_mutex_lock(&tables->lock);
+    shrink_and_unlock(tables, 0);
+    pthread_mutex_destroy(&tables->lock);
+    free(tables);
+}
+
+static struct table *table_new(struct tables *tables, const struct object_id *id, const char *branch)
+{
+    struct arena *arena = arena_new();
+    struct table *table = NEW(arena, struct table);
+    table->tables = tables;
+    table->arena = arena;
+    table->id = (struct object_id){NEW_ARRAY(arena, const char *, id->count), id->count, arena_strdup(arena, id->text)};
+    for (size_t i = 0; i < id->count; i++)
+        table->id.parts[i] = arena_strdup(arena, id->parts[i]);
+    table->branch = branch == NULL ? NULL : arena_strdup(arena, branch);
+    pthread_mutex_init(&table->lock, NULL);
+    pthread_cond_init(&table->arrived, NULL);
+    return table;
+}
+
+struct table *table_acquire(struct tables *tables, const struct object_id *id, const char *branch)
+{
+    struct arena *scratch = branch == NULL ? NULL : arena_new();
+    const char *name = branch == NULL ? id->text : arena_printf(scratch, "%s@%s", id->text, branch);
+    struct table *table;
+    pthread_mutex_lock(&tables->lock);
+    HASH_FIND_STR(tables->by_name, name, table);
+    if (table == NULL) {
+        table = table_new(tables, id, branch);
+        name = arena_strdup(table->arena, name);
+        HASH_ADD_KEYPTR(hh, tables->by_name, name, strlen(name), table);
+    } else if (table->users == 0) {
+        DL_DELETE(tables->idle, table);
+    }
+    table->users++;
+    pthread_mutex_unlock(&tables->lock);
+    arena_free(scratch);
+    return table;
+}
+
+static size_t table_memory(struct table *table)
+{
+    pthread_mutex_lock(&table->lock);
+    size_t bytes = arena_size(table->arena) + table->ledger_memory;
+    if (table->sight.binding != NULL)
+        bytes += arena_size(table->sight.binding->shared->arena);
+    if (table->sight.head != NULL)
+        bytes += manifest_memory(table->sight.head, NULL);
+    pthread_mutex_unlock(&table->lock);
+    return bytes;
+}
+
+void table_release(struct table *table)
+{
+    struct tables *tables = table->tables;
+    pthread_mutex_lock(&tables->lock);
+    if (--table->users > 0) {
+        pthread_mutex_unlock(&tables->lock);
+        return;
+    }
+    tables->memory -= table->memory;
+    table->memory = table_memory(table);
+    tables->memory += table->memory;
+    DL_APPEND(tables->idle, table);
+    /* A table larger than the cache stays beside it for as long as it is the one in use. */
+    size_t bytes_max = tables->settings.cache_bytes;
+    shrink_and_unlock(tables, table->memory > bytes_max / 2 ? bytes_max / 2 + table->memory : bytes_max);
+}
+
+struct sight table_sight(struct table *table)
+{
+    pthread_mutex_lock(&table->lock);
+    struct sight sight = sight_copy(&table->sight);
+    pthread_mutex_unlock(&table->lock);
+    return sight;
+}
+
+void table_offer_sight(struct table *table, const struct sight *sight, const struct sight *replacing)
+{
+    struct sight spare = sight_copy(sight);
+    pthread_mutex_lock(&table->lock);
+    if (replacing == NULL || (replacing->binding == table->sight.binding && replacing->head == table->sight.head)) {
+        struct sight old = table->sight;
+        table->sight = spare;
+        spare = old;
+    }
+    pthread_mutex_unlock(&table->lock);
+    sight_release(&spare);
+}
+
+enum status tables_read(struct tables *tables, struct arena *arena, const struct object_id *id,
+                        const char *branch, struct table_state *out, struct error *err)
+{
+    struct store *store = tables->service->store;
+    struct table *table = table_acquire(tables, id, branch);
+    struct sight cached = table_sight(table), sight = sight_copy(&cached);
+    enum status status = sight_refresh(store, id, branch, &sight, NULL, err);
+    if (status == STATUS_OK) {
+        table_offer_sight(table, &sight, &cached);
+        shared_keep(arena, sight.binding->shared);
+        *out = (struct table_state){.entry = sight.binding->entry,
+                                    .policy = sight.binding->policy,
+                                    .log = sight_log(store, &sight),
+                                    .head = manifest_give(arena, manifest_ref(sight.head)),
+                                    .head_tag = arena_strdup(arena, sight.head_tag)};
+    }
+    sight_release(&sight);
+    sight_release(&cached);
+    table_release(table);
+    return status;
+}
