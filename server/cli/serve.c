@@ -5,6 +5,7 @@
 #include "server/governance/audit.h"
 #include "server/log.h"
 #include "server/pool.h"
+#include "server/table/object_cache.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,6 +22,8 @@ static enum status open_service(const struct serve_settings *settings, struct se
     TRY(store_open(&settings->store, &service->store, err));
     service->pool = pool_new(settings->workers_max);
     service->audit = audit_open(service->store);
+    service->tables = tables_open(service, &settings->tables);
+    service->objects = object_cache_new(object_cache_bytes_default);
     return STATUS_OK;
 }
 
@@ -28,6 +31,8 @@ static enum status open_service(const struct serve_settings *settings, struct se
 static void close_service(struct service *service)
 {
     pool_free(service->pool);
+    tables_close(service->tables);
+    object_cache_free(service->objects);
     audit_close(service->audit);
     store_close(service->store);
 }

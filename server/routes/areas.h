@@ -4,6 +4,9 @@
 
 /* clang-format off */
 #define ROUTE_AREAS(X) \
+    X(commit_routes) \
+    X(reading_routes) \
+    X(assigned_routes) \
     X(operations_routes) \
     X(policy_routes) \
     X(audit_routes) \
