@@ -86,6 +86,8 @@ if(COMMITD_TESTS)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
 
+  include(tests/fuzz/fuzz.cmake)
+
   # Only Valgrind sees errors inside the packaged CRoaring, and it cannot run a sanitized program.
   find_program(VALGRIND valgrind REQUIRED)
   add_executable(rowset_valgrind tests/unit/rowset_test.c tests/unit/main.c core/format/rowset.c

@@ -1,0 +1,13 @@
+# One program for each *_fuzz.c. Needs clang, and fuzzer-no-link in COMMITD_SANITIZE.
+add_library(fuzz_support OBJECT tests/fuzz/entry.c tests/fuzz/tables.c server/store/xml.c)
+target_link_libraries(fuzz_support PUBLIC api expat)
+add_custom_target(fuzzers)
+file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*_fuzz.c)
+foreach(source ${fuzz_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${name} fuzz_support)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${name})
+endforeach()
+set_target_properties(fuzz_support PROPERTIES EXCLUDE_FROM_ALL ON)
