@@ -14,6 +14,7 @@ static const struct command {
     {"show", show_main, "Print a table's size, features and schema"},
     {"log", log_main, "Print a table's versions"},
     {"diff", diff_main, "Compare the schemas of two versions"},
+    {"check", check_main, "Say whether a table would take a schema or a file"},
     {"policy", policy_main, "Show or set the policy of a table or a namespace"},
     {"audit", audit_main, "Print or follow the audit log"},
     {"upgrade", upgrade_main, "Turn semantic types on for a table"},

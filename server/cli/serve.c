@@ -1,5 +1,6 @@
 /* Puts the daemon together, runs it, and takes it apart. */
 #include "server/cli/commands.h"
+#include "server/cli/ephemeral.h"
 #include "server/cli/options.h"
 #include "server/cli/serve_options.h"
 #include "server/governance/audit.h"
@@ -89,7 +90,10 @@ static enum status serve(struct serve_settings *settings, struct error *err)
     if (status == STATUS_OK)
         status = open_service(settings, &daemon.service, err);
     if (status == STATUS_OK) {
-        http_run(daemon.http);
+        if (settings->load != NULL)
+            status = ephemeral_load(&daemon.service, settings->load, err);
+        if (status == STATUS_OK)
+            http_run(daemon.http);
         close_service(&daemon.service);
         log_line(LOG_LEVEL_INFO, NULL, "stopped");
     }
@@ -107,5 +111,7 @@ int serve_main(struct arena *arena, int argc, char **argv)
     /* Seeded now, because jansson's lazy seeding is a race between threads. */
     json_object_seed(0);
     struct error err;
+    if (settings.ephemeral && ephemeral_make(arena, &settings.store.warehouse, &err) != STATUS_OK)
+        return cli_fail(EXIT_FAILURE, "%s", err.message);
     return serve(&settings, &err) == STATUS_OK ? 0 : cli_fail(EXIT_FAILURE, "%s", err.message);
 }

@@ -20,6 +20,7 @@ static const char description[] =
 
 static const char examples[] =
     "  lance-commitd serve --warehouse ./warehouse\n"
+    "  lance-commitd serve --ephemeral --load schemas --listen 127.0.0.1:0\n"
     "  lance-commitd serve --warehouse s3://bucket/lake --listen 0.0.0.0:2333 \\\n"
     "      --token-file tokens.json --tls-certificate cert.pem --tls-key key.pem\n";
 
@@ -28,7 +29,11 @@ static bool read_options(struct arena *arena, int argc, char **argv, struct serv
 {
     const struct cli_option options[] = {
         {"warehouse", "LOCATION", "Where the tables live: a directory or s3://bucket/prefix",
-         .text = &out->store.warehouse, .required = true},
+         .text = &out->store.warehouse},
+        {"ephemeral", NULL, "Use a temporary warehouse, and remove it at exit",
+         .flag = &out->ephemeral},
+        {"load", "DIR", "With --ephemeral: start with this folder's schemas and policies",
+         .text = &out->load},
         {"listen", "HOST:PORT", "The address to serve; port 0 picks a free one", "127.0.0.1:2333",
          .text = &out->http.listen},
         {"allow-root", "LOCATION",
@@ -88,6 +93,12 @@ static bool read_options(struct arena *arena, int argc, char **argv, struct serv
 static const char *find_mistake(const struct serve_settings *settings,
                                 const struct raw_options *raw)
 {
+    if (settings->store.warehouse == NULL && !settings->ephemeral)
+        return "--warehouse is required, or --ephemeral for a temporary one";
+    if (settings->store.warehouse != NULL && settings->ephemeral)
+        return "--warehouse and --ephemeral exclude each other";
+    if (settings->load != NULL && !settings->ephemeral)
+        return "--load needs --ephemeral";
     if (!log_set_level(raw->log_level))
         return "--log-level: expected debug, info, warn or error";
     if ((settings->http.tls_certificate == NULL) != (settings->http.tls_key == NULL))

@@ -11,6 +11,8 @@ struct serve_settings {
     struct router_settings router;
     struct http_settings http; /* without the callbacks */
     size_t workers_max;
+    bool ephemeral;   /* the store has no warehouse yet */
+    const char *load; /* a folder of schemas and policies, or NULL */
 };
 
 /* As options_parse. Also sets the log level. */
