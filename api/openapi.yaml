@@ -16,6 +16,7 @@ security:
 tags:
   - {name: tables, description: Committing changes and reading versions}
   - {name: governance, description: Policies and the audit log}
+  - {name: namespace, description: 'The Lance Namespace protocol, for unmodified Lance clients'}
   - {name: daemon, description: The process itself}
 
 paths:
@@ -399,6 +400,1180 @@ paths:
             application/yaml: {}
         default: {$ref: '#/components/responses/Error'}
 
+  /v1/namespace/{id}/create:
+    post:
+      operationId: createNamespace
+      tags: [namespace]
+      summary: Make a namespace; mode is Create, ExistOk or Overwrite
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                mode: {type: string}
+                properties: {$ref: '#/components/schemas/Strings'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [properties]
+                properties:
+                  properties: {$ref: '#/components/schemas/Strings'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/namespace/{id}/describe:
+    post:
+      operationId: describeNamespace
+      tags: [namespace]
+      summary: A namespace's properties
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [properties]
+                properties:
+                  properties: {$ref: '#/components/schemas/Strings'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/namespace/{id}/exists:
+    post:
+      operationId: namespaceExists
+      tags: [namespace]
+      summary: Succeeds if there is such a namespace
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/namespace/{id}/drop:
+    post:
+      operationId: dropNamespace
+      tags: [namespace]
+      summary: Remove a namespace; mode is Fail or Skip, behavior Restrict or Cascade
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                mode: {type: string}
+                behavior: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [properties]
+                properties:
+                  properties: {$ref: '#/components/schemas/Strings'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/namespace/{id}/list:
+    get:
+      operationId: listNamespaces
+      tags: [namespace]
+      summary: The namespaces directly below that the caller may see
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/pageToken'
+        - $ref: '#/components/parameters/limit'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [namespaces]
+                properties:
+                  namespaces: {$ref: '#/components/schemas/Names'}
+                  page_token: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/namespace/{id}/table/list:
+    get:
+      operationId: listTables
+      tags: [namespace]
+      summary: A namespace's tables that the caller may read
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/pageToken'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/includeDeclared'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tables]
+                properties:
+                  tables: {$ref: '#/components/schemas/Names'}
+                  page_token: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table:
+    get:
+      operationId: listAllTables
+      tags: [namespace]
+      summary: The ids of all tables that the caller may read
+      parameters:
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/pageToken'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/includeDeclared'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tables]
+                properties:
+                  tables: {$ref: '#/components/schemas/Names'}
+                  page_token: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/declare:
+    post:
+      operationId: declareTable
+      tags: [namespace]
+      summary: Reserve a name, and learn where to write its first version
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                location: {type: string}
+                properties: {$ref: '#/components/schemas/Strings'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [location, managed_versioning]
+                properties:
+                  location: {type: string}
+                  managed_versioning: {type: boolean}
+                  storage_options: {$ref: '#/components/schemas/Strings'}
+                  properties: {$ref: '#/components/schemas/Strings'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/register:
+    post:
+      operationId: registerTable
+      tags: [namespace]
+      summary: Name a table that is already in storage; mode is Create or Overwrite
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [location]
+              properties:
+                location: {type: string}
+                mode: {type: string}
+                properties: {$ref: '#/components/schemas/Strings'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [location]
+                properties:
+                  location: {type: string}
+                  properties: {$ref: '#/components/schemas/Strings'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/deregister:
+    post:
+      operationId: deregisterTable
+      tags: [namespace]
+      summary: Free a table's name and keep its files
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id, location]
+                properties:
+                  id: {$ref: '#/components/schemas/Names'}
+                  location: {type: string}
+                  properties: {$ref: '#/components/schemas/Strings'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/drop:
+    post:
+      operationId: dropTable
+      tags: [namespace]
+      summary: Free a table's name and delete its files
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id, location]
+                properties:
+                  id: {$ref: '#/components/schemas/Names'}
+                  location: {type: string}
+                  properties: {$ref: '#/components/schemas/Strings'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/rename:
+    post:
+      operationId: renameTable
+      tags: [namespace]
+      summary: Give a table another name; no file moves
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [new_table_name]
+              properties:
+                new_table_name: {type: string}
+                new_namespace_id: {$ref: '#/components/schemas/Names'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/describe:
+    post:
+      operationId: describeTable
+      tags: [namespace]
+      summary: Where a table is, with the schema and counts of a version
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                version: {type: integer}
+                tag: {type: string}
+                branch: {type: string}
+                with_table_uri: {type: boolean}
+                load_detailed_metadata: {type: boolean}
+                check_declared: {type: boolean}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [location, managed_versioning]
+                properties:
+                  location: {type: string}
+                  managed_versioning: {type: boolean}
+                  storage_options: {$ref: '#/components/schemas/Strings'}
+                  properties: {$ref: '#/components/schemas/Strings'}
+                  table_uri: {type: string}
+                  is_only_declared: {type: boolean}
+                  table: {type: string}
+                  namespace: {$ref: '#/components/schemas/Names'}
+                  version: {type: integer}
+                  schema: {type: object}
+                  metadata: {$ref: '#/components/schemas/Strings'}
+                  stats: {type: object}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/exists:
+    post:
+      operationId: tableExists
+      tags: [namespace]
+      summary: Succeeds if there is such a table, or version of it
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                version: {type: integer}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/stats:
+    post:
+      operationId: getTableStats
+      tags: [namespace]
+      summary: The head's rows, data bytes and fragment sizes
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                branch: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [total_bytes, num_rows, num_indices, fragment_stats]
+                properties:
+                  total_bytes: {type: integer}
+                  num_rows: {type: integer}
+                  num_indices: {type: integer}
+                  fragment_stats: {type: object}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/count_rows:
+    post:
+      operationId: countTableRows
+      tags: [namespace]
+      summary: All of a version's rows; a predicate is unsupported
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                version: {type: integer}
+                branch: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {type: integer}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/restore:
+    post:
+      operationId: restoreTable
+      tags: [namespace]
+      summary: Commit an older version again
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [version]
+              properties:
+                version: {type: integer}
+                branch: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version]
+                properties:
+                  version: {type: integer}
+                  transaction_id: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/version/list:
+    post:
+      operationId: listTableVersions
+      tags: [namespace]
+      summary: The versions that storage holds, oldest first unless descending
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/pageToken'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/branch'
+        - $ref: '#/components/parameters/descending'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [versions]
+                properties:
+                  versions: {type: array, items: {$ref: '#/components/schemas/TableVersion'}}
+                  page_token: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/version/describe:
+    post:
+      operationId: describeTableVersion
+      tags: [namespace]
+      summary: Where a version's manifest is
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                version: {type: integer}
+                branch: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version]
+                properties:
+                  version: {$ref: '#/components/schemas/TableVersion'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/version/create:
+    post:
+      operationId: createTableVersion
+      tags: [namespace]
+      summary: Check a staged manifest against the head and publish its very bytes
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [version, manifest_path]
+              properties:
+                version: {type: integer}
+                manifest_path: {type: string}
+                manifest_size: {type: integer}
+                naming_scheme: {type: string}
+                branch: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version]
+                properties:
+                  version: {$ref: '#/components/schemas/TableVersion'}
+                  transaction_id: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/version/delete:
+    post:
+      operationId: batchDeleteTableVersions
+      tags: [namespace]
+      summary: Delete the manifests from each start_version to before its end_version
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [ranges]
+              properties:
+                ranges: {type: array, items: {type: object}}
+                branch: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [deleted_count]
+                properties:
+                  deleted_count: {type: integer}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/transaction/{id}/describe:
+    post:
+      operationId: describeTransaction
+      tags: [namespace]
+      summary: What a commit did; the id is the table's, then a version or a uuid
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status]
+                properties:
+                  status: {type: string}
+                  properties: {$ref: '#/components/schemas/Strings'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/tags/list:
+    post:
+      operationId: listTableTags
+      tags: [namespace]
+      summary: A table's tags
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/pageToken'
+        - $ref: '#/components/parameters/limit'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tags]
+                properties:
+                  tags: {type: object}
+                  page_token: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/tags/version:
+    post:
+      operationId: getTableTagVersion
+      tags: [namespace]
+      summary: What a tag names
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [tag]
+              properties:
+                tag: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version]
+                properties:
+                  version: {type: integer}
+                  branch: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/tags/create:
+    post:
+      operationId: createTableTag
+      tags: [namespace]
+      summary: Tag a version
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [tag, version]
+              properties:
+                tag: {type: string}
+                version: {type: integer}
+                branch: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/tags/update:
+    post:
+      operationId: updateTableTag
+      tags: [namespace]
+      summary: Move a tag
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [tag, version]
+              properties:
+                tag: {type: string}
+                version: {type: integer}
+                branch: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/tags/delete:
+    post:
+      operationId: deleteTableTag
+      tags: [namespace]
+      summary: Remove a tag
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [tag]
+              properties:
+                tag: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/branches/list:
+    post:
+      operationId: listTableBranches
+      tags: [namespace]
+      summary: A table's branches
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/pageToken'
+        - $ref: '#/components/parameters/limit'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [branches]
+                properties:
+                  branches: {type: object}
+                  page_token: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/branches/create:
+    post:
+      operationId: createTableBranch
+      tags: [namespace]
+      summary: Start a branch, by default from the head of main
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string}
+                from_branch: {type: string}
+                from_version: {type: integer}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/branches/delete:
+    post:
+      operationId: deleteTableBranch
+      tags: [namespace]
+      summary: Delete a branch that no tag or branch needs, with its own files
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/index/list:
+    post:
+      operationId: listTableIndices
+      tags: [namespace]
+      summary: A version's indices
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/pageToken'
+        - $ref: '#/components/parameters/limit'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                version: {type: integer}
+                branch: {type: string}
+                limit: {type: integer}
+                page_token: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [indexes]
+                properties:
+                  indexes: {type: array, items: {type: object}}
+                  page_token: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/index/{index_name}/stats:
+    post:
+      operationId: describeTableIndexStats
+      tags: [namespace]
+      summary: How many rows an index covers
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/indexName'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                version: {type: integer}
+                branch: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [index_type, num_indices]
+                properties:
+                  index_type: {type: string}
+                  num_indices: {type: integer}
+                  num_indexed_rows: {type: integer}
+                  num_unindexed_rows: {type: integer}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/index/{index_name}/drop:
+    post:
+      operationId: dropTableIndex
+      tags: [namespace]
+      summary: Remove every segment of an index
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/indexName'
+        - $ref: '#/components/parameters/branch'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version]
+                properties:
+                  version: {type: integer}
+                  transaction_id: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/alter_columns:
+    post:
+      operationId: alterTableAlterColumns
+      tags: [namespace]
+      summary: Rename columns or change their nullability; each has path, rename, nullable
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [alterations]
+              properties:
+                alterations: {type: array, items: {type: object}}
+                branch: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version]
+                properties:
+                  version: {type: integer}
+                  transaction_id: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/drop_columns:
+    post:
+      operationId: alterTableDropColumns
+      tags: [namespace]
+      summary: Remove columns from the schema
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [columns]
+              properties:
+                columns: {$ref: '#/components/schemas/Names'}
+                branch: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version]
+                properties:
+                  version: {type: integer}
+                  transaction_id: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/update_field_metadata:
+    post:
+      operationId: updateFieldMetadata
+      tags: [namespace]
+      summary: Change fields' metadata; each update has path, metadata, replace
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [updates]
+              properties:
+                updates: {type: array, items: {type: object}}
+                branch: {type: string}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version, fields]
+                properties:
+                  version: {type: integer}
+                  fields: {type: object}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/schema_metadata/update:
+    post:
+      operationId: updateTableSchemaMetadata
+      tags: [namespace]
+      summary: Replace the schema's metadata
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/branch'
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Strings'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Strings'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/create:
+    post:
+      operationId: createTable
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/insert:
+    post:
+      operationId: insertIntoTable
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/merge_insert:
+    post:
+      operationId: mergeInsertIntoTable
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/update:
+    post:
+      operationId: updateTable
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/delete:
+    post:
+      operationId: deleteFromTable
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/add_columns:
+    post:
+      operationId: alterTableAddColumns
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/create_index:
+    post:
+      operationId: createTableIndex
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/create_scalar_index:
+    post:
+      operationId: createTableScalarIndex
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/query:
+    post:
+      operationId: queryTable
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/explain_plan:
+    post:
+      operationId: explainTableQueryPlan
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/analyze_plan:
+    post:
+      operationId: analyzeTableQueryPlan
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/backfill_column:
+    post:
+      operationId: alterTableBackfillColumns
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/materialized_view/{id}/create:
+    post:
+      operationId: createMaterializedView
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/materialized_view/{id}/refresh:
+    post:
+      operationId: refreshMaterializedView
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/batch-commit:
+    post:
+      operationId: batchCommitTables
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/version/batch-create:
+    post:
+      operationId: batchCreateTableVersions
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/transaction/{id}/alter:
+    post:
+      operationId: alterTransaction
+      tags: [namespace]
+      summary: Unsupported; the refusal says what to do instead
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        default: {$ref: '#/components/responses/Error'}
+
 components:
   securitySchemes:
     bearer: {type: http, scheme: bearer}
@@ -442,6 +1617,25 @@ components:
       in: query
       description: From the previous page.
       schema: {$ref: '#/components/schemas/PageToken'}
+    limit:
+      name: limit
+      in: query
+      description: Items on a page; a larger value or 0 means the default.
+      schema: {type: integer, minimum: 0, default: 1000}
+    includeDeclared:
+      name: include_declared
+      in: query
+      description: Whether to list tables that have no version yet.
+      schema: {type: boolean, default: true}
+    descending:
+      name: descending
+      in: query
+      schema: {type: boolean, default: false}
+    indexName:
+      name: index_name
+      in: path
+      required: true
+      schema: {type: string, minLength: 1}
     outputEncodings:
       name: output_encodings
       in: query
@@ -494,6 +1688,15 @@ components:
         conflicting_version: {$ref: '#/components/schemas/Version'}
         violations: {$ref: '#/components/schemas/Findings'}
         instance: {type: string, description: 'The request id, as in the log'}
+    TableVersion:
+      type: object
+      required: [version, manifest_path, manifest_size, timestamp_millis]
+      properties:
+        version: {type: integer}
+        manifest_path: {type: string}
+        manifest_size: {type: integer}
+        timestamp_millis: {type: integer}
+        e_tag: {type: string}
     Findings:
       type: array
       items:

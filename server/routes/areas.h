@@ -7,6 +7,15 @@
     X(commit_routes) \
     X(reading_routes) \
     X(assigned_routes) \
+    X(staged_routes) \
+    X(version_routes) \
+    X(table_description_routes) \
+    X(table_name_routes) \
+    X(namespace_routes) \
+    X(ref_routes) \
+    X(index_routes) \
+    X(alter_routes) \
+    X(unsupported_routes) \
     X(operations_routes) \
     X(policy_routes) \
     X(audit_routes) \

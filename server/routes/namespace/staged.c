@@ -1,5 +1,6 @@
 /* version/create: a Lance client has staged a manifest beside the table's versions, and asks for
  * it to be published. */
+#include "core/commit/transaction.h"
 #include "server/catalog/receipts.h"
 #include "server/catalog/refs.h"
 #include "server/log.h"
@@ -132,7 +133,7 @@ static enum status read_transaction(const struct staging *staging, Pb__Transacti
         if (status != STATUS_NOT_FOUND)
             TRY(status);
     }
-    return wire_unpack(arena, &pb__transaction__descriptor, encoded, out, err);
+    return transaction_unpack(arena, encoded, out, err);
 }
 
 /* A branch starts as a clone of a version of the same table, which it is then judged against. */
