@@ -74,6 +74,23 @@ static void add_fragment(struct arena *arena, struct group *group,
     LIST_PUSH(arena, &group->fragment_ids, entry->id);
 }
 
+/* A commit from a view would drop the other views' fragments and our flags. From version 0, Lance
+ * first meets the table's real versions, and refuses them. But it opens the version's own file
+ * when the schema has a dictionary, so then a writer flag has to do. */
+static void keep_from_committing(Pb__Manifest *header)
+{
+    bool has_dictionary = false;
+    for (size_t i = 0; i < header->n_fields; i++)
+        has_dictionary |= strstr(header->fields[i]->logical_type, "dict:") != NULL;
+    if (has_dictionary)
+        header->writer_flags |= GUARD_SEMANTIC_TYPES;
+    else
+        header->version = 0;
+    header->indices_case = PB__MANIFEST__INDICES__NOT_SET;
+    header->old_inline_case = PB__MANIFEST__OLD_INLINE__NOT_SET;
+    header->new_inline_case = PB__MANIFEST__NEW_INLINE__NOT_SET;
+}
+
 static struct bytes plain_header(const struct splitter *splitter, const struct group *group)
 {
     struct arena *arena = splitter->arena;
@@ -100,12 +117,8 @@ static struct bytes plain_header(const struct splitter *splitter, const struct g
     header.n_assignments = header.n_usual_layouts = 0;
     header.assignment_format = header.semantic_format = 0;
     header.keeps_mixed_versions = false;
-    if (!splitter->options.indices) {
-        header.version = 0;
-        header.indices_case = PB__MANIFEST__INDICES__NOT_SET;
-        header.old_inline_case = PB__MANIFEST__OLD_INLINE__NOT_SET;
-        header.new_inline_case = PB__MANIFEST__NEW_INLINE__NOT_SET;
-    }
+    if (!splitter->options.indices && features_of(manifest->header) != 0)
+        keep_from_committing(&header);
     return wire_pack(arena, &header);
 }
 

@@ -9,6 +9,7 @@ typedef int command_main(struct arena *arena, int argc, char **argv);
 command_main serve_main;
 command_main token_main;
 command_main routes_main;
+command_main view_main;
 
 /* These ask a running daemon. */
 command_main tables_main;

@@ -18,6 +18,7 @@ static const struct command {
     {"policy", policy_main, "Show or set the policy of a table or a namespace"},
     {"audit", audit_main, "Print or follow the audit log"},
     {"upgrade", upgrade_main, "Turn semantic types on for a table"},
+    {"view", view_main, "Print a table as plain Lance manifests, with no daemon"},
     {"routes", routes_main, "Print every HTTP route with the role that it needs"},
 };
 
