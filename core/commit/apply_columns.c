@@ -7,6 +7,7 @@
 #include "core/commit/judge.h"
 #include "core/commit/lineage.h"
 #include "core/commit/next_schema.h"
+#include "core/schema/types.h"
 
 #include <inttypes.h>
 
@@ -190,6 +191,23 @@ static enum status merge_fragment(struct draft *draft, const struct fragment_ent
     return STATUS_OK;
 }
 
+/* Another type means another id, and with no files that would put nulls in place of the values. */
+static enum status check_no_cast(struct draft *draft, struct error *err)
+{
+    for (size_t i = 0; i < draft->schema->count; i++) {
+        const struct field *field = draft->schema->fields[i];
+        const struct field *earlier = schema_by_path(draft->head->schema, field->path);
+        if (earlier != NULL &&
+            !field_same_type(draft->arena, earlier, field, draft_is_semantic(draft)))
+            return error_in_field(err, STATUS_TYPE_MISMATCH, field->path,
+                                  "the table has type %s, but the commit has %s and no files with "
+                                  "the cast values; give them in \"fragments\", or drop the "
+                                  "column first",
+                                  earlier->pb->logical_type, field->pb->logical_type);
+    }
+    return STATUS_OK;
+}
+
 enum status apply_merge(struct draft *draft, struct error *err)
 {
     Pb__Merge *merge = draft->transaction->merge;
@@ -203,7 +221,9 @@ enum status apply_merge(struct draft *draft, struct error *err)
     TRY(judge_schema(draft, err));
 
     struct map by_id = {0};
-    if (!draft->request->keeps_fragments)
+    if (draft->request->keeps_fragments)
+        TRY(check_no_cast(draft, err));
+    else
         TRY(check_merge_list(draft, merge, &by_id, err));
     merge->n_fragments = draft->head->fragments.totals.count;
     merge->fragments = NEW_ARRAY(draft->arena, Pb__Fragment *, merge->n_fragments);
