@@ -50,6 +50,10 @@ MUST_USE enum status request_query_u64(const struct request *request, const char
                                        uint64_t max, uint64_t *value, struct error *err);
 MUST_USE enum status request_query_bool(const struct request *request, const char *name,
                                         bool *value, struct error *err);
+/* The body as JSON that `arena` owns. A large one counts against the daemon's memory until that
+ * arena is freed, and waits briefly for room: STATUS_BUSY if there is none. */
+MUST_USE enum status request_parse_body(const struct request *request, struct arena *arena,
+                                        json_t **out, struct error *err);
 /* The body as an object that the arena owns; an empty body and `null` give an empty one. */
 MUST_USE enum status request_json(struct request *request, json_t **out, struct error *err);
 

@@ -20,7 +20,6 @@ struct call {
     const struct token *token;
     int64_t started_ns;
     struct json_budget *json_budget;
-    size_t json_bytes; /* this request's share of it */
     LIST(struct http_header) reply_headers;
 };
 

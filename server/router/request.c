@@ -1,11 +1,20 @@
 #include "server/router/call.h"
 
 #include "server/governance/audit.h"
+#include "server/system.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <strings.h>
+
+enum {
+    parsed_bytes_per_value = 128,
+    /* Smaller ones are bounded by the number of connections, and never wait behind large ones. */
+    parsed_bytes_small = 64 * 1024,
+    share_poll_ms = 5,
+    share_wait_ms_max = 3000,
+};
 
 const char *request_header(const struct request *request, const char *name)
 {
@@ -59,42 +68,56 @@ enum status request_query_bool(const struct request *request, const char *name, 
     return STATUS_OK;
 }
 
-static void return_json_bytes(void *argument)
+struct json_share {
+    struct json_budget *budget;
+    size_t bytes;
+};
+
+static void return_share(void *argument)
 {
-    struct call *call = argument;
-    call->json_budget->used -= call->json_bytes;
+    struct json_share *share = argument;
+    share->budget->used -= share->bytes;
 }
 
-/* Small bodies are bounded by the number of connections, and must get through whatever else does.
- */
-static enum status reserve_json_bytes(struct call *call, struct error *err)
+static bool take_share(struct json_share share)
 {
-    enum { bytes_per_value = 128, uncounted_bytes_max = 64 * 1024 };
-    struct bytes body = call->request.body;
-    size_t estimate = body.len;
-    for (size_t i = 0; i < body.len; i++) {
-        if (body.data[i] == ',' || body.data[i] == '[' || body.data[i] == '{')
-            estimate += bytes_per_value;
+    for (size_t used = share.budget->used; used <= share.budget->max;) {
+        if (atomic_compare_exchange_weak(&share.budget->used, &used, used + share.bytes))
+            return true;
     }
-    if (estimate <= uncounted_bytes_max || call->json_bytes > 0)
-        return STATUS_OK;
-    if (atomic_fetch_add(&call->json_budget->used, estimate) > call->json_budget->max) {
-        call->json_budget->used -= estimate;
-        return error_set(err, STATUS_BUSY,
-                         "the large requests under way fill the memory that --max-buffered "
-                         "allows; try again");
+    return false;
+}
+
+static size_t estimate_parsed_bytes(struct bytes text)
+{
+    size_t values = 0;
+    for (size_t i = 0; i < text.len; i++)
+        values += text.data[i] == ',' || text.data[i] == '[' || text.data[i] == '{';
+    return text.len + values * parsed_bytes_per_value;
+}
+
+enum status request_parse_body(const struct request *request, struct arena *arena, json_t **out,
+                               struct error *err)
+{
+    struct json_share share = {call_of(request)->json_budget, estimate_parsed_bytes(request->body)};
+    if (share.bytes > parsed_bytes_small) {
+        for (unsigned waited_ms = 0; !take_share(share); waited_ms += share_poll_ms) {
+            if (waited_ms >= share_wait_ms_max)
+                return error_set(err, STATUS_BUSY,
+                                 "the large requests under way fill the memory that "
+                                 "--max-buffered allows; try again");
+            system_sleep_ms(share_poll_ms);
+        }
+        arena_defer(arena, return_share, CLONE(arena, &share));
     }
-    call->json_bytes = estimate;
-    arena_defer(call->request.arena, return_json_bytes, call);
-    return STATUS_OK;
+    return json_parse(arena, request->body, out, err);
 }
 
 enum status request_json(struct request *request, json_t **out, struct error *err)
 {
     json_t *value = NULL;
-    TRY(reserve_json_bytes((struct call *)request, err));
     if (request->body.len > 0)
-        TRY(json_parse(request->arena, request->body, &value, err));
+        TRY(request_parse_body(request, request->arena, &value, err));
     if (value == NULL || json_is_null(value))
         return json_parse(request->arena, bytes_of_text("{}"), out, err);
     if (!json_is_object(value))

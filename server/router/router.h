@@ -11,7 +11,7 @@ struct router_settings {
     const char *token_file; /* NULL to let everyone do everything */
     text_list allowed_hosts;
     size_t body_bytes_max, large_body_bytes_max;
-    size_t parsed_bytes_max; /* once the JSON under way takes more, large bodies are refused */
+    size_t parsed_bytes_max; /* once the JSON under way takes more, large bodies wait */
 };
 
 /* Borrows both arguments. Uses the service only once requests arrive. */

@@ -16,7 +16,9 @@ static void reply(struct commit_job *job)
     if (job->error.status != STATUS_OK) {
         const finding_list *violations = &job->result.violations;
         reply_error(request, &job->error,
-                    violations->count == 0 ? NULL : json_pack("{s:o}", "violations", json_findings(violations)));
+                    violations->count == 0
+                        ? NULL
+                        : json_pack("{s:o}", "violations", json_findings(violations)));
         return;
     }
     json_t *body = commit_result_to_json(request->arena, &job->result, job->request.dry_run);
@@ -24,7 +26,8 @@ static void reply(struct commit_job *job)
     json_object_set_new(body, "table_uid", json_text(job->uid));
     if (job->request.dry_run)
         json_object_set_new(body, "storage_options",
-                            pairs_to_json(store_client_options(request->service->store, request->arena, job->location)));
+                            pairs_to_json(store_client_options(request->service->store,
+                                                               request->arena, job->location)));
     reply_json(request, 200, body);
 }
 
@@ -38,8 +41,10 @@ static void set_body_hash(struct commit_request *commit, struct bytes body)
 static enum status read_key(const struct request *request, const char **key, struct error *err)
 {
     *key = request_header(request, "idempotency-key");
-    if (*key != NULL && (**key == '\0' || strlen(*key) > key_bytes_max || !bytes_are_text(bytes_of_text(*key))))
-        return error_set(err, STATUS_INVALID, "Idempotency-Key: expected 1 to %d bytes of UTF-8 text", key_bytes_max);
+    if (*key != NULL &&
+        (**key == '\0' || strlen(*key) > key_bytes_max || !bytes_are_text(bytes_of_text(*key))))
+        return error_set(err, STATUS_INVALID,
+                         "Idempotency-Key: expected 1 to %d bytes of UTF-8 text", key_bytes_max);
     return STATUS_OK;
 }
 
@@ -54,21 +59,25 @@ static bool is_protobuf(const struct request *request)
     return false;
 }
 
-static enum status read_body(struct request *request, struct commit_request *commit, struct error *err)
+static enum status read_body(struct request *request, struct commit_request *commit,
+                             struct error *err)
 {
     if (is_protobuf(request)) {
         set_body_hash(commit, request->body);
         TRY(request_from_protobuf(request->arena, commit, request->body, err));
         if (strlen(commit->transaction->uuid) > key_bytes_max)
-            return error_set(err, STATUS_INVALID, "the transaction's uuid is longer than %d bytes", key_bytes_max);
+            return error_set(err, STATUS_INVALID, "the transaction's uuid is longer than %d bytes",
+                             key_bytes_max);
         return STATUS_OK;
     }
     /* The parsed body is several times the request, and is not needed while the commit waits. */
     struct arena *scratch = arena_new();
     json_t *body;
     enum status status = request->body.len == 0
-                             ? error_set(err, STATUS_INVALID, "the body is empty; expected JSON such as {\"operation\": \"append\", \"files\": [\"a.lance\"]}")
-                             : json_parse(scratch, request->body, &body, err);
+                             ? error_set(err, STATUS_INVALID,
+                                         "the body is empty; expected JSON such as {\"operation\": "
+                                         "\"append\", \"files\": [\"a.lance\"]}")
+                             : request_parse_body(request, scratch, &body, err);
     if (status == STATUS_OK)
         status = commit_from_json(request->arena, body, commit, err);
     if (status == STATUS_OK && commit->key != NULL) {
@@ -90,7 +99,8 @@ static enum status read_job(struct request *request, struct commit_job *job, str
     TRY(read_key(request, &job->request.key, err));
     TRY(read_body(request, &job->request, err));
     if (job->branch != NULL && job->request.operation == OPERATION_CREATE)
-        return error_set(err, STATUS_INVALID, "a branch starts from a version of its table; use branches/create");
+        return error_set(err, STATUS_INVALID,
+                         "a branch starts from a version of its table; use branches/create");
     job->request.must_exist = job->branch != NULL;
     return STATUS_OK;
 }
@@ -102,11 +112,12 @@ static enum status handle_commit(struct request *request, struct error *err)
     job->id = request->id;
     job->done = reply;
     job->context = request;
-    job->request = (struct commit_request){.operation = OPERATION_UNKNOWN,
-                                           .features = request->features,
-                                           .may_alter = request_may(request, ROLE_ALTER, &request->id, true),
-                                           .caller = request->caller,
-                                           .request_id = request->request_id};
+    job->request =
+        (struct commit_request){.operation = OPERATION_UNKNOWN,
+                                .features = request->features,
+                                .may_alter = request_may(request, ROLE_ALTER, &request->id, true),
+                                .caller = request->caller,
+                                .request_id = request->request_id};
     enum status status = read_job(request, job, err);
     if (status == STATUS_OK)
         tables_submit(request->service->tables, job);
@@ -116,6 +127,7 @@ static enum status handle_commit(struct request *request, struct error *err)
 }
 
 const struct route commit_routes[] = {
-    {"POST", "/v1/table/{id}/commit", SCOPE_TABLE, ROLE_WRITE, handle_commit, .query = "dry_run branch", .large_body = true},
+    {"POST", "/v1/table/{id}/commit", SCOPE_TABLE, ROLE_WRITE, handle_commit,
+     .query = "dry_run branch", .large_body = true},
     {0},
 };

@@ -37,7 +37,7 @@ static enum status reply_policy(struct request *request, const struct table_entr
 /* An empty body would remove every rule, so that must be asked for with {}. */
 static enum status read_document(struct request *request, json_t **document, struct error *err)
 {
-    TRY(json_parse(request->arena, request->body, document, err));
+    TRY(request_parse_body(request, request->arena, document, err));
     if (!json_is_object(*document))
         return error_set(err, STATUS_INVALID, "body: expected an object, such as {} for no rules");
     const char *tag = request_header(request, "if-match");

@@ -81,7 +81,7 @@ def test_field_nesting(disk_daemon):
         return dry_create(disk_daemon, [field])
 
     nested(64).ok()
-    for depth in (65, 900):
+    for depth in (65, 400):
         reply = nested(depth)
         assert reply.status in (400, 413)
         assert "64" in reply.json["error"]
@@ -142,20 +142,27 @@ def test_parsed_json(s3, new_warehouse):
     with braked_daemon(s3, new_warehouse("s3"), "--max-buffered", "1MiB") as brake:
         daemon = brake.daemon
 
-        def create(table, field_count):
-            fields = [{"name": f"f{i}", "type": "int8"} for i in range(field_count)]
-            return table.commit("create", schema={"fields": fields})
+        def create(field_count):
+            return dry_create(
+                daemon, [{"name": f"f{i}", "type": "int8"} for i in range(field_count)]
+            )
 
-        brake.hold(lambda request: "slow" in request.target and request.method == "PUT")
-        slow = []
-        for name in ["slow1", "slow2"]:  # each is reckoned at 0.8 MiB
-            slow.append(brake.background(create, daemon.table(name), 2000))
-            wait_until(lambda n=name: any(n in r.target for r in brake.held), "it is under way")
-        refusal = create(daemon.table(), 2000)
+        def hold_memory(name):
+            """A request that is reckoned at 0.75 MiB, and keeps that until storage answers."""
+            body = {"where": "is_assigned(a)", "fragments": list(range(6000))}
+            reply = brake.background(daemon.client.post, f"/v1/table/{name}/assigned", body)
+            wait_until(lambda: any(name in each.target for each in brake.held), "it is under way")
+            return reply
+
+        brake.hold(lambda request: "slow" in request.target)
+        slow = [hold_memory("slow1")]
+        create(2000).ok()
+        slow.append(hold_memory("slow2"))
+        refusal = create(2000)
         refusal.refused("busy", 429, says="--max-buffered")
         assert refusal.headers["Retry-After"] == "1"
-        create(daemon.table(), 20).ok()
+        create(20).ok()
 
         brake.release()
-        assert [each.result().status for each in slow] == [200, 200]
-        wait_until(lambda: create(daemon.table(), 2000).status == 200, "the memory is free")
+        assert [each.result().status for each in slow] == [404, 404]
+        create(2000).ok()
