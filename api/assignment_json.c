@@ -1,5 +1,6 @@
 #include "api/assignment_json.h"
 
+#include "api/rows_json.h"
 #include "core/assignment/request.h"
 
 #include <string.h>
@@ -34,28 +35,6 @@ static bool is_word(const struct json_at *at, const char *word)
     return json_is_string(at->value) && strcmp(json_string_value(at->value), word) == 0;
 }
 
-/* NULL for "all". */
-static const rowset *read_rows(const struct json_at *at)
-{
-    struct arena *arena = at->reader->arena;
-    if (is_word(at, "all"))
-        return NULL;
-    rowset *rows = rowset_new(arena);
-    if (json_is_array(at->value)) {
-        for (size_t i = 0; i < json_count(at); i++)
-            roaring_bitmap_add(rows, (uint32_t)json_read_u64(json_item(at, i), UINT32_MAX));
-    } else if (json_is_object(at->value)) {
-        json_only(at, "roaring");
-        struct json_at bitmap = json_need(at, "roaring");
-        struct error fault;
-        if (rowset_decode(arena, json_read_bytes(bitmap), &rows, &fault) != STATUS_OK)
-            json_refuse(&bitmap, "%s", fault.message);
-    } else {
-        json_refuse(at, "expected a list of offsets, \"all\" or {\"roaring\": \"<base64>\"}");
-    }
-    return rows;
-}
-
 static struct invalidation read_invalidation(const struct json_at *at, bool rides)
 {
     struct invalidation invalidation = {.field = json_read_text(json_need(at, "field"))};
@@ -73,12 +52,10 @@ static struct invalidation read_invalidation(const struct json_at *at, bool ride
     json_t *members = json_members(&rows), *value;
     const char *key;
     json_object_foreach (members, key, value) {
-        uint64_t id = 0;
-        if (!text_to_u64(key, strlen(key), &id) || id > UINT32_MAX)
-            json_refuse(&rows, "expected fragment ids as keys, found \"%.100s\"", key);
+        uint32_t id = fragment_id_from_key(&rows, key);
         struct json_at chosen = json_need(&rows, key);
         LIST_PUSH(at->reader->arena, &invalidation.chosen,
-                  (struct chosen_rows){(uint32_t)id, read_rows(&chosen)});
+                  (struct chosen_rows){id, rows_from_json(&chosen)});
     }
     return invalidation;
 }
@@ -136,7 +113,7 @@ static void read_source_group(const struct json_at *at, source_list *sources)
     uint32_t id = (uint32_t)json_read_u64(json_need(at, "fragment_id"), UINT32_MAX);
     struct json_at rows = json_need(at, "rows");
     if (!json_is_array(rows.value)) {
-        LIST_PUSH(arena, sources, (struct source){SOURCE_SET, id, .rows = read_rows(&rows)});
+        LIST_PUSH(arena, sources, (struct source){SOURCE_SET, id, .rows = rows_from_json(&rows)});
         return;
     }
     for (size_t i = 0; i < json_count(&rows); i++) {

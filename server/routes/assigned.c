@@ -20,6 +20,10 @@ static enum status handle_assigned(struct request *request, struct error *err)
     struct assigned_request asked;
     TRY(request_json(request, &body, err));
     TRY(assigned_request_from_json(arena, body, &asked, err));
+    uint64_t in_query = asked.version;
+    TRY(request_query_u64(request, "version", INT64_MAX, &in_query, err));
+    if (asked.version != 0 && in_query != asked.version)
+        return error_set(err, STATUS_INVALID, "the body and ?version= name different versions");
 
     struct table_state table;
     const struct manifest *manifest;

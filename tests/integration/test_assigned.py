@@ -1,0 +1,129 @@
+"""The `assigned` route: expressions, pages and refusals."""
+
+import itertools
+
+import pytest
+
+from support.assignment import (
+    FEATURE,
+    append,
+    ask,
+    create_tracked,
+    deletion,
+    documents,
+    matching,
+    pairs_of,
+)
+
+pytestmark = pytest.mark.stores("disk")
+
+
+def test_expressions_agree_with_boolean_logic(table):
+    names = ["a", "and", "b.c`d"]
+    table.features = FEATURE
+    track = [{"field": name, "initial": "assigned"} for name in names]
+    table.create({"a": list(range(9)), "and": list(range(9))}, track=track[:2])
+    fields = table.snapshot()["schema"]["fields"]
+    nested = {"name": "b", "type": "struct", "children": [{"name": "c`d", "type": "int64"}]}
+    table.commit(
+        "merge", read_version=1, schema={"fields": [*fields, nested]}, track=track[2:]
+    ).ok()
+    for bit, name in enumerate(names):
+        clear = [row for row in range(9) if not row >> bit & 1]
+        table.commit("invalidate", field=name, rows={"0": clear}).ok()
+    table.commit("delete", **deletion(table, 0, "a = 8")).ok()
+
+    terms = {"x": "is_assigned(a)", "y": 'IS_ASSIGNED ( "and" )', "z": "is_assigned(b.`c``d`)"}
+    shapes = [
+        "{} {} {} {} {}",
+        "({} {} {}) {} {}",
+        "not {} {} {} {} not not {}",
+        "not({} {} {}){} {}",
+    ]
+    for shape, first, second in itertools.product(shapes, ["and", "or"], ["and", "or"]):
+        python = shape.format("x", first, "y", second, "z")
+        where = shape.format(terms["x"], first.upper(), terms["y"], second, terms["z"])
+        expected = [r for r in range(8) if eval(python, {"x": r & 1, "y": r & 2, "z": r & 4})]
+        assert matching(table, where) == [(0, row) for row in expected], where
+
+
+@pytest.mark.parametrize("form", ["roaring", "offsets"])
+def test_pages_cover_one_version_exactly_once(table, form):
+    create_tracked(table, fragments=300, rows=3)
+    table.commit("invalidate", field="vec", rows={f: [1] for f in range(0, 300, 2)}).ok()
+    table.commit("delete", **deletion(table, 7, "id = 21")).ok()
+    everything = matching(table, "is_assigned(vec)", format=form)
+    assert len(everything) == 900 - 150 - 1
+    table.commit("invalidate", field="vec", rows="all").ok()
+
+    some = [299, 8, 7, 270, 7]
+    for limit, fragments in [(101, None), (749, None), (2, some)]:
+        expected = [row for row in everything if fragments is None or row[0] in fragments]
+        keys = {"format": form, "limit": limit, "fragments": fragments}
+        pages = [ask(table, "is_assigned(vec)", version=3, **keys).ok()]
+        while "page_token" in pages[-1]:
+            token = pages[-1]["page_token"]
+            pages.append(ask(table, "is_assigned(vec)", page_token=token, **keys).ok())
+        assert [pairs_of(page["rows"]) for page in pages] == [
+            expected[at : at + limit] for at in range(0, len(expected), limit)
+        ]
+        assert {(page["version"], page["count"]) for page in pages} == {(3, len(expected))}
+
+
+def test_counts_versions_and_tags(table):
+    create_tracked(table)
+    table.open().tags.create("first", 1)
+    append(table, documents([8], ["id"]))
+    table.commit(
+        "invalidate", field="vec", rows=ask(table, "is_assigned(vec)", limit=5).ok()["rows"]
+    ).ok()
+
+    def count(query=None):
+        return ask(table, "is_assigned(vec)", query, count_only=True).ok()
+
+    assert count() == {"version": 3, "count": 3, "total_rows": 9}
+    assert count({"version": 2}) == {"version": 2, "count": 8, "total_rows": 9}
+    assert count({"tag": "first"}) == {"version": 1, "count": 8, "total_rows": 8}
+
+
+def test_bad_questions_name_their_fault(table):
+    create_tracked(table)
+    for where, says in [
+        ("", "position 1, found the end"),
+        ("vec", "expected is_assigned(field)"),
+        ("is_assigned(vec) AND", "found the end"),
+        ("is_assigned(vec) ANDis_assigned(vec)", "position 18"),
+        ("is_assigned(vec) = true", 'found "= true"'),
+        ("(is_assigned(vec)", '")"'),
+        ("is_assigned(vec))", "position 17"),
+        ("is_assigned()", "a field's name"),
+        ("is_assigned('vec')", "a field's name"),
+        ("is_assigned(1)", "a field's name"),
+        ("is_assigned(vec.)", "a field's name"),
+        ("is_assigned(`vec)", "quote is closed"),
+        ("is_assigned(vec, text)", "the one field"),
+        ("is_assigned(abs(vec))", "the one field"),
+        ("is_assigned(nope)", 'field "nope": the table has no such field'),
+        ("is_assigned(vec) OR is_assigned(text)", 'field "text": its assignment is not tracked'),
+        ("(" * 5000, "64 deep"),
+        ("NOT " * 5000, "64 deep"),
+        (" OR ".join(["is_assigned(vec)"] * 257), "256 terms"),
+    ]:
+        ask(table, where).refused("invalid_input", 400, says)
+
+    token = ask(table, "NOT NOT is_assigned(vec)", limit=1).ok()["page_token"]
+    for keys, says in [
+        ({"format": "json"}, "format"),
+        ({"format": "offsets", "limit": 1_000_001}, "limit"),
+        ({"limt": 1}, '"limt"'),
+        ({"fragments": [0, 5]}, "no fragment 5"),
+        ({"version": 0}, "version"),
+        ({"page_token": "1.2"}, "page_token"),
+        ({"page_token": token}, "another table, where or fragments"),
+        ({"page_token": token, "version": 2}, "for version 1"),
+    ]:
+        ask(table, "is_assigned(vec)", **keys).refused("invalid_input", 400, says)
+    ask(table, "is_assigned(vec)", {"version": 2}, version=1).refused("invalid_input", 400)
+    ask(table, "is_assigned(vec)", version=9).refused("version_not_found", 404)
+    table.features = ""
+    ask(table, "is_assigned(vec)").refused("unsupported_feature", 406, "Lance-Features")
