@@ -87,6 +87,7 @@ if(COMMITD_TESTS)
   endforeach()
 
   include(tests/fuzz/fuzz.cmake)
+  add_executable(bench_load tests/bench/load.c)
 
   # Only Valgrind sees errors inside the packaged CRoaring, and it cannot run a sanitized program.
   find_program(VALGRIND valgrind REQUIRED)

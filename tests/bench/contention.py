@@ -1,0 +1,183 @@
+"""Many writers on one table: the daemon against Lance's own commit."""
+
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import lance
+import pyarrow as pa
+from measure import Run, by_daemon, by_lance, by_storage
+
+from support import proxy
+from support.daemon import Daemon
+from support.minio import s3_server
+from support.table import fragment_json
+from support.warehouse import S3Warehouse
+
+SCHEMA = pa.schema([("id", pa.int64())])
+ROWS_PER_FILE = 10
+
+
+def ready_fragments(table, count):
+    """Creates the table, and writes `count` data files for it."""
+    table.create(SCHEMA)
+    rows = {"id": range(count * ROWS_PER_FILE)}
+    return [fragment_json(f) for f in table.write_fragments(rows, max_rows_per_file=ROWS_PER_FILE)]
+
+
+def appends(table, fragments):
+    return [(table.id, {"operation": "append", "fragments": [each]}) for each in fragments]
+
+
+def verify(table, run):
+    """Lance's writers may have landed commits that the time limit kept them from reporting."""
+    ids = table.open().to_table()["id"]
+    assert len(ids) == len(ids.unique()) >= len(run.latencies) * ROWS_PER_FILE
+
+
+def manifest_bytes(table):
+    """The size of a manifest halfway through the table's history."""
+    paths = [path for path in table.warehouse.list(f"{table.path}/_versions") if "hint" not in path]
+    return len(table.warehouse.read(paths[len(paths) // 2]))
+
+
+def race(bench, daemon, count, writers, storage_options=None):
+    ours, theirs = daemon.table(), daemon.table()
+    commits, fragments = appends(ours, ready_fragments(ours, count)), ready_fragments(theirs, count)
+    os.sync()
+    runs = {"daemon": by_daemon(daemon, commits, writers)}
+    task = {"kind": "append", "location": theirs.location, "storage_options": storage_options}
+    runs["pylance"] = by_lance(
+        task | {"items": fragments, "writers": writers, "seconds": bench.seconds}
+    )
+    verify(ours, runs["daemon"])
+    verify(theirs, runs["pylance"])
+    assert ours.open().count_rows() == count * ROWS_PER_FILE
+    return runs, manifest_bytes(ours)
+
+
+def race_on_disk(bench, title, count, writers):
+    with bench.daemon() as daemon:
+        runs, size = race(bench, daemon, count, writers)
+    runs["limit"] = by_storage(bench.directory, size, 300)
+    bench.record(title, runs)
+    return runs["daemon"], runs["pylance"]
+
+
+def many_writers(bench):
+    ours, theirs = race_on_disk(bench, "64 writers, disk", 1280, 64)
+    bench.target("64 writers, disk: rate over pylance's", ours.rate / theirs.rate, at_least=200)
+    bench.target(
+        "64 writers, disk: pylance's p99 over ours", theirs.ms(0.99) / ours.ms(0.99), at_least=200
+    )
+
+
+def one_writer(bench):
+    ours, theirs = race_on_disk(bench, "1 writer, disk", 1280, 1)
+    bench.target("1 writer, disk: rate over pylance's", ours.rate / theirs.rate, at_least=3)
+
+
+def bare_puts(warehouse, size, count):
+    latencies = []
+    for i in range(count + 1):
+        began = time.perf_counter()
+        key = warehouse.key(f"limit/{i}")
+        warehouse.s3.put_object(Bucket=warehouse.bucket, Key=key, Body=b"x" * size, IfNoneMatch="*")
+        latencies.append(time.perf_counter() - began)
+    return Run(sum(latencies[1:]), latencies[1:], versions=count)
+
+
+def far_store(bench):
+    with s3_server() as s3:
+        assert s3.kind == "minio", "this benchmark needs MinIO"
+        command = [sys.executable, proxy.__file__, s3.endpoint, "0.05"]
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        ) as slow:
+            far = s3.through(slow.stdout.readline().strip())
+            with Daemon(S3Warehouse(s3), env=far.env) as daemon:
+                runs, size = race(bench, daemon, 2000, 200, far.storage_options)
+                lone = daemon.table()
+                runs["daemon, 1 writer"] = by_daemon(
+                    daemon, appends(lone, ready_fragments(lone, 21)), 1
+                )
+            runs["limit"] = bare_puts(S3Warehouse(far), size, 20)
+    bench.record("200 writers, MinIO + 50 ms", runs)
+    bench.target(
+        "200 writers, MinIO + 50 ms: rate over pylance's",
+        runs["daemon"].rate / runs["pylance"].rate,
+        at_least=100,
+    )
+    trips = runs["daemon, 1 writer"].ms(0.5) // 50
+    bench.target("A lone append on S3: round trips in sequence", trips, at_most=3)
+
+
+def ready_deletes(table, count, fragments):
+    """One deletion file for each of `count` rows, spread evenly over the table's fragments."""
+    table.write_dataset({"id": range(2 * count)}, max_rows_per_file=2 * count // fragments)
+    every = table.open().get_fragments()
+
+    def delete(i):
+        return fragment_json(every[i * fragments // count].delete(f"id = {2 * i}"))
+
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(delete, range(count)))
+
+
+def race_deletes(bench, title, count, fragments):
+    with bench.daemon() as daemon:
+        ours, theirs = daemon.table(), daemon.table()
+        changes = ready_deletes(ours, count, fragments)
+        # Lance rebases rows within a fragment only inside its own delete().
+        task = {"kind": "delete_where", "items": [f"id = {2 * i}" for i in range(count)]}
+        ready = ready_deletes(theirs, count, fragments)
+        if fragments == count:
+            task = {"kind": "delete", "items": ready}
+        os.sync()
+        body = {"operation": "delete", "read_version": 1}
+        runs = {
+            "daemon": by_daemon(
+                daemon, [(ours.id, body | {"updated_fragments": [f]}) for f in changes], 64
+            )
+        }
+        runs["pylance"] = by_lance(
+            task | {"location": theirs.location, "writers": 64, "seconds": bench.seconds}
+        )
+        assert ours.open().to_table()["id"].to_pylist() == list(range(1, 2 * count, 2))
+        runs["limit"] = by_storage(bench.directory, manifest_bytes(ours), 300)
+    bench.record(title, runs)
+    bench.target(
+        f"{title}: rate over pylance's", runs["daemon"].rate / runs["pylance"].rate, at_least=20
+    )
+
+
+def deletes(bench):
+    race_deletes(bench, "64 deleters, one fragment", 640, 1)
+    race_deletes(bench, "64 deleters, a fragment each", 640, 640)
+
+
+def lancedb_clients(bench):
+    for writers in 1, 16:
+        with bench.daemon() as daemon:
+            runs = {}
+            ways = {
+                "through the daemon": {"url": daemon.url},
+                "alone": {"directory": daemon.warehouse.location},
+            }
+            for way, address in ways.items():
+                table = daemon.table()
+                lance.write_dataset(SCHEMA.empty_table(), table.location)
+                task = {
+                    "kind": "lancedb",
+                    "name": table.id,
+                    "items": list(range(300)),
+                    "writers": writers,
+                }
+                runs[way] = by_lance(task | address | {"seconds": bench.seconds})
+                assert table.open().count_rows() >= len(runs[way].latencies)
+        title = f"LanceDB, {writers} writer{'s' * (writers > 1)}"
+        bench.record(title, runs)
+        ratio = runs["through the daemon"].rate / runs["alone"].rate
+        bench.target(f"{title}: rate over its own", ratio, at_least=0.8)
