@@ -1,0 +1,152 @@
+"""Computes a tracked field for the rows where it is unassigned, committing as it goes.
+
+The table itself says what is left to do, so any step can be repeated after a crash."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import numpy as np
+import pyarrow as pa
+
+from . import _convert, _draft, _filters, _inputs, _scan, _schema, _update_columns
+from ._columns import check_length
+from ._draft import Change, Commit, CommitOptions
+from ._filters import Filter
+from ._http import backoff
+from ._inputs import Source
+from ._projection import Projection, expressions
+from ._rows import Integers, RowSet, by_fragment
+from ._scan import Selection
+from ._sqltext import call
+from ._version import Endpoint, Version
+from .errors import ConflictError, InvalidInputError
+
+
+class BackfillOptions(TypedDict, total=False):
+    read_columns: Sequence[str] | None
+    """The columns that the function gets. Default: all but the field."""
+    where: "Filter | None"
+    """Leaves the other rows unassigned."""
+    batch_size: int
+    """The most rows in one call of the function."""
+    commit_rows: int
+    """The most rows in one commit, and so the most work that a crash loses."""
+    message: str
+
+
+@dataclass(frozen=True)
+class Job:
+    endpoint: Endpoint
+    field: str
+    function: Callable[[pa.RecordBatch], Any]
+    read_columns: Sequence[str] | None = None
+    where: "Filter | None" = None
+    batch_size: int = 1024
+    commit_rows: int = 100_000
+    message: str | None = None
+
+    def unassigned(self, version: Version, fragment_ids: Sequence[int] | None = None) -> Integers:
+        rows = version.assigned(f"NOT {call(_schema.spell([self.field]))}").fragments
+        wanted = _filters.select(version, self.where)
+        chosen = RowSet({i: rows[i] for i in fragment_ids or rows if i in rows})
+        addresses = _scan.addresses(version, Selection(wanted.sql, chosen))
+        return addresses if wanted.rows is None else addresses[wanted.rows.contains(addresses)]
+
+    def plan(self) -> dict[int, int]:
+        """How many rows each fragment has left."""
+        version = self.endpoint.version()
+        if self.field not in version.schema.names:
+            raise InvalidInputError(
+                f'backfill takes a top-level column, and the table has none called "{self.field}"'
+            )
+        if min(self.batch_size, self.commit_rows) < 1:
+            raise InvalidInputError("batch_size and commit_rows must be positive")
+        return {i: run.stop - run.start for i, run in by_fragment(self.unassigned(version))}
+
+    def _result(self, version: Version, batch: pa.RecordBatch) -> pa.Table:
+        result = self.function(batch)
+        if not isinstance(result, Mapping) and not hasattr(result, "columns"):
+            result = {self.field: result}
+        table = _inputs.for_table(result, version)
+        if self.field not in table.schema.names:
+            raise InvalidInputError(f'the function returned no column "{self.field}"')
+        values = _convert.collect(table.batches, table.schema)
+        check_length(values, batch)
+        return values
+
+    def _compute(self, version: Version, addresses: Integers) -> pa.Table:
+        names = self.read_columns
+        if names is None:
+            names = [name for name in version.schema.names if name != self.field]
+        options = {"batch_size": self.batch_size, "blob_handling": "all_binary"}
+        columns = list(expressions(version, names).items())
+        projection = Projection(version, columns, version.table_schema, options)
+        read = _scan.scan(version, Selection(None, RowSet.of(addresses)), projection.options)
+        batches = _convert.convert(map(projection.assemble, read), projection.schema)
+        source = _inputs.standalone(self._result(version, batch) for batch in batches)
+        # With the first result in hand, and before the rest is computed.
+        Change(version, {}).check("update", schema=_schema.to_json(source.schema))
+        return _inputs.spool(Source(source.schema, source.batches, len(addresses)))
+
+    def _store(
+        self, version: Version, addresses: Integers, values: pa.Table
+    ) -> tuple[Version, Commit]:
+        """Keeps the values through conflicts, for the rows that are still there and unassigned.
+        The daemon refuses them if such a row was invalidated meanwhile."""
+        computed_from, positions, pauses = version.number, np.arange(len(addresses)), backoff()
+        options: CommitOptions = {"message": self.message} if self.message else {}
+        for _ in range(_draft.ATTEMPTS):
+            try:
+                with Change(version, options) as change:
+                    return version, _update_columns.write(
+                        change, addresses, values, positions, computed_from=computed_from
+                    )
+            except ConflictError as error:
+                if not error.retryable:
+                    raise
+                stale = not _draft.worth_redoing(error, version)
+            time.sleep(next(pauses))
+            version = self.endpoint.version()
+            if stale:
+                break
+            still = np.isin(addresses, self.unassigned(version, [int(addresses[0] >> 32)]))
+            addresses, positions = addresses[still], positions[still]
+        return version, Commit(version.number)
+
+    def fill(self, plan: Mapping[int, int], advance: Callable[[int], object]) -> tuple[int, bool]:
+        """The number of rows written, and whether that was all that `plan` expected."""
+        version, total, complete = self.endpoint.version(), 0, True
+        for fragment_id, expected in plan.items():
+            done = 0
+            while len(left := self.unassigned(version, [fragment_id])):
+                addresses = left[: self.commit_rows]
+                version, commit = self._store(version, addresses, self._compute(version, addresses))
+                done += commit.rows_updated
+                advance(commit.rows_updated)
+                if commit.rows_updated < len(addresses) or len(addresses) == len(left):
+                    break
+                version = self.endpoint.version()
+            total, complete = total + done, complete and done >= expected
+        return total, complete
+
+    def fill_here(self, plan: Mapping[int, int]) -> tuple[int, bool]:
+        with _inputs.progress(self.field, sum(plan.values())) as advance:
+            return self.fill(plan, advance)
+
+
+def run(job: Job, fill: Callable[[dict[int, int]], tuple[int, bool]]) -> Commit:
+    """Makes passes until one finds every row where it was: others may move or invalidate rows."""
+    total, fruitless = 0, 0
+    while plan := job.plan():
+        rows, complete = fill(plan)
+        total, fruitless = total + rows, 0 if rows else fruitless + 1
+        if complete:
+            break
+        if fruitless == _draft.ATTEMPTS:
+            raise ConflictError(
+                f'other commits keep moving or invalidating the rows of "{job.field}" that are '
+                f"left; {total} rows were written"
+            )
+    return Commit(job.endpoint.version().number, rows_updated=total)

@@ -1,0 +1,129 @@
+"""Splits a filter into what the daemon answers and what Lance evaluates."""
+
+import itertools
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as pds
+
+from . import _convert, _scan, _sqltext, _types
+from ._rows import Integers, RowSet, integers
+from ._scan import Selection
+from ._version import Version
+from .errors import InvalidInputError
+
+Filter: TypeAlias = "str | pc.Expression | bytes"
+"""SQL, a pyarrow expression, or a serialized Substrait ExtendedExpression."""
+
+_FIELDS_MAX = 8
+
+
+def is_assigned(field: str) -> pc.Expression:
+    """`is_assigned(field)` for use in a pyarrow expression."""
+    return pc.field(_sqltext.call(field))
+
+
+def states(fields: Sequence[str]) -> list[dict[str, bool]]:
+    """Every way in which `fields` can be assigned; the first field changes slowest."""
+    if len(fields) > _FIELDS_MAX:
+        raise InvalidInputError(
+            f"one expression may mix is_assigned of at most {_FIELDS_MAX} fields with other terms"
+        )
+    combinations = itertools.product((False, True), repeat=len(fields))
+    return [dict(zip(fields, values, strict=True)) for values in combinations]
+
+
+def _condition(state: dict[str, bool]) -> str:
+    return " AND ".join(("" if on else "NOT ") + _sqltext.call(f) for f, on in state.items())
+
+
+def _union(parts: Sequence[Integers]) -> Selection:
+    return Selection(None, RowSet.of(np.concatenate([integers([]), *parts])))
+
+
+def _select_sql(version: Version, sql: str) -> Selection:
+    if not _sqltext.called_fields(sql):
+        return Selection(sql)
+    parts = _sqltext.conjuncts(sql)
+    for_daemon = [part for part in parts if _sqltext.is_only_assignment(part)]
+    rest = _sqltext.join("AND", [part for part in parts if part not in for_daemon])
+    mixed = _sqltext.called_fields(rest)
+    if not mixed:
+        return Selection(rest or None, version.assigned(_sqltext.join("AND", for_daemon)))
+    # Among rows whose fields are in the same states, is_assigned is a constant.
+    cases = [
+        Selection(
+            _sqltext.substitute(rest, state),
+            version.assigned(_sqltext.join("AND", [*for_daemon, _condition(state)])),
+        )
+        for state in states(mixed)
+    ]
+    return _union([_scan.addresses(version, case) for case in cases])
+
+
+def _can_hold(expression: pc.Expression, state: dict[str, bool], schema: pa.Schema) -> bool:
+    """Asks Arrow's partition pruning whether rows in that state can meet the expression."""
+    guarantee = pc.scalar(True)
+    for field, on in state.items():
+        guarantee &= is_assigned(field) == on
+    form = pds.IpcFileFormat()
+    partition = form.make_fragment(pa.py_buffer(b""), partition_expression=guarantee)
+    return any(
+        True for _ in pds.FileSystemDataset([partition], schema, form).get_fragments(expression)
+    )
+
+
+def _evaluate_in_arrow(
+    version: Version, expression: pc.Expression, fields: Sequence[str], schema: pa.Schema
+) -> Selection:
+    names = [name for name in schema.names if name in version.schema.names]
+    stored = pa.schema([*map(schema.field, names), ("_rowaddr", pa.uint64())])
+    options = {"columns": names, "with_row_address": True}
+    found = []
+    for state in states(fields):
+        if not _can_hold(expression, state, schema):
+            continue
+        rows = version.assigned(_condition(state)) if state else None
+        for batch in _convert.convert(_scan.scan(version, Selection(None, rows), options), stored):
+            table = pa.table(batch)
+            for field, on in state.items():
+                table = table.append_column(_sqltext.call(field), pa.repeat(on, len(table)))
+            found.append(integers(table.filter(expression)["_rowaddr"]))
+    return _union(found)
+
+
+def _select_expression(version: Version, expression: pc.Expression) -> Selection:
+    from . import _substrait
+
+    text = str(expression)
+    fields = _sqltext.called_fields(text)
+    named = pa.schema([field for field in version.schema if field.name in text])
+    schema = pa.schema([*named, *((_sqltext.call(field), pa.bool_()) for field in fields)])
+    if sql := _substrait.expression_to_sql(expression, schema):
+        return _select_sql(version, sql)
+    for field in fields:
+        version.count_assigned(_sqltext.call(field))  # refuses an untracked one before any read
+    try:
+        roomy = _types.map_types(schema, _types.roomy_layout)
+        return _evaluate_in_arrow(version, expression, fields, roomy)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InvalidInputError(f"cannot apply the filter {text}: {error}") from error
+
+
+def select(version: Version, condition: "Filter | None") -> Selection:
+    if condition is None:
+        return Selection()
+    if isinstance(condition, str):
+        return _select_sql(version, condition)
+    if isinstance(condition, pc.Expression):
+        return _select_expression(version, condition)
+    if isinstance(condition, bytes | memoryview | pa.Buffer):
+        from . import _substrait
+
+        return _select_sql(version, _substrait.to_sql(bytes(condition)))
+    raise InvalidInputError(
+        f"a filter is SQL, a pyarrow expression or Substrait bytes, not {type(condition).__name__}"
+    )

@@ -1,0 +1,120 @@
+"""Runs one of Lance's scans over the views of a version. Batches keep their files' layouts."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import lance
+import numpy as np
+import pyarrow as pa
+
+from ._rows import Integers, RowSet, integers
+from ._version import Version, View
+from .errors import InvalidInputError
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rows that are in `rows` and meet `sql`. None restricts nothing."""
+
+    sql: str | None = None
+    rows: RowSet | None = None
+
+
+def _scanner(
+    version: Version,
+    view: View,
+    fragment_ids: list[int],
+    selection: Selection,
+    options: Mapping[str, Any],
+) -> lance.LanceScanner:
+    restrictions: dict[str, Any] = {"filter": selection.sql}
+    if len(fragment_ids) < len(view.fragment_ids):
+        restrictions["fragments"] = [version.fragment(i) for i in fragment_ids]
+    rows = selection.rows
+    if rows is not None and any(rows.fragments[i] is not None for i in fragment_ids):
+        restrictions["row_addr_allowlist"] = version.allow_list(rows, fragment_ids)
+    return plan(view, {**options, **restrictions})
+
+
+def plan(view: View, options: Mapping[str, Any]) -> lance.LanceScanner:
+    try:
+        return view.dataset.scanner(**options)
+    except ValueError as error:
+        raise InvalidInputError(str(error)) from error
+
+
+def _runs(version: Version, rows: RowSet | None) -> list[tuple[View, list[int]]]:
+    """The selected fragments in table order, cut wherever the view changes."""
+    views = version.view_by_fragment
+    fragment_ids = list(views if rows is None else rows.fragments)
+    runs = [(view, list(run)) for view, run in itertools.groupby(fragment_ids, views.__getitem__)]
+    return runs or [(version.views[0], [])]  # an empty scan still checks the filter
+
+
+def window(
+    batches: Iterator[pa.RecordBatch], offset: int, limit: int | None
+) -> Iterator[pa.RecordBatch]:
+    for batch in batches if limit != 0 else ():
+        part = batch.slice(min(offset, batch.num_rows), limit)
+        offset = max(0, offset - batch.num_rows)
+        if part.num_rows:
+            yield part
+        if limit is not None and (limit := limit - part.num_rows) == 0:
+            return
+
+
+def scan(
+    version: Version,
+    selection: Selection,
+    options: Mapping[str, Any],
+    offset: int = 0,
+    limit: int | None = None,
+) -> Iterator[pa.RecordBatch]:
+    """In table order."""
+    if selection.rows is not None and version.info["data_storage_version"] == "0.1":
+        return window(_scan_legacy(version, selection.sql, selection.rows, options), offset, limit)
+    runs = _runs(version, selection.rows)
+    if len(runs) == 1 and selection.rows is None:
+        options, offset = {**options, "offset": offset or None}, 0
+    options = {**options, "limit": None if limit is None else offset + limit}
+    scanners = (_scanner(version, view, ids, selection, options) for view, ids in runs)
+    return window((batch for each in scanners for batch in each.to_reader()), offset, limit)
+
+
+def _scan_legacy(
+    version: Version, sql: str | None, rows: RowSet, options: Mapping[str, Any]
+) -> Iterator[pa.RecordBatch]:
+    """Lance has no allow list for its first file format."""
+    options = {**options, "filter": sql, "with_row_address": True}
+    fragments = [version.fragment(i) for i in rows.fragments]
+    for batch in plan(version.views[0], {**options, "fragments": fragments}).to_reader():
+        yield batch.filter(rows.contains(integers(batch["_rowaddr"])))
+
+
+def search(
+    version: Version, selection: Selection, options: Mapping[str, Any]
+) -> Iterator[pa.RecordBatch]:
+    """The best rows of each view, for the caller to rank."""
+    for view in version.views:
+        rows = selection.rows
+        ids = [i for i in view.fragment_ids if rows is None or i in rows.fragments]
+        if ids:
+            yield from _scanner(version, view, ids, selection, options).to_reader()
+
+
+def addresses(version: Version, selection: Selection) -> Integers:
+    """Ascending."""
+    batches = scan(version, selection, {"columns": [], "with_row_address": True})
+    return np.sort(np.concatenate([integers([]), *(integers(b["_rowaddr"]) for b in batches)]))
+
+
+def count(version: Version, selection: Selection) -> int:
+    if selection == Selection() and version.info["rows"] is not None:
+        return int(version.info["rows"])
+    if selection.rows is None:
+        options = {"columns": [], "with_row_id": True, "filter": selection.sql}
+        return sum(plan(view, options).count_rows() for view in version.views)
+    batches = scan(version, selection, {"columns": [], "with_row_address": True})
+    return sum(batch.num_rows for batch in batches)

@@ -1,0 +1,194 @@
+"""One version of a table, as the daemon describes it and as Lance opens it.
+
+A LanceDataset can commit straight to storage, so none may leave the package."""
+
+import base64
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NoReturn
+
+import lance
+import numpy as np
+import pyarrow as pa
+from lance.fragment import LanceFragment, RowIdSequence
+from lance.lance import _Session as Session
+from pyroaring import BitMap
+
+from . import _types
+from ._http import Client, Json, route
+from ._rows import RowSet, integers
+from .errors import NotFoundError, UnsupportedError
+
+_ANSWERS_KEPT = 16
+
+
+def _refuse_commit(version: int) -> NoReturn:
+    raise UnsupportedError(f"version {version} must be committed through lance-commitd")
+
+
+class Endpoint:
+    """A table's routes, and the caches that its versions share."""
+
+    def __init__(
+        self, client: Client, name: str, branch: str | None, storage_options: Mapping[str, str]
+    ) -> None:
+        self.client = client
+        self.name = name
+        self.branch = branch
+        self.storage_options = dict(storage_options)
+        self.uid: str | None = None
+        # Lance keys its caches by version, and the views of a version differ: one session each.
+        self.sessions: defaultdict[int, Session] = defaultdict(Session)
+        self._latest: Version | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = (self.client, self.name, self.branch, self.storage_options)
+        return Endpoint, arguments, {"uid": self.uid}
+
+    def ask(self, action: str, body: Json | None = None, **query: Any) -> Json:
+        path = route("table", self.name, action)
+        reply = self.client.ask(path, {"branch": self.branch, **query}, body)
+        if self.uid is not None and reply.get("table_uid", self.uid) != self.uid:
+            raise NotFoundError(
+                f'table "{self.name}" was dropped, and the name is now another\'s; open it again'
+            )
+        return reply
+
+    def commit(self, body: Json, key: str) -> Json:
+        path = route("table", self.name, "commit")
+        return self.client.change(path, {"branch": self.branch}, body, key)
+
+    def version(self, version: int | str | None = None) -> "Version":
+        """The head, or the version with that number or tag."""
+        which = {"tag" if isinstance(version, str) else "version": version}
+        info = self.ask("snapshot", None, limit=0, **which)
+        self.uid = info["table_uid"]
+        latest = self._latest
+        if latest is None or latest.info != info:
+            latest = self._latest = Version(self, info)
+        return latest
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The fragments whose files have the same layouts."""
+
+    dataset: lance.LanceDataset
+    fragment_ids: list[int]
+
+
+class Version:
+    def __init__(self, endpoint: Endpoint, info: Json) -> None:
+        self.endpoint = endpoint
+        self.info = info
+        self.number: int = info["version"]
+        self.location: str = info["location"]
+        self.table_schema: Json = info["schema"]
+        self.semantic = "semantic_types" in info["features"]
+        self.storage_options = {**(info.get("storage_options") or {}), **endpoint.storage_options}
+        self._answers: dict[str, RowSet] = {}
+        self._answers_lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Version, (self.endpoint, self.info)
+
+    def _open(self, fields: Sequence[str] | None) -> list[View]:
+        reply = self.endpoint.ask("view", version=self.number, indices=True, fields=fields)
+        return [
+            View(
+                lance.LanceDataset(
+                    self.location,
+                    serialized_manifest=base64.b64decode(view["manifest"]),
+                    storage_options=self.storage_options or None,
+                    commit_lock=_refuse_commit,
+                    session=None if fields else self.endpoint.sessions[position],
+                ),
+                view["fragment_ids"],
+            )
+            for position, view in enumerate(reply["views"])
+        ]
+
+    @cached_property
+    def views(self) -> list[View]:
+        return self._open(None)
+
+    def views_of(self, fields: Sequence[str]) -> list[View]:
+        """As few views as it takes to read these columns, and no others."""
+        return self.views if len(self.views) == 1 else self._open(fields)
+
+    @cached_property
+    def view_by_fragment(self) -> dict[int, View]:
+        """In table order."""
+        found = {fragment: view for view in self.views for fragment in view.fragment_ids}
+        return dict(sorted(found.items()))
+
+    def fragment(self, fragment_id: int) -> LanceFragment:
+        return LanceFragment(self.view_by_fragment[fragment_id].dataset, fragment_id)
+
+    def encoded_schema(self, output_encodings: Mapping[str, str] | None) -> Json:
+        """The table's schema, with the output encodings that the daemon resolves."""
+        if not output_encodings:
+            return self.table_schema
+        query = {"version": self.number, "limit": 0, "output_encodings": dict(output_encodings)}
+        schema: Json = self.endpoint.ask("snapshot", None, **query)["schema"]
+        return schema
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        stored = self.views[0].dataset.schema
+        nodes = self.table_schema["fields"]
+        return pa.schema(map(_types.output_field, stored, nodes), stored.metadata)
+
+    def file_schema(self, schema: pa.Schema) -> pa.Schema:
+        """The layouts in which to write values that were read from this table."""
+        layout = _types.mergeable_layout if self.semantic else _types.without_view
+        return _types.map_types(schema, layout)
+
+    def assigned(self, where: str) -> RowSet:
+        """The live rows that meet a condition made of `is_assigned`."""
+        rows = self._answers.get(where)
+        if rows is None:
+            rows = self._ask_assigned(where)
+            with self._answers_lock:
+                if len(self._answers) >= _ANSWERS_KEPT:
+                    del self._answers[next(iter(self._answers))]
+                self._answers[where] = rows
+        return rows
+
+    def _ask_assigned(self, where: str) -> RowSet:
+        body, found = {"where": where, "version": self.number}, dict[int, BitMap | None]()
+        while True:
+            reply = self.endpoint.ask("assigned", body)
+            for fragment, offsets in RowSet.from_json(reply["rows"]).fragments.items():
+                earlier = found.get(fragment)
+                found[fragment] = earlier | offsets if earlier and offsets else offsets
+            if "page_token" not in reply:
+                return RowSet(found)
+            body["page_token"] = reply["page_token"]
+
+    def count_assigned(self, where: str) -> int:
+        body = {"where": where, "version": self.number, "count_only": True}
+        return int(self.endpoint.ask("assigned", body)["count"])
+
+    def allow_list(self, rows: RowSet, fragment_ids: Iterable[int]) -> bytes:
+        """Those fragments' part of `rows` for Lance's scanner, which selects by row id."""
+        if not self.info["stable_row_ids"]:
+            return RowSet({i: rows.fragments[i] for i in fragment_ids}).to_lance()
+        found = [integers([])]
+        for fragment_id in fragment_ids:
+            meta, offsets = (
+                self.fragment(fragment_id).metadata.row_id_meta,
+                rows.fragments[fragment_id],
+            )
+            assert meta is not None
+            if offsets is None:
+                # A row that moved away has left its id behind, on a deleted row.
+                live = self.fragment(fragment_id).to_table(columns=[], with_row_id=True)
+                found.append(integers(live["_rowid"]))
+            else:
+                row_ids = integers(RowIdSequence.from_inline_metadata(meta).to_pyarrow())
+                found.append(row_ids[integers(offsets.to_array())])
+        return RowSet.of(np.concatenate(found)).to_lance()

@@ -1,0 +1,313 @@
+"""A table of the daemon's: reads see its head, and each write is one commit."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Unpack
+
+import pyarrow as pa
+
+from . import (
+    _backfill,
+    _columns,
+    _compaction,
+    _draft,
+    _filters,
+    _indices,
+    _inputs,
+    _insert,
+    _scan,
+    _schema,
+    _stored,
+    _types,
+    _update_columns,
+    _update_rows,
+)
+from ._backfill import BackfillOptions
+from ._columns import Alteration
+from ._draft import Change, Commit, CommitOptions, Draft
+from ._files import ROWS_PER_FILE, Files
+from ._filters import Filter
+from ._inputs import Data, Source
+from ._projection import names
+from ._rows import RowSet, integers
+from ._version import Endpoint, Version
+from .errors import InvalidInputError
+from .merge_insert import MergeInsertBuilder
+from .snapshot import Readable, Snapshot
+
+
+class Table(Readable):
+    """Safe to share between threads, and to pickle. Get one from a `Connection`."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+
+    def __repr__(self) -> str:
+        return f"Table({self.name!r})"
+
+    def _current(self) -> Version:
+        return self._endpoint.version()
+
+    def _run(self, options: CommitOptions, work: Callable[[Change], Commit]) -> Commit:
+        return _draft.run(self._endpoint, options, work)
+
+    def _commit(self, operation: str, options: CommitOptions, **keys: Any) -> Commit:
+        return self._run(options, lambda change: Commit(change.commit(operation, **keys)))
+
+    @property
+    def name(self) -> str:
+        return self._endpoint.name
+
+    # History
+
+    def checkout_version(self, version: int | str | None = None) -> Snapshot:
+        """The version with that number or tag; by default, today's head."""
+        return Snapshot(self._endpoint.version(version))
+
+    def history(self) -> Iterator[dict[str, Any]]:
+        """Newest first: `version`, `timestamp`, `operation`, `caller`, `message` and more."""
+        token = None
+        while True:
+            page = self._endpoint.ask("history", page_token=token)
+            yield from page["versions"]
+            if (token := page.get("page_token")) is None:
+                return
+
+    def restore(self, version: int, **options: Unpack[CommitOptions]) -> Commit:
+        return self._commit("restore", options, version=version)
+
+    # Rows
+
+    def append(
+        self,
+        data: Data,
+        *,
+        max_rows_per_file: int = ROWS_PER_FILE,
+        **options: Unpack[CommitOptions],
+    ) -> Commit:
+        """Columns that `data` lacks are null, and unassigned if they are tracked."""
+        base = self._current()
+        source = _inputs.for_table(data, base)
+        return _insert.into(base, "append", source, options).write(source, max_rows_per_file)
+
+    def overwrite(
+        self,
+        data: Data,
+        *,
+        max_rows_per_file: int = ROWS_PER_FILE,
+        **options: Unpack[CommitOptions],
+    ) -> Commit:
+        """Replaces the rows and the schema."""
+        base, source = self._current(), _inputs.standalone(data)
+        return _insert.into(base, "overwrite", source, options).write(source, max_rows_per_file)
+
+    def delete(self, predicate: "Filter", **options: Unpack[CommitOptions]) -> Commit:
+        return self._run(options, lambda change: _update_rows.delete(change, predicate))
+
+    def update(
+        self,
+        updates: Mapping[str, str],
+        where: "Filter | None" = None,
+        *,
+        invalidate: Sequence[str] = (),
+        **options: Unpack[CommitOptions],
+    ) -> Commit:
+        """Sets columns to SQL expressions. The rows move to the end of the table, and the fields
+        in `invalidate` become unassigned in them."""
+        stale = names(invalidate)
+        return self._run(options, lambda change: _update_rows.update(change, updates, where, stale))
+
+    def merge_insert(self, on: str | Sequence[str]) -> MergeInsertBuilder:
+        return MergeInsertBuilder(self._endpoint, names(on))
+
+    def update_columns(
+        self,
+        data: Data,
+        on: str | Sequence[str] = "_rowaddr",
+        *,
+        invalidate: Sequence[str] = (),
+        computed_from: int | None = None,
+        **options: Unpack[CommitOptions],
+    ) -> Commit:
+        """Writes the other columns of `data` to the rows that match on `on`, without moving them.
+        With `computed_from`, the version that the values came from, it is a conflict if one of
+        them has been invalidated since."""
+        first, keys = self._current(), names(on)
+        source = _inputs.for_table(data, first)
+        written = pa.schema(field for field in source.schema if field.name not in keys)
+        if not written.names or len(written) + len(keys) != len(source.schema):
+            raise InvalidInputError(f"the input needs the columns {keys}, and at least one more")
+        Change(first, options).check("update", schema=_schema.to_json(written))
+        table = _inputs.spool(source)
+
+        def work(change: Change) -> Commit:
+            if keys == ["_rowaddr"]:
+                addresses, positions = _update_columns.locate(change.base, table["_rowaddr"])
+            else:
+                addresses, positions = _stored.match(change.base, keys, table.select(keys))
+            values = table.select(written.names)
+            return _update_columns.write(
+                change, addresses, values, positions, names(invalidate), computed_from
+            )
+
+        return _draft.run(self._endpoint, options, work, first)
+
+    # Columns
+
+    def add_columns(
+        self,
+        transforms: Mapping[str, str]
+        | Callable[[pa.RecordBatch], Data]
+        | pa.Field
+        | pa.Schema
+        | Data,
+        read_columns: Sequence[str] | None = None,
+        *,
+        batch_size: int | None = None,
+        track: dict[str, str] | None = None,
+        **options: Unpack[CommitOptions],
+    ) -> Commit:
+        """From SQL expressions by name, a function of each batch of `read_columns`, data with a
+        row for each of the table's, or a field or schema for null columns. `track` maps new fields
+        to `"assigned"`, `"unassigned"` or `"written"`."""
+        if isinstance(transforms, pa.Field | pa.Schema):
+            schema = pa.schema([transforms] if isinstance(transforms, pa.Field) else transforms)
+            return self._run(options, lambda change: _columns.add(change, schema, None, track))
+
+        def add(change: Change, source: Source) -> Commit:
+            return _columns.add(change, source.schema, source.batches, track)
+
+        if isinstance(transforms, Mapping) and all(isinstance(v, str) for v in transforms.values()):
+            return self._run(options, lambda c: add(c, _columns.from_sql(c.base, transforms)))
+        if callable(transforms):
+            how = (transforms, read_columns, batch_size)
+            return self._run(options, lambda c: add(c, _columns.from_function(c.base, *how)))
+        # Values that go by position fit one version only, so a conflict is final.
+        with Change(self._current(), options) as change:
+            return add(change, _inputs.standalone(transforms))
+
+    def merge(
+        self,
+        data: Data,
+        left_on: str,
+        right_on: str | None = None,
+        *,
+        track: dict[str, str] | None = None,
+        **options: Unpack[CommitOptions],
+    ) -> Commit:
+        """Adds the other columns of `data` by a left join. Rows without a match get nulls."""
+        source, key = _inputs.standalone(data), right_on or left_on
+        if key not in source.schema.names:
+            raise InvalidInputError(f'the input has no column "{key}" to join on')
+        table = _inputs.spool(source)
+
+        def work(change: Change) -> Commit:
+            joined = _columns.from_join(change.base, table, left_on, key)
+            return _columns.add(change, joined.schema, joined.batches, track)
+
+        return self._run(options, work)
+
+    def alter_columns(self, *alterations: Alteration, **options: Unpack[CommitOptions]) -> Commit:
+        """Each has a `path`, and a new `name`, `nullable` or `data_type`."""
+        return self._run(options, lambda change: _columns.alter(change, alterations))
+
+    def drop_columns(self, columns: Sequence[str], **options: Unpack[CommitOptions]) -> Commit:
+        return self._commit("project", options, drop=names(columns))
+
+    def update_field_metadata(
+        self, updates: Mapping[str, Mapping[str, str | None]], **options: Unpack[CommitOptions]
+    ) -> Commit:
+        """By field path. None removes a key."""
+        entries = {path: dict(values) for path, values in updates.items()}
+        return self._commit("update_config", options, field_metadata=entries)
+
+    def set_output_encoding(
+        self, field: str, encoding: str | None, **options: Unpack[CommitOptions]
+    ) -> Commit:
+        """Chooses the layout in which reads return a field. None goes back to the default."""
+        entry = {_types.OUTPUT_ENCODING.decode(): encoding}
+        return self.update_field_metadata({field: entry}, **options)
+
+    def upgrade(self, **options: Unpack[CommitOptions]) -> Commit:
+        """Turns semantic types on, for good. Released Lance can then no longer open the table."""
+        return self._commit("upgrade", options)
+
+    # Field assignment
+
+    def track(
+        self,
+        field: str,
+        initial: Literal["assigned", "unassigned"],
+        **options: Unpack[CommitOptions],
+    ) -> Commit:
+        return self._commit("track", options, field=field, initial=initial)
+
+    def untrack(self, field: str, **options: Unpack[CommitOptions]) -> Commit:
+        return self._commit("untrack", options, field=field)
+
+    def invalidate(
+        self,
+        field: str,
+        where: "Filter | None" = None,
+        *,
+        addresses: Sequence[int] | None = None,
+        **options: Unpack[CommitOptions],
+    ) -> Commit:
+        """Makes `field` unassigned in the rows that meet `where`, in those at the `_rowaddr` in
+        `addresses`, or else in all. The values stay."""
+        if addresses is not None and where is not None:
+            raise InvalidInputError("give either where or addresses, not both")
+        if where is None:
+            rows = "all" if addresses is None else RowSet.of(integers(addresses)).to_json()
+            # Without a read version, the daemon refuses an address whose row has gone or moved.
+            with Draft(self._endpoint, Files("", {}, ""), options) as draft:
+                return Commit(draft.commit("invalidate", field=field, rows=rows))
+
+        def work(change: Change) -> Commit:
+            found = _scan.addresses(change.base, _filters.select(change.base, where))
+            rows = RowSet.of(found).to_json()
+            return Commit(change.commit("invalidate", field=field, rows=rows))
+
+        return self._run(options, work)
+
+    def backfill(
+        self, field: str, fn: Callable[[pa.RecordBatch], Any], **options: Unpack[BackfillOptions]
+    ) -> Commit:
+        """Calls `fn` with batches of the rows in which `field` is unassigned, and commits what it
+        returns: the field's values, or a table with that column and perhaps others."""
+        job = _backfill.Job(self._endpoint, field, fn, **options)
+        return _backfill.run(job, job.fill_here)
+
+    # Upkeep
+
+    def create_index(
+        self,
+        column: str,
+        index_type: str,
+        name: str | None = None,
+        *,
+        replace: bool = False,
+        **parameters: Any,
+    ) -> Commit:
+        """A vector, scalar or full-text index. The types and `parameters` are pylance's."""
+        arguments = {"index_type": index_type, **parameters}
+        return self._run({}, lambda c: _indices.create(c, column, name, replace, arguments))
+
+    def drop_index(self, name: str, **options: Unpack[CommitOptions]) -> Commit:
+        return self._commit("drop_index", options, name=name)
+
+    def optimize_indices(self, **options: Unpack[CommitOptions]) -> Commit:
+        """Extends each index to the rows that it does not cover."""
+        return self._run(options, _indices.extend)
+
+    def compact(
+        self,
+        target_rows_per_fragment: int = ROWS_PER_FILE,
+        materialize_deletions_threshold: float = 0.1,
+        **options: Unpack[CommitOptions],
+    ) -> Commit:
+        """Joins small fragments, whatever their layouts, and drops deleted rows. A second commit
+        extends the indices to the new fragments."""
+        sizes = (target_rows_per_fragment, materialize_deletions_threshold)
+        first = self._current()
+        done = _draft.run(self._endpoint, options, lambda c: _compaction.compact(c, *sizes), first)
+        return self.optimize_indices(**options) if first.info["indices"] else done
