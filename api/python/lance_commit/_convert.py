@@ -68,6 +68,8 @@ def _convert_leaf(array: pa.Array, kind: pa.DataType, path: str) -> pa.Array:
         encoded = array.dictionary_encode()
         values = _convert_leaf(encoded.dictionary, kind.value_type, path)
         return pa.DictionaryArray.from_arrays(encoded.indices.cast(kind.index_type), values)
+    if pa.types.is_integer(array.type) and pa.types.is_decimal(kind):
+        array = array.cast(pa.decimal128(20, 0))  # Arrow judges by the type, not the values
     large = array.type in (pa.large_string(), pa.large_binary())
     if large and kind in (pa.string(), pa.binary(), pa.string_view(), pa.binary_view()):
         _check_offsets(pc.sum(pc.binary_length(array)).as_py(), kind, path)

@@ -1,5 +1,6 @@
 """One attempt at a commit, and the loop that redoes the work after a conflict."""
 
+import logging
 import time
 import uuid
 import warnings
@@ -19,6 +20,8 @@ from .errors import (
 )
 
 ATTEMPTS = 20
+
+_log = logging.getLogger(__package__)
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,10 @@ class Draft:
             self._keep_files = isinstance(error, OutcomeUnknownError)
             raise
         for finding in reply.get("warnings", []):
-            warnings.warn(finding.get("message", str(finding)), PolicyWarning, stacklevel=2)
+            if "rule" in finding:
+                warnings.warn(finding["message"], PolicyWarning, stacklevel=2)
+            else:
+                _log.warning("%s: %s", self.endpoint.name, finding["message"])
         return int(reply["version"])
 
 

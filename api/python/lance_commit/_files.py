@@ -11,7 +11,7 @@ from lance.file import LanceFileSession
 from lance.fragment import LanceFragment
 from lance.lance import _Session as Session
 
-from .errors import InvalidInputError
+from .errors import InvalidInputError, blaming_input
 
 ROWS_PER_FILE = 1024 * 1024
 _THREADS = 8
@@ -63,12 +63,11 @@ def feed(write: Callable[[Any], R], schema: pa.Schema, batches: Iterable[pa.Reco
             raise
 
     try:
-        return write(pa.RecordBatchReader.from_batches(schema, watched()))
-    except (OSError, ValueError) as error:
+        with blaming_input():
+            return write(pa.RecordBatchReader.from_batches(schema, watched()))
+    except (OSError, ValueError):
         if failures:
             raise failures[0] from None
-        if "Invalid user input" in str(error):
-            raise InvalidInputError(str(error)) from error
         raise
 
 

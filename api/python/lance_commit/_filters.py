@@ -102,7 +102,8 @@ def _select_expression(version: Version, expression: pc.Expression) -> Selection
     fields = _sqltext.called_fields(text)
     named = pa.schema([field for field in version.schema if field.name in text])
     schema = pa.schema([*named, *((_sqltext.call(field), pa.bool_()) for field in fields)])
-    if sql := _substrait.expression_to_sql(expression, schema):
+    sql = _substrait.expression_to_sql(expression, schema)
+    if sql and _scan.can_apply(version, _sqltext.replace_calls(sql, lambda _: "(_rowaddr > 0)")):
         return _select_sql(version, sql)
     for field in fields:
         version.count_assigned(_sqltext.call(field))  # refuses an untracked one before any read

@@ -1,19 +1,24 @@
 """Builds indices: one segment for each layout that the column's files have."""
 
 import base64
+import functools
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pyarrow as pa
 from lance import Index
 from lance.optimize import OptimizeIndices
 from pyroaring import BitMap
 
-from . import _schema, _wire
-from ._draft import Change, Commit
+from . import _draft, _schema, _stored, _types, _wire
+from ._draft import Change, Commit, CommitOptions
+from ._files import in_parallel
 from ._http import Json
-from ._version import View
+from ._update_columns import with_file
+from ._update_rows import field_ids
+from ._version import Endpoint, Version, View
 from .errors import AlreadyExistsError, InvalidInputError
 
 
@@ -58,6 +63,39 @@ def _from_protobuf(encoded: bytes) -> Json:
     }
 
 
+def _is_dictionary(view: View, names: Sequence[str]) -> bool:
+    kind = view.dataset.schema.field(names[0]).type
+    for name in names[1:]:
+        kind = kind.field(name).type if pa.types.is_struct(kind) else kind
+    while _types.is_list(kind):
+        kind = kind.value_type
+    return bool(pa.types.is_dictionary(kind))
+
+
+def _decode_dictionaries(change: Change, names: Sequence[str]) -> Commit:
+    """Lance indexes no dictionary, so those fragments get the same values in a plain layout."""
+    base = change.base
+    views = base.views_of(names[:1]) if base.semantic else []
+    fragment_ids = [i for view in views if _is_dictionary(view, names) for i in view.fragment_ids]
+    if not fragment_ids:
+        return Commit(base.number)
+    schema = _types.map_types(pa.schema([base.schema.field(names[0])]), _types.default_layout)
+
+    def rewrite(fragment_id: int) -> Json:
+        file = change.files.write_one(schema, _stored.physical(base, fragment_id, schema))
+        return with_file(base, fragment_id, file.path)
+
+    version = change.commit(
+        "update",
+        update_mode="rewrite_columns",
+        schema=_schema.to_json(schema),
+        updated_fragments=in_parallel(rewrite, fragment_ids),
+        updated_fragment_offsets={str(fragment_id): [] for fragment_id in fragment_ids},
+        fields_modified=field_ids(base, names[:1]),
+    )
+    return Commit(version)
+
+
 def _build(change: Change, view: View, arguments: Mapping[str, Any]) -> Json:
     try:
         index = view.dataset.create_index_uncommitted(
@@ -74,42 +112,52 @@ def _build(change: Change, view: View, arguments: Mapping[str, Any]) -> Json:
 
 
 def create(
-    change: Change, column: str, name: str | None, replace: bool, arguments: Mapping[str, Any]
+    endpoint: Endpoint, column: str, name: str, replace: bool, arguments: Mapping[str, Any]
 ) -> Commit:
-    base = change.base
-    names = [node["name"] for node in _schema.require(base.table_schema, column)]
-    name = name or f"{column}_idx"
-    replaced = [segment["uuid"] for segment in base.info["indices"] if segment["name"] == name]
-    if replaced and not replace:
-        raise AlreadyExistsError(
-            f'the table has an index "{name}"; pass replace=True to rebuild it'
-        )
-    arguments = {"column": _schema.spell(names), "name": name, **arguments}
-    segments = [_build(change, view, arguments) for view in base.views_of(names[:1])]
-    return Commit(change.commit("create_index", new_indices=segments, removed_indices=replaced))
+    def names_in(version: Version) -> list[str]:
+        if not replace and any(segment["name"] == name for segment in version.info["indices"]):
+            raise AlreadyExistsError(f'the table has an index "{name}"; pass replace=True')
+        return [node["name"] for node in _schema.require(version.table_schema, column)]
+
+    def build(change: Change) -> Commit:
+        base, names = change.base, names_in(change.base)
+        given = {"column": _schema.spell(names), "name": name, **arguments}
+        segments = [_build(change, view, given) for view in base.views_of(names[:1])]
+        old = [segment["uuid"] for segment in base.info["indices"] if segment["name"] == name]
+        return Commit(change.commit("create_index", new_indices=segments, removed_indices=old))
+
+    _draft.run(endpoint, {}, lambda change: _decode_dictionaries(change, names_in(change.base)))
+    return _draft.run(endpoint, {}, build)
 
 
-def extend(change: Change) -> Commit:
-    """Adds a segment, with the index's own settings, for the fragments that an index lacks."""
-    base, segments, replaced = change.base, [], []
-    columns = {
-        field_id: node["name"]
-        for node in base.table_schema["fields"]
-        for field_id in _schema.ids_within(node)
-    }
-    indices = {
-        s["name"]: s["fields"] for s in base.info["indices"] if not s["name"].startswith("__")
-    }
-    for name, field_ids in indices.items():
-        for view in base.views_of([columns[field_id] for field_id in field_ids]):
+def _indexed_fields(version: Version) -> dict[str, list[str]]:
+    """By the name of each index but Lance's own, the names that lead to its field."""
+    paths = dict(_schema.paths(version.table_schema["fields"]))
+    segments = [s for s in version.info["indices"] if not s["name"].startswith("__")]
+    return {segment["name"]: paths[segment["fields"][0]] for segment in segments}
+
+
+def _add_segments(change: Change) -> Commit:
+    segments = []
+    for name, names in _indexed_fields(change.base).items():
+        for view in change.base.views_of(names[:1]):
             # Merging segments on one view would drop the other views' rows from them.
             options = {"index_names": [name], "num_indices_to_merge": 0}
-            for task in OptimizeIndices.plan(view.dataset, options).tasks:
+            tasks = OptimizeIndices.plan(view.dataset, options).tasks
+            for task in [] if change.base.semantic and _is_dictionary(view, names) else tasks:
                 if result := task.execute(view.dataset):
                     built = json.loads(result.json())
-                    segments.append(_from_protobuf(bytes.fromhex(built["segment"])))
-                    replaced += built["replaces"]
-                    change.files.written.append(f"_indices/{segments[-1]['uuid']}/")
+                    segment = _from_protobuf(bytes.fromhex(built["segment"]))
+                    change.files.written.append(f"_indices/{segment['uuid']}/")
+                    segments.append((segment, built["replaces"]))
     if not segments:
-        return Commit(base.number)
-    return Commit(change.commit("create_index", new_indices=segments, removed_indices=replaced))
+        return Commit(change.base.number)
+    new, old = [each for each, _ in segments], [i for _, replaced in segments for i in replaced]
+    return Commit(change.commit("create_index", new_indices=new, removed_indices=old))
+
+
+def extend(endpoint: Endpoint, options: CommitOptions) -> Commit:
+    """Adds a segment, with the index's own settings, for the fragments that an index lacks."""
+    for names in _indexed_fields(endpoint.version()).values():
+        _draft.run(endpoint, options, functools.partial(_decode_dictionaries, names=names))
+    return _draft.run(endpoint, options, _add_segments)

@@ -11,6 +11,7 @@ from . import _filters, _scan, _schema, _sqltext, _types
 from ._http import Json
 from ._rows import RowSet, integers
 from ._version import Version
+from .errors import blaming_input
 
 _FROM_LANCE = {"_rowid", "_rowaddr", "_distance", "_score"}
 _FROM_LANCE |= {"_row_created_at_version", "_row_last_updated_at_version"}
@@ -67,7 +68,8 @@ class Projection:
             "columns": {name: sql for sql, name in self._for_lance.items()} or [],
             "with_row_address": needs_address,
         }
-        read = _scan.plan(version.views[0], self.options).projected_schema
+        with blaming_input():
+            read = _scan.plan(version.views[0], self.options).projected_schema
         self.read_schema = pa.schema([self._read_field(c, read) for c in self._columns])
         self.schema = pa.schema(
             map(self._output_field, self._columns, self.read_schema),

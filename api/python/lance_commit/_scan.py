@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ._rows import Integers, RowSet, integers
 from ._version import Version, View
-from .errors import InvalidInputError
+from .errors import InvalidInputError, UnsupportedError, blaming_input
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,22 @@ def _scanner(
 
 
 def plan(view: View, options: Mapping[str, Any]) -> lance.LanceScanner:
-    try:
+    with blaming_input():
         return view.dataset.scanner(**options)
-    except ValueError as error:
-        raise InvalidInputError(str(error)) from error
+
+
+def _batches(scanner: lance.LanceScanner) -> pa.RecordBatchReader:
+    with blaming_input():
+        return scanner.to_reader()
+
+
+def can_apply(version: Version, sql: str) -> bool:
+    options = {"columns": [], "with_row_address": True, "fragments": [], "filter": sql}
+    try:
+        plan(version.views[0], {**options, "use_scalar_index": False}).explain_plan()
+    except ValueError:
+        return False
+    return True
 
 
 def _runs(version: Version, rows: RowSet | None) -> list[tuple[View, list[int]]]:
@@ -80,7 +92,7 @@ def scan(
         options, offset = {**options, "offset": offset or None}, 0
     options = {**options, "limit": None if limit is None else offset + limit}
     scanners = (_scanner(version, view, ids, selection, options) for view, ids in runs)
-    return window((batch for each in scanners for batch in each.to_reader()), offset, limit)
+    return window((batch for each in scanners for batch in _batches(each)), offset, limit)
 
 
 def _scan_legacy(
@@ -89,7 +101,7 @@ def _scan_legacy(
     """Lance has no allow list for its first file format."""
     options = {**options, "filter": sql, "with_row_address": True}
     fragments = [version.fragment(i) for i in rows.fragments]
-    for batch in plan(version.views[0], {**options, "fragments": fragments}).to_reader():
+    for batch in _batches(plan(version.views[0], {**options, "fragments": fragments})):
         yield batch.filter(rows.contains(integers(batch["_rowaddr"])))
 
 
@@ -100,8 +112,15 @@ def search(
     for view in version.views:
         rows = selection.rows
         ids = [i for i in view.fragment_ids if rows is None or i in rows.fragments]
-        if ids:
-            yield from _scanner(version, view, ids, selection, options).to_reader()
+        try:
+            yield from _batches(_scanner(version, view, ids, selection, options)) if ids else ()
+        except InvalidInputError as error:
+            if version.semantic and "got Dictionary" in str(error):
+                raise UnsupportedError(
+                    "Lance cannot search text in files that hold it as a dictionary; "
+                    "optimize_indices() rewrites them"
+                ) from error
+            raise
 
 
 def addresses(version: Version, selection: Selection) -> Integers:
@@ -115,6 +134,7 @@ def count(version: Version, selection: Selection) -> int:
         return int(version.info["rows"])
     if selection.rows is None:
         options = {"columns": [], "with_row_id": True, "filter": selection.sql}
-        return sum(plan(view, options).count_rows() for view in version.views)
+        with blaming_input():
+            return sum(plan(view, options).count_rows() for view in version.views)
     batches = scan(version, selection, {"columns": [], "with_row_address": True})
     return sum(batch.num_rows for batch in batches)

@@ -77,10 +77,12 @@ def require(schema: Json, path: str) -> list[Json]:
     raise InvalidInputError(f'the table has no field "{path}"; it has {known}', {"field": path})
 
 
-def ids_within(node: Json) -> Iterator[int]:
-    yield node["id"]
-    for child in node.get("children", []):
-        yield from ids_within(child)
+def paths(nodes: Sequence[Json]) -> Iterator[tuple[int, list[str]]]:
+    """The id of each field at any depth, and the names that lead to it."""
+    for node in nodes:
+        yield node["id"], [node["name"]]
+        for field_id, below in paths(node.get("children", [])):
+            yield field_id, [node["name"], *below]
 
 
 def _fit(field: pa.Field, node: Json | None) -> pa.Field:

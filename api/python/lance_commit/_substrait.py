@@ -53,8 +53,10 @@ _CASTS = {
     "string": "string",
     "date": "date",
 }
-_EPOCH = datetime.datetime(1970, 1, 1)
-_RETIRED_TIMESTAMPS = (14, 27)  # microseconds; pyarrow still writes these fields of a literal
+_EPOCH = datetime.date(1970, 1, 1)
+_TIME_UNITS = {0: "Second", 3: "Millisecond", 6: "Microsecond", 9: "Nanosecond"}
+# pyarrow still writes these fields of a literal: microseconds, without and with a zone.
+_RETIRED_TIMESTAMPS = {14: False, 27: True}
 
 # A struct's members by position: each one's name and its own members.
 _Members = list[tuple[str, "_Members"]]
@@ -77,36 +79,38 @@ def _members(kind: Any, names: Iterator[str]) -> _Members:
     return []
 
 
-def _timestamp(value: int, precision: int) -> str:
-    seconds, fraction = divmod(value, 10**precision)
-    moment = _EPOCH + datetime.timedelta(seconds=seconds)
-    return f"timestamp({precision}) '{moment}.{fraction:0{precision}}'"
+def _timestamp(value: int, precision: int, zoned: bool) -> str:
+    if precision not in _TIME_UNITS:
+        raise _unsupported(f"a timestamp of precision {precision}")
+    zone = 'Some("UTC")' if zoned else "None"
+    return f"arrow_cast({value}, 'Timestamp({_TIME_UNITS[precision]}, {zone})')"
 
 
 def _literal(literal: Any) -> str:
+    """Lance would round a bare number or timestamp to the column's type; it leaves a cast."""
     kind = literal.WhichOneof("literal_type")
     value: Any = getattr(literal, kind) if kind else None
     match kind:
         case "boolean" | "i8" | "i16" | "i32" | "i64" | "string" | "binary" | "fixed_char":
             return _sqltext.literal(value)
         case "fp32" | "fp64" if math.isfinite(value):
-            return repr(value)
+            return f"CAST({float(value)!r} AS double)"
         case "var_char":
             return _sqltext.literal(value.value)
         case "null":
             return "NULL"
         case "date":
-            return f"date '{_EPOCH.date() + datetime.timedelta(days=value)}'"
+            return f"date '{_EPOCH + datetime.timedelta(days=value)}'"
         case "precision_timestamp" | "precision_timestamp_tz":
-            return _timestamp(value.value, value.precision)
+            return _timestamp(value.value, value.precision, kind.endswith("_tz"))
         case "decimal":
             digits = int.from_bytes(value.value, "little", signed=True)
             number = decimal.Decimal(f"{digits}e{-value.scale}")
             return f"decimal({value.precision},{value.scale}) '{number:f}'"
     retired = Message(literal.SerializeToString())
-    for number_of_field in _RETIRED_TIMESTAMPS:
+    for number_of_field, zoned in _RETIRED_TIMESTAMPS.items():
         if retired.all(number_of_field):
-            return _timestamp(retired.number(number_of_field), 6)
+            return _timestamp(retired.number(number_of_field), 6, zoned)
     raise _unsupported(f"a literal of type {kind}")
 
 

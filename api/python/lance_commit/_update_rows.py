@@ -24,8 +24,8 @@ def invalidation(fields: Sequence[str]) -> list[Json] | None:
 
 
 def field_ids(version: Version, names: Iterable[str]) -> list[int]:
-    nodes = (_schema.require(version.table_schema, name)[-1] for name in names)
-    return [field_id for node in nodes for field_id in _schema.ids_within(node)]
+    nodes = [_schema.require(version.table_schema, name)[-1] for name in names]
+    return [field_id for field_id, _ in _schema.paths(nodes)]
 
 
 def new_fragment(file: DataFile) -> Json:

@@ -1,6 +1,8 @@
 """What the client raises. A refusal keeps the daemon's message."""
 
-from collections.abc import Mapping
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 
@@ -108,3 +110,16 @@ def from_reply(status: int, reply: Mapping[str, Any]) -> CommitdError:
     fallback = AlreadyExistsError if reason.endswith("_exists") else CommitdError
     kind = _BY_REASON.get(reason) or _BY_STATUS.get(status, fallback)
     return kind(reply["error"], reply)
+
+
+@contextlib.contextmanager
+def blaming_input() -> Iterator[None]:
+    """Around calls to pylance, where only the text tells bad input from a fault in storage."""
+    try:
+        yield
+    except CommitdError:
+        raise
+    except (OSError, ValueError) as error:
+        if not re.search("Invalid user input|Invalid argument|Schema error", str(error)):
+            raise
+        raise InvalidInputError(re.sub(r", \S+\.rs:\d+:\d+", "", str(error))) from error

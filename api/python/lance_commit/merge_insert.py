@@ -18,7 +18,7 @@ from ._inputs import Data, Source
 from ._projection import names
 from ._rows import Integers, RowSet, integers
 from ._version import Endpoint, Version
-from .errors import InvalidInputError
+from .errors import InvalidInputError, blaming_input
 
 _HASHED_KEYS_MAX = 20_000
 # Stands for "any key": it collides with every other commit that inserts.
@@ -56,10 +56,8 @@ def _meeting(
         sides["target"] = pa.Table.from_batches(rows, stored).to_struct_array()
     # As members of two structs, they are what Lance's SQL makes of such names.
     pairs = lance.write_dataset(pa.table(sides), f"memory://{uuid.uuid4().hex}")
-    try:
+    with blaming_input():
         return integers(pairs.to_table(columns=["pair"], filter=condition)["pair"])
-    except ValueError as error:
-        raise InvalidInputError(str(error)) from error
 
 
 def _updated_rows(

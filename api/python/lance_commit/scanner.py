@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from lance.dataset import ColumnOrdering
@@ -103,6 +104,10 @@ class Scanner:
         outputs.setdefault(score, score)
         self._orderings = [ColumnOrdering(score, ascending=nearest is not None)]
         if nearest is not None:
+            if np.ndim(nearest.get("q", 0)) > 1 and pa.types.is_fixed_size_list(
+                self._vectors(nearest)
+            ):
+                raise UnsupportedError("a search takes one query vector")
             best = nearest.get("k") or (10 if self._limit is None else self._offset + self._limit)
             for_lance["nearest"] = {**nearest, "k": best}
             left = max(0, best - self._offset)
@@ -110,6 +115,10 @@ class Scanner:
         elif self._limit is not None:
             for_lance["limit"] = self._offset + self._limit
         return True
+
+    def _vectors(self, nearest: Mapping[str, Any]) -> pa.DataType:
+        column = {"vectors": _projection.reference(self._version, nearest.get("column", ""))}
+        return Scanner(self._version, column).projected_schema.field(0).type
 
     def _plan_order(
         self, outputs: dict[str, str], for_lance: dict[str, Any]

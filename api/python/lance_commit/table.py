@@ -290,14 +290,14 @@ class Table(Readable):
     ) -> Commit:
         """A vector, scalar or full-text index. The types and `parameters` are pylance's."""
         arguments = {"index_type": index_type, **parameters}
-        return self._run({}, lambda c: _indices.create(c, column, name, replace, arguments))
+        return _indices.create(self._endpoint, column, name or f"{column}_idx", replace, arguments)
 
     def drop_index(self, name: str, **options: Unpack[CommitOptions]) -> Commit:
         return self._commit("drop_index", options, name=name)
 
     def optimize_indices(self, **options: Unpack[CommitOptions]) -> Commit:
         """Extends each index to the rows that it does not cover."""
-        return self._run(options, _indices.extend)
+        return _indices.extend(self._endpoint, options)
 
     def compact(
         self,

@@ -88,7 +88,7 @@ def test_filters(create, stable):
         ),
         ("is_assigned(name) IS NULL", name.is_null(), lambda i: False),
         (
-            "name != 'is_assigned(nothing)' AND id & 1 = 1 AND NOT is_assigned(price)",
+            "name != 'is_assigned(nothing)' AND id % 2 = 1 AND NOT is_assigned(price)",
             pc.field("name").is_valid() & (pc.bit_wise_and(number, 1) == 1) & ~price,
             lambda i: i % 7 != 3 and i % 2 and i >= 25,
         ),

@@ -183,7 +183,6 @@ def test_alter_columns(mixed, objects):
         ({"path": "title", "nullable": False}, '"title" has nulls'),
         ({"path": "title", "data_type": pa.int64()}, '"title": its values do not fit'),
         ({"path": "title", "nmae": "x"}, "nmae"),
-        ({"path": "name", "name": "x"}, "name"),
     ]:
         with pytest.raises(lance_commit.InvalidInputError, match=says):
             mixed.alter_columns(alteration)
@@ -225,7 +224,11 @@ def test_indices_and_compaction_across_views(create, stable):
     check(fragments=5)
     assert [s["name"] for s in table.list_indices()].count("vector_idx") == 1
     table.delete("id IN (9, 22)")
-    table.append(part([50, 51], layout=1))
+    table.append(part([50, 51], layout=2))
+    with pytest.raises(lance_commit.UnsupportedError, match="optimize_indices"):
+        ids(table, full_text_query="8")
+    with pytest.raises(lance_commit.UnsupportedError, match="one query vector"):
+        ids(table, nearest={"column": "vector", "q": [[1, 1], [2, 1]], "k": 1})
     assert nearest(table, 50.1) == [50, 51, 49]
     table.optimize_indices()
     check(fragments=6)
@@ -237,11 +240,13 @@ def test_indices_and_compaction_across_views(create, stable):
 
 @on_disk
 def test_an_index_on_a_column_of_mixed_layouts(create, stable):
-    table = mixed_table(create, enable_stable_row_ids=stable)
+    table = mixed_table(create, enable_stable_row_ids=stable, track={"name": "unassigned"})
+    table.invalidate("name", "id != 24")
     wanted = "name IN ('name 1', 'name 11', 'name 21', 'name 41')"
     for kind in ("BTREE", "BITMAP"):
         table.create_index("name", kind, replace=True)
         assert ids(table, wanted) == [1, 11, 21, 41]
+    assert ids(table, "is_assigned(name)") == [24]
     with pytest.raises(lance_commit.AlreadyExistsError, match="replace=True"):
         table.create_index("name", "BTREE")
     table.update({"id": "111"}, "id = 11")

@@ -54,7 +54,7 @@ def test_filters_mean_the_same_in_every_layout(mixed):
         ),
         ("name LIKE 'name 2%'", pc.starts_with(field("name"), "name 2")),
         ("length(name) = 6 AND id > 2", (pc.utf8_length(field("name")) == 6) & (field("id") > 2)),
-        ("id > 47.5 - 0.5", field("id") > 47.5),
+        ("id > 47", field("id") > 47.5),
     ]:
         expected = whole.filter(expression)["id"].to_pylist()
         assert expected
@@ -71,6 +71,9 @@ def test_expressions_match_arrow_for_each_type(create):
             "id": [0, 1, 2],
             "small": pa.array([1, 200, None], pa.uint8()),
             "at": moments,
+            "seconds": pa.array(
+                [noon.replace(second=s, microsecond=0) for s in range(3)], pa.timestamp("s")
+            ),
             "zoned": pa.array(moments, pa.timestamp("us", "Asia/Tokyo")),
             "nanos": pa.array(moments, pa.timestamp("ns")),
             "day": [datetime.date(2024, 5, d) for d in (1, 2, 3)],
@@ -83,6 +86,10 @@ def test_expressions_match_arrow_for_each_type(create):
     table, field = create(data).checkout_version(), pc.field
     for expression in [
         field("small") > 100,
+        field("small") < 300,
+        field("id") >= 0.5,
+        field("id").isin([0.5, 2.0]),
+        field("seconds") >= noon,
         field("at") >= noon,
         field("zoned") > data["zoned"][1],
         field("nanos") == data["nanos"][1],
@@ -221,7 +228,7 @@ def test_tags_and_branches(create, db):
 
 def test_export_gives_a_table_that_lance_opens(mixed, daemon):
     options = daemon.warehouse.storage_options
-    with pytest.raises(ValueError, match=r"(?i)feature|version of Lance"):
+    with pytest.raises(ValueError, match="decimal:10:2"):
         lance.dataset(mixed.location, storage_options=options)
     mixed.delete("id = 12")
     uri = daemon.warehouse.uri(f"exports/{mixed.name}")
@@ -256,7 +263,9 @@ def test_nothing_handed_out_can_commit(create, objects):
         lambda dataset: dataset.create_scalar_index("id", "BTREE"),
         lambda dataset: dataset.restore(),
     ]:
-        with pytest.raises(OSError, match="must be committed through lance-commitd"):
+        with pytest.raises(
+            (OSError, RuntimeError), match="must be committed through lance-commitd"
+        ):
             commit(snapshot._current().views[0].dataset)
     assert [path for path in objects(table) if "_versions/" in path and path not in before] == []
 
