@@ -7,6 +7,7 @@
 #include "core/commit/judge.h"
 #include "core/commit/lineage.h"
 #include "core/commit/next_schema.h"
+#include "core/commit/transaction.h"
 #include "core/schema/types.h"
 
 #include <inttypes.h>
@@ -254,12 +255,18 @@ static enum status replace_file(struct draft *draft, Pb__Replacement *replacemen
     Pb__Fragment *fragment = CLONE(draft->arena, current);
     TRY(supersede(draft, fragment, &newer, err));
     draft_edit(draft, current, fragment);
-    return lineage_touch(draft, fragment, NULL, err);
+    return transaction_repacks(draft->transaction) ? STATUS_OK
+                                                   : lineage_touch(draft, fragment, NULL, err);
 }
 
 enum status apply_replacement(struct draft *draft, struct error *err)
 {
     const Pb__DataReplacement *replacement = draft->transaction->replacement;
+    bool repacks = transaction_repacks(draft->transaction);
+    if (repacks && draft->header.n_assignments > 0)
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "repacking columns would mark their rows as assigned; compact a table "
+                         "that tracks fields with a rewrite");
     TRY(admit_declared_input(draft, false, err));
     rowset *seen = rowset_new(draft->arena);
     enum status pending = STATUS_OK;
@@ -271,5 +278,5 @@ enum status apply_replacement(struct draft *draft, struct error *err)
         GATHER(pending, replace_file(draft, one, err));
     }
     TRY(pending);
-    return indices_follow_edits(draft, err);
+    return repacks ? STATUS_OK : indices_follow_edits(draft, err);
 }

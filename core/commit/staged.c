@@ -122,11 +122,13 @@ static enum status check_counters(const struct draft *draft, const struct manife
         return error_set(err, STATUS_INVALID,
                          "max_fragment_id is %" PRIu32 ", below fragment %" PRIu32,
                          header->max_fragment_id, last->id);
-    if (draft->head == NULL)
+    const struct manifest *previous =
+        draft->operation == OPERATION_CLONE ? draft->request->clone_source : draft->head;
+    if (previous == NULL)
         return STATUS_OK;
-    const Pb__Manifest *before = draft->head->header;
+    const Pb__Manifest *before = previous->header;
     const char *fallen = NULL;
-    if (manifest_next_fragment_id(staged) < manifest_next_fragment_id(draft->head))
+    if (manifest_next_fragment_id(staged) < manifest_next_fragment_id(previous))
         fallen = "max_fragment_id";
     if (header->next_row_id < before->next_row_id)
         fallen = "next_row_id";
@@ -151,6 +153,47 @@ static bool has_base(const Pb__Manifest *header, const Pb__BasePath *base)
     return false;
 }
 
+/* A branch reaches its parent's files through one more base path. */
+static bool adds_only_the_parent(const struct draft *draft, const Pb__Manifest *was,
+                                 const Pb__Manifest *is)
+{
+    size_t added = 0;
+    for (size_t i = 0; i < is->n_base_paths; i++) {
+        const Pb__BasePath *base = is->base_paths[i];
+        if (has_base(was, base))
+            continue;
+        if (!base->is_dataset_root || !text_equal(base->path, draft->transaction->clone->ref_path))
+            return false;
+        added++;
+    }
+    return added == 1;
+}
+
+/* "" for main. */
+static const char *branch_of(const Pb__Manifest *header)
+{
+    return header->on_branch_case != 0 ? header->branch : "";
+}
+
+static const char *expected_branch(const struct draft *draft)
+{
+    if (draft->operation != OPERATION_CLONE)
+        return draft->head == NULL ? "" : branch_of(draft->head->header);
+    const Pb__Clone *clone = draft->transaction->clone;
+    return clone->as_branch_case != 0 ? clone->branch_name : "";
+}
+
+static const char *describe_schema_change(const struct draft *draft, const struct schema *was,
+                                          const struct schema *is)
+{
+    diff_list changes = schema_diff(draft->arena, was, is, true, false);
+    if (changes.count == 0)
+        return "the schema";
+    const struct field_diff *first = changes.items;
+    return arena_printf(draft->arena, "the schema at field \"%.200s\"",
+                        (first->before != NULL ? first->before : first->after)->path);
+}
+
 /* The part of the table that differs from `source` although the operation cannot change it. */
 static const char *foreign_change(const struct draft *draft, const struct manifest *source,
                                   const struct manifest *staged)
@@ -164,7 +207,7 @@ static const char *foreign_change(const struct draft *draft, const struct manife
     /* A blob column may gain children in any commit that brings files; the judge allows no more. */
     bool promotes = staged->schema->count > source->schema->count && !draft_starts_afresh(draft);
     if (!reshapes && !promotes && !schema_equal(source->schema, staged->schema))
-        return "the schema";
+        return describe_schema_change(draft, source->schema, staged->schema);
     if (!reshapes && !entries_equal(ENTRIES(was, schema_metadata), ENTRIES(is, schema_metadata)))
         return "the schema's metadata";
     if (configures && source->schema->count != staged->schema->count)
@@ -178,16 +221,14 @@ static const char *foreign_change(const struct draft *draft, const struct manife
         source->fragments.totals.count > 0;
     if (!replaces && source->data_version != staged->data_version && !mends_format)
         return "the data storage version";
-    if (operation != OPERATION_CLONE &&
-        (was->on_branch_case != is->on_branch_case ||
-         (was->on_branch_case != 0 && !text_equal(was->branch, is->branch))))
-        return "the branch";
+
     for (size_t i = 0; i < was->n_base_paths; i++) {
         if (!has_base(is, was->base_paths[i]))
             return "a base path";
     }
-    if (is->n_base_paths != was->n_base_paths && operation != OPERATION_UPDATE_BASES &&
-        operation != OPERATION_CLONE)
+    if (operation == OPERATION_CLONE
+            ? !adds_only_the_parent(draft, was, is)
+            : is->n_base_paths != was->n_base_paths && operation != OPERATION_UPDATE_BASES)
         return "the base paths";
     return NULL;
 }
@@ -221,29 +262,61 @@ static enum status check_indices_kept(struct draft *draft, const struct manifest
     return STATUS_OK;
 }
 
+static bool is_same_index(struct draft *draft, const Pb__Index *was, const Pb__Index *is)
+{
+    Pb__Index left = PB__INDEX__INIT, right = PB__INDEX__INIT;
+    left.fields = was->fields;
+    left.n_fields = was->n_fields;
+    right.fields = is->fields;
+    right.n_fields = is->n_fields;
+    return text_equal(was->name, is->name) && wire_equal(draft->arena, &left, &right);
+}
+
+/* The fragments that an index which the commit does not build cannot have seen. */
+static enum status find_unseen(struct draft *draft, const Pb__Index *was, const rowset *covered,
+                               rowset *unseen, struct error *err)
+{
+    bool follows_rows = draft->operation == OPERATION_UPDATE && draft_has_stable_row_ids(draft);
+    rowset *before;
+    TRY(index_coverage(draft->arena, was, &before, err));
+    /* Lance mends old coverage, and carries it through compactions whose remapping it put off. */
+    if (before != NULL && manifest_is_trusted(draft->origin) &&
+        !has_index_named(draft->origin->indices, "__lance_frag_reuse"))
+        roaring_bitmap_or_inplace(unseen, rowset_minus(draft->arena, covered, before));
+    for (size_t i = 0; i < draft->edits.count; i++) {
+        if (draft->edits.items[i].before == NULL)
+            (follows_rows ? roaring_bitmap_remove : roaring_bitmap_add)(unseen,
+                                                                        draft->edits.items[i].id);
+    }
+    return STATUS_OK;
+}
+
 /* An index that claims rows which it does not hold hides them from searches. */
 static enum status check_coverage(struct draft *draft, const Pb__Index *index, struct error *err)
 {
     enum operation operation = draft->operation;
     bool builds = operation == OPERATION_CREATE_INDEX || operation == OPERATION_REWRITE;
-    if (!builds &&
-        (draft->origin == NULL || indices_find(draft->origin->indices, index->uuid) == NULL))
-        return error_set(err, STATUS_INVALID, "the staged %s brings the index \"%.100s\"",
-                         operation_name(operation), index->name);
-    rowset *covered, *stale = index_stale_fragments(draft, index, &draft->edits);
+    const Pb__Index *was =
+        draft->origin == NULL ? NULL : indices_find(draft->origin->indices, index->uuid);
+    if (!builds && (was == NULL || !is_same_index(draft, was, index)))
+        return error_set(err, STATUS_INVALID, "the staged %s %s the index \"%.100s\"",
+                         operation_name(operation), was == NULL ? "brings" : "redefines",
+                         index->name);
+    rowset *covered;
     TRY(index_coverage(draft->arena, index, &covered, err));
-    bool follows_rows =
-        builds || (operation == OPERATION_UPDATE && draft_has_stable_row_ids(draft));
-    for (size_t i = 0; !follows_rows && i < draft->edits.count; i++) {
-        if (draft->edits.items[i].before == NULL)
-            roaring_bitmap_add(stale, draft->edits.items[i].id);
-    }
-    if (covered != NULL && roaring_bitmap_intersect(covered, stale))
+    if (covered == NULL)
+        return STATUS_OK;
+    bool keeps_values = operation == OPERATION_CLONE || transaction_repacks(draft->transaction);
+    rowset *unseen = keeps_values ? rowset_new(draft->arena)
+                                  : index_stale_fragments(draft, index, &draft->edits);
+    if (!builds)
+        TRY(find_unseen(draft, was, covered, unseen, err));
+    if (roaring_bitmap_intersect(covered, unseen))
         return error_set(err, STATUS_INVALID,
                          "the index \"%.100s\" claims to cover fragment %" PRIu32
                          ", whose values it has not seen",
                          index->name,
-                         roaring_bitmap_minimum(rowset_common(draft->arena, covered, stale)));
+                         roaring_bitmap_minimum(rowset_common(draft->arena, covered, unseen)));
     return STATUS_OK;
 }
 
@@ -270,6 +343,8 @@ enum status staged_take(struct draft *draft, const struct manifest *staged, stru
     if (draft->operation == OPERATION_RESTORE)
         TRY(apply_restore_target(draft, &source, err));
     const char *changed = source == NULL ? NULL : foreign_change(draft, source, staged);
+    if (!text_equal(branch_of(staged->header), expected_branch(draft)))
+        changed = "the branch";
     if (changed != NULL)
         return error_set(err, STATUS_INVALID,
                          "the staged manifest changes %s, which its %s cannot do", changed,

@@ -175,3 +175,9 @@ const char *transaction_message(struct arena *arena, const Pb__Transaction *tran
         entries_find(ENTRIES(transaction, properties), PROPERTY_COMMIT_MESSAGE);
     return entry == NULL ? NULL : bytes_to_text(arena, wire_bytes(entry->value));
 }
+
+bool transaction_repacks(const Pb__Transaction *transaction)
+{
+    return operation_of(transaction) == OPERATION_REPLACEMENT &&
+           transaction->replacement->told_case != 0 && !transaction->replacement->changes_values;
+}

@@ -212,6 +212,12 @@ static enum status write_file(struct store *store, struct arena *arena, const ch
 enum status refs_write_tag(struct store *store, struct arena *arena, const char *table,
                            const struct ref *tag, bool replace, struct error *err)
 {
+    for (const char *at = tag->name; !replace && *at != '\0'; at++) {
+        if ((unsigned char)*at >= 0x80)
+            return error_set(
+                err, STATUS_INVALID,
+                "Lance cannot list a table's tags once one of their names is not ASCII");
+    }
     struct ref old = {0};
     if (replace)
         TRY(refs_get(store, arena, table, REF_TAG, tag->name, &old, err));

@@ -5,14 +5,15 @@
 
 enum { target_bytes_max = 16 * 1024, parameters_max = 64 };
 
-static enum status decode(struct arena *arena, const char *text, size_t length, bool in_query,
-                          const char **out, struct error *err)
+/* A plus is a space in the path too, because Lance's client writes ids that way. */
+static enum status decode(struct arena *arena, const char *text, size_t length, const char **out,
+                          struct error *err)
 {
     uint8_t *decoded = arena_reserve(arena, length + 1);
     size_t used = 0;
     for (size_t at = 0; at < length; at++) {
         if (text[at] != '%') {
-            decoded[used++] = in_query && text[at] == '+' ? ' ' : (uint8_t)text[at];
+            decoded[used++] = text[at] == '+' ? ' ' : (uint8_t)text[at];
             continue;
         }
         int high = at + 2 < length ? OPENSSL_hexchar2int((uint8_t)text[at + 1]) : -1;
@@ -39,10 +40,10 @@ static enum status parse_query(struct arena *arena, const char *at, struct targe
     for (at += strspn(at, "&"); *at != '\0'; at += strspn(at, "&")) {
         size_t name_length = strcspn(at, "=&"), length = strcspn(at, "&");
         struct parameter parameter = {"", ""};
-        TRY(decode(arena, at, name_length, true, &parameter.name, err));
+        TRY(decode(arena, at, name_length, &parameter.name, err));
         if (name_length < length)
-            TRY(decode(arena, at + name_length + 1, length - name_length - 1, true,
-                       &parameter.value, err));
+            TRY(decode(arena, at + name_length + 1, length - name_length - 1, &parameter.value,
+                       err));
         if (target_parameter(target, parameter.name) != NULL)
             return error_set(err, STATUS_INVALID, "the parameter \"%s\" is given twice",
                              parameter.name);
@@ -70,7 +71,7 @@ enum status target_parse(struct arena *arena, const char *text, struct target *o
         if (length == 0 && *at != '/')
             break;
         const char *segment = "";
-        TRY(decode(arena, at, length, false, &segment, err));
+        TRY(decode(arena, at, length, &segment, err));
         if (text_equal(segment, ".") || text_equal(segment, ".."))
             return error_set(err, STATUS_INVALID, "the path may not have a \"%s\" in it", segment);
         LIST_PUSH(arena, &out->segments, segment);

@@ -147,6 +147,9 @@ static enum status find_clone_source(struct staging *staging, struct error *err)
                          "the table \"%s\" has no branch \"%s\", and only a clone can start one",
                          request->id.text, staging->branch);
     const Pb__Clone *clone = transaction->clone;
+    if (clone->as_branch_case == 0 || !text_equal(clone->branch_name, staging->branch))
+        return error_set(err, STATUS_INVALID,
+                         "the staged manifest starts another branch than \"%s\"", staging->branch);
     const char *parent = NULL;
     if (clone->by_name_case == PB__CLONE__BY_NAME_REF_NAME &&
         !text_equal(clone->ref_name, "main")) {
