@@ -232,12 +232,8 @@ static void start_write(struct batch *batch, struct file *file, const struct sto
         file->fd = open_unnamed(file->folder->fd);
     if (file->fd < 0)
         file->fd = open_temporary(batch->arena, file);
-    struct stat info;
-    if (file->fd < 0 || !write_parts(file->fd, call->parts, call->part_count) ||
-        fstat(file->fd, &info) != 0)
+    if (file->fd < 0 || !write_parts(file->fd, call->parts, call->part_count))
         disk_fail(batch->arena, call, "write the file");
-    else
-        describe_file(batch->arena, call, &info);
 }
 
 static void start_delete(struct batch *batch, struct file *file, const struct store_task *task)
@@ -293,6 +289,14 @@ static void settle_create(struct arena *arena, struct file *file, int link_errno
 
 static void publish(struct arena *arena, struct file *file)
 {
+    /* Its time is to say when it appeared, however long the sync took. */
+    struct stat info;
+    (void)futimens(file->fd, NULL);
+    if (fstat(file->fd, &info) != 0) {
+        disk_fail(arena, file->call, "write the file");
+        return;
+    }
+    describe_file(arena, file->call, &info);
     if (file->call->verb == STORE_CREATE) {
         if (change_name(file, link_file) != 0)
             settle_create(arena, file, errno);

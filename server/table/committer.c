@@ -81,7 +81,8 @@ static enum status plan_once(struct group *group)
         return status;
     }
     for (size_t i = 0; i < group->count; i++)
-        group->jobs[i]->result = (struct commit_result){.operation = group->jobs[i]->result.operation};
+        group->jobs[i]->result =
+            (struct commit_result){.operation = group->jobs[i]->result.operation};
     arena_free(arena);
     return status;
 }
@@ -89,7 +90,8 @@ static enum status plan_once(struct group *group)
 static void fetch(struct group *group, struct probe probe)
 {
     struct version_log log = sight_log(group->store, &group->sight);
-    fetch_inputs(&log, group->sight.head, &group->table->ledger.recent, group->inputs, probe.calls, probe.count);
+    fetch_inputs(&log, group->sight.head, &group->table->ledger.recent, group->inputs, probe.calls,
+                 probe.count);
 }
 
 static enum status find_head(struct group *group, struct error *err)
@@ -104,7 +106,8 @@ static enum status find_head(struct group *group, struct error *err)
     group->seen_ns = system_monotonic_ns();
     if (probe.count > 0)
         fetch(group, probe);
-    TRY(sight_refresh(group->store, &table->id, table->branch, &group->sight, probe.count > 0 ? &probe : NULL, err));
+    TRY(sight_refresh(group->store, &table->id, table->branch, &group->sight,
+                      probe.count > 0 ? &probe : NULL, err));
     table->moved_by_our_route &= ledger_is_at(&table->ledger, &group->sight);
     TRY(ledger_follow(&table->ledger, &group->surroundings, &group->sight, err));
     if (table->ledger.resets != resets)
@@ -119,21 +122,24 @@ static enum status check_staged_repeat(struct group *group, struct commit_job *j
     const struct staged_manifest *staged = job->request.staged;
     const struct manifest *head = group->sight.head;
     if (head != NULL && staged->naming != group->sight.naming)
-        return error_set(&job->error, STATUS_INVALID,
-                         "the table names its manifests in the scheme V%d, and Lance cannot open a mixture",
-                         group->sight.naming);
+        return error_set(
+            &job->error, STATUS_INVALID,
+            "the table names its manifests in the scheme V%d, and Lance cannot open a mixture",
+            group->sight.naming);
     if (head == NULL || staged->version > head->version)
         return STATUS_PENDING;
-    struct store_call get = {
-        .verb = STORE_GET,
-        .location = path_of_manifest(group->arena, group->sight.binding->location, staged->naming, staged->version),
-        .bytes_max = staged->file.len};
+    struct store_call get = {.verb = STORE_GET,
+                             .location =
+                                 path_of_manifest(group->arena, group->sight.binding->location,
+                                                  staged->naming, staged->version),
+                             .bytes_max = staged->file.len};
     enum status status = store_do(group->store, group->arena, &get, &job->error);
     if (status == STATUS_UNAVAILABLE)
         return status;
     if (status != STATUS_OK || !bytes_equal(get.content, staged->file))
         return STATUS_PENDING;
-    job->result = (struct commit_result){.operation = job->result.operation, .version = staged->version, .replayed = true};
+    job->result = (struct commit_result){
+        .operation = job->result.operation, .version = staged->version, .replayed = true};
     job->manifest_tag = get.tag;
     return STATUS_OK;
 }
@@ -146,13 +152,16 @@ static enum status check_repeat(struct group *group, struct commit_job *job)
     if (earlier == NULL)
         return STATUS_PENDING;
     job->result = (struct commit_result){.operation = job->result.operation};
-    if (!bytes_equal(wire_bytes(earlier->body_hash), (struct bytes){request->body_hash, sizeof(request->body_hash)}))
-        return error_set(&job->error, STATUS_KEY_REUSED,
-                         "this Idempotency-Key or transaction uuid committed another body as version %" PRIu64
-                         "; give each commit a key of its own",
-                         earlier->version);
+    if (!bytes_equal(wire_bytes(earlier->body_hash),
+                     (struct bytes){request->body_hash, sizeof(request->body_hash)}))
+        return error_set(
+            &job->error, STATUS_KEY_REUSED,
+            "this Idempotency-Key or transaction uuid committed another body as version %" PRIu64
+            "; give each commit a key of its own",
+            earlier->version);
     job->result.version = earlier->version;
-    job->result.fragment_ids = (u64_list){earlier->fragment_ids, earlier->n_fragment_ids, earlier->n_fragment_ids};
+    job->result.fragment_ids =
+        (u64_list){earlier->fragment_ids, earlier->n_fragment_ids, earlier->n_fragment_ids};
     job->result.replayed = true;
     return STATUS_OK;
 }
@@ -164,10 +173,19 @@ static enum status check_early(struct group *group, struct commit_job *job)
     job->location = binding->location;
     job->uid = binding->entry.uid;
     if (job->request.table_uid != NULL && !text_equal(job->request.table_uid, job->uid))
-        return error_conflict(&job->error, 0, false,
-                              "\"%s\" now stands for the table %s, not %.64s, which was dropped or renamed",
-                              job->id.text, job->uid, job->request.table_uid);
+        return error_conflict(
+            &job->error, 0, false,
+            "\"%s\" now stands for the table %s, not %.64s, which was dropped or renamed",
+            job->id.text, job->uid, job->request.table_uid);
     return job->request.staged != NULL ? check_staged_repeat(group, job) : check_repeat(group, job);
+}
+
+/* Whether a request can get this outcome because it has already been carried out. */
+static bool could_be_repeat(enum status status)
+{
+    return status == STATUS_OK || status == STATUS_CONFLICT || status == STATUS_FILE_MISMATCH ||
+           status == STATUS_TABLE_EXISTS || status == STATUS_VERSION_NOT_FOUND ||
+           status == STATUS_COLUMN_NOT_FOUND || status == STATUS_INDEX_NOT_FOUND;
 }
 
 /* Takes out the jobs that may have succeeded before, unrecorded. Returns whether there were any. */
@@ -177,16 +195,19 @@ static bool retire_doubted(struct group *group)
     size_t before = group->count;
     for (size_t i = group->count; i > 0; i--) {
         struct commit_job *job = group->jobs[i - 1];
-        enum status status = job->error.status;
-        bool could_be_repeat = status == STATUS_OK || status == STATUS_CONFLICT || status == STATUS_FILE_MISMATCH ||
-                               status == STATUS_TABLE_EXISTS;
-        if (!could_be_repeat || !journal_doubts(journal, &job->request, job->result.newest_file_ns))
+        if (!could_be_repeat(job->error.status) ||
+            !journal_doubts(journal, &job->request, job->result.newest_file_ns))
             continue;
-        error_set(&job->error, STATUS_OUTCOME_UNKNOWN,
-                  "versions before %" PRIu64 " were cleaned up before their keys were recorded, and this "
-                  "request may be among them; look at the table, and if it is not there send it again "
-                  "with the newest version as read_version",
-                  journal_state(journal)->gap_end_version);
+        const char *refusal =
+            job->error.status == STATUS_OK
+                ? ""
+                : arena_printf(group->arena, " (as a new request: %.600s)", job->error.message);
+        error_set(
+            &job->error, STATUS_OUTCOME_UNKNOWN,
+            "versions before %" PRIu64 " were cleaned up before their keys were recorded, and this "
+            "request may be among them; look at the table, and if it is not there send it again "
+            "with the newest version as read_version%s",
+            journal_state(journal)->gap_end_version, refusal);
         retire(group, i - 1);
     }
     return group->count < before;
@@ -207,7 +228,8 @@ static enum status plan(struct group *group, struct error *err)
         else if (!retire_doubted(group))
             return STATUS_OK;
     }
-    return error_set(err, STATUS_INTERNAL, "the commit needed over %d rounds of reading", planning_rounds_max);
+    return error_set(err, STATUS_INTERNAL, "the commit needed over %d rounds of reading",
+                     planning_rounds_max);
 }
 
 static enum status write_version(struct group *group, struct error *err)
@@ -216,13 +238,18 @@ static enum status write_version(struct group *group, struct error *err)
     const struct commit_request *first = &group->jobs[0]->request;
     bool creates = group->sight.head == NULL;
     if (creates)
-        group->sight.naming = first->staged != NULL ? first->staged->naming : first->v1_manifest_names ? NAMING_V1 : NAMING_V2;
+        group->sight.naming = first->staged != NULL      ? first->staged->naming
+                              : first->v1_manifest_names ? NAMING_V1
+                                                         : NAMING_V2;
     /* From its first checkpoint on, a journal notices versions that vanish unread. */
     if (!journal_is_started(table->ledger.journal) &&
         checkpointer_save_now(table->tables->checkpointer, table->ledger.journal, err) != STATUS_OK)
-        return error_set(err, err->status == STATUS_OUTCOME_UNKNOWN ? STATUS_UNAVAILABLE : err->status, "%s", err->message);
+        return error_set(err,
+                         err->status == STATUS_OUTCOME_UNKNOWN ? STATUS_UNAVAILABLE : err->status,
+                         "%s", err->message);
 
-    struct publication publication = {group->store, &table->id, table->branch, &group->plan, group->seen_ns};
+    struct publication publication = {group->store, &table->id, table->branch, &group->plan,
+                                      group->seen_ns};
     TRY(publish(&publication, group->arena, &group->sight, err));
     table_offer_sight(table, &group->sight, NULL);
     ledger_record(&table->ledger, &group->surroundings, &group->sight, group->plan.transaction);
@@ -233,11 +260,13 @@ static enum status write_version(struct group *group, struct error *err)
         group->jobs[i]->manifest_tag = arena_strdup(group->jobs[i]->arena, group->sight.head_tag);
 
     const struct table_entry *entry = &group->sight.binding->entry;
-    enum status status = creates && table->branch == NULL && !entry->declared
-                             ? catalog_confirm(group->store, group->arena, &table->id, entry->location, err)
-                             : STATUS_OK;
+    enum status status =
+        creates && table->branch == NULL && !entry->declared
+            ? catalog_confirm(group->store, group->arena, &table->id, entry->location, err)
+            : STATUS_OK;
     if (status == STATUS_UNAVAILABLE)
-        return error_wrap(err, STATUS_OUTCOME_UNKNOWN, "the table was written, but its name could not be confirmed");
+        return error_wrap(err, STATUS_OUTCOME_UNKNOWN,
+                          "the table was written, but its name could not be confirmed");
     return status;
 }
 
@@ -258,10 +287,12 @@ static void fail(struct commit_job *job, const struct error *err)
     job->result = (struct commit_result){.operation = job->result.operation};
     if (err->status != STATUS_OUTCOME_UNKNOWN)
         return;
-    bool keyed = job->request.staged != NULL || job->request.key != NULL || *job->request.transaction->uuid != '\0';
+    bool keyed = job->request.staged != NULL || job->request.key != NULL ||
+                 *job->request.transaction->uuid != '\0';
     error_set(&job->error, err->status, "%.800s; %s", err->message,
               keyed ? "send the same request again to learn the outcome"
-                    : "look at the table's history before trying again, or send an Idempotency-Key next time");
+                    : "look at the table's history before trying again, or send an Idempotency-Key "
+                      "next time");
     job->error.retryable = keyed;
 }
 
@@ -281,7 +312,8 @@ void committer_run(struct table *table, struct commit_job **jobs, size_t count)
         .table = table,
         .store = tables->service->store,
         .surroundings = {tables->service->store, tables->service->audit, tables->checkpointer,
-                         (int64_t)tables->settings.idempotency_window_s * NS_PER_SECOND, &table->id, table->branch},
+                         (int64_t)tables->settings.idempotency_window_s * NS_PER_SECOND, &table->id,
+                         table->branch},
         .arena = shared->arena,
         .jobs = arena_copy(shared->arena, jobs, count * sizeof(*jobs)),
         .slots = NEW_ARRAY(shared->arena, struct commit_slot, count),
@@ -296,13 +328,15 @@ void committer_run(struct table *table, struct commit_job **jobs, size_t count)
         status = attempt(&group, &err);
     }
     if (status == STATUS_PENDING)
-        status = error_set(&err, STATUS_BUSY, "other writers of \"%s\" came first %d times; try again shortly",
+        status = error_set(&err, STATUS_BUSY,
+                           "other writers of \"%s\" came first %d times; try again shortly",
                            table->id.text, races_max);
     for (size_t i = 0; status != STATUS_OK && i < group.count; i++)
         fail(group.jobs[i], &err);
 
     const struct staged_manifest *staged = jobs[0]->request.staged;
-    if (staged != NULL && jobs[0]->error.status == STATUS_CONFLICT && table->moved_by_our_route && table->hold_until_ns == 0)
+    if (staged != NULL && jobs[0]->error.status == STATUS_CONFLICT && table->moved_by_our_route &&
+        table->hold_until_ns == 0)
         table->hold_until_ns = system_monotonic_ns() + (int64_t)hold_ms * NS_PER_MS;
     for (size_t i = 0; i < count; i++)
         shared_keep(jobs[i]->arena, shared);

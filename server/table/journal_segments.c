@@ -1,5 +1,6 @@
 /* A journal's checkpoints: immutable segments named <version>-<random>. Any daemon may add one,
- * and may delete those whose keys it has just written into a new one, or whose keys have expired. */
+ * and may delete those whose keys it has just written into a new one, or whose keys have expired.
+ */
 #include "server/table/journal_internal.h"
 
 #include "core/base/shared.h"
@@ -9,8 +10,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utlist.h>
 
-enum { merge_width = 8, merged_keys_max = 16384, segment_bytes_max = 256 << 20, listings_max = 8 };
+enum { merge_width = 8, merged_keys_max = 16384, segment_bytes_max = 256 << 20, listings_max = 16 };
 
 static const char *location_of(const struct journal *journal, struct arena *arena, const char *name)
 {
@@ -20,19 +22,24 @@ static const char *location_of(const struct journal *journal, struct arena *aren
 enum status segment_read(const struct journal *journal, struct arena *arena, const char *name,
                          Pb__JournalSegment **out, struct error *err)
 {
-    struct store_call get = {.verb = STORE_GET, .location = location_of(journal, arena, name), .bytes_max = segment_bytes_max};
+    struct store_call get = {.verb = STORE_GET,
+                             .location = location_of(journal, arena, name),
+                             .bytes_max = segment_bytes_max};
     TRY(store_do(journal->store, arena, &get, err));
-    enum status status = wire_unpack(arena, &pb__journal_segment__descriptor, get.content, out, err);
+    enum status status =
+        wire_unpack(arena, &pb__journal_segment__descriptor, get.content, out, err);
     if (status == STATUS_OK && (*out)->format > JOURNAL_FORMAT)
-        return error_set(err, STATUS_UNSUPPORTED_FEATURE, "%s is of format %" PRIu32 ", which needs a newer lance-commitd",
+        return error_set(err, STATUS_UNSUPPORTED_FEATURE,
+                         "%s is of format %" PRIu32 ", which needs a newer lance-commitd",
                          get.location, (*out)->format);
     bool sound = status == STATUS_OK && (*out)->format != 0;
     for (size_t i = 0; sound && i < (*out)->n_keys; i++)
         sound = (*out)->keys[i]->scope.len == scope_bytes;
     if (!sound)
-        return error_set(err, STATUS_DAMAGED,
-                         "%s is damaged, so a repeated commit could not be recognised; remove it to accept that",
-                         get.location);
+        return error_set(
+            err, STATUS_DAMAGED,
+            "%s is damaged, so a repeated commit could not be recognised; remove it to accept that",
+            get.location);
     return STATUS_OK;
 }
 
@@ -71,56 +78,81 @@ static bool is_known(const struct journal *journal, const char *name)
     return segment != NULL;
 }
 
-static enum status load_one(struct journal *journal, const char *name, struct error *err)
+/* What a load has read so far. The journal takes all of it or nothing: its state claims that it
+ * knows every key up to that version. */
+struct loading {
+    struct arena *arena;
+    struct segment *segments; /* newest first */
+    Pb__JournalSegment state; /* the newest, without keys */
+    struct map read, listed;
+};
+
+static enum status load_one(const struct journal *journal, struct loading *loading,
+                            const char *name, struct error *err)
 {
-    struct arena *arena = arena_new();
+    struct arena *scratch = arena_new();
     Pb__JournalSegment *stored;
-    enum status status = segment_read(journal, arena, name, &stored, err);
+    enum status status = segment_read(journal, scratch, name, &stored, err);
     if (status == STATUS_OK) {
         struct segment *segment = segment_new(name, stored);
-        pthread_mutex_lock(&journal->lock);
-        segment->next = journal->segments;
-        journal->segments = segment;
-        if (stored->version > journal->state.version)
-            journal_set_state(journal, stored);
-        pthread_mutex_unlock(&journal->lock);
+        LL_PREPEND(loading->segments, segment);
+        map_put(loading->arena, &loading->read, bytes_of_text(name), loading);
+        if (stored->version > loading->state.version) {
+            loading->state = *stored;
+            loading->state.transaction_file =
+                arena_strdup(loading->arena, stored->transaction_file);
+        }
     }
-    arena_free(arena);
+    arena_free(scratch);
     return status;
 }
 
-static enum status load_listed(struct journal *journal, struct arena *arena, struct error *err)
+/* STATUS_NOT_FOUND unless the listing is the same as the one before. A listing is no snapshot: it
+ * can miss both a segment that is being merged away and the one that takes its place. */
+static enum status load_listed(const struct journal *journal, struct loading *loading,
+                               uint64_t *digest, struct error *err)
 {
     struct store_call list = {.verb = STORE_LIST, .location = journal->folder};
-    TRY(store_do(journal->store, arena, &list, err));
-    struct map listed = {0};
+    TRY(store_do(journal->store, loading->arena, &list, err));
+    uint64_t earlier = *digest;
+    *digest = 1;
+    loading->listed = (struct map){0};
     for (size_t i = 0; i < list.entries.count; i++) {
         const char *name = list.entries.items[i].name;
         uint64_t version;
-        if (strlen(name) >= sizeof(journal->segments->name) || !text_to_u64(name, strcspn(name, "-"), &version))
+        if (strlen(name) >= sizeof(journal->segments->name) ||
+            !text_to_u64(name, strcspn(name, "-"), &version))
             continue;
-        map_put(arena, &listed, bytes_of_text(name), journal);
-        if (!is_known(journal, name))
-            TRY(load_one(journal, name, err));
+        *digest += bytes_hash(bytes_of_text(name));
+        map_put(loading->arena, &loading->listed, bytes_of_text(name), loading);
+        if (!is_known(journal, name) && map_get(&loading->read, bytes_of_text(name)) == NULL)
+            TRY(load_one(journal, loading, name, err));
     }
-    pthread_mutex_lock(&journal->lock);
-    forget(journal, &listed, false);
-    pthread_mutex_unlock(&journal->lock);
-    return STATUS_OK;
+    return *digest == earlier ? STATUS_OK : STATUS_NOT_FOUND;
 }
 
 enum status journal_load(struct journal *journal, struct error *err)
 {
+    struct loading loading = {.arena = arena_new()};
     enum status status = STATUS_NOT_FOUND;
+    uint64_t digest = 0;
     pthread_mutex_lock(&journal->storage_lock);
-    for (int listings = 0; status == STATUS_NOT_FOUND && listings < listings_max; listings++) {
-        struct arena *arena = arena_new();
-        status = load_listed(journal, arena, err);
-        arena_free(arena);
-    }
+    for (int listings = 0; status == STATUS_NOT_FOUND && listings < listings_max; listings++)
+        status = load_listed(journal, &loading, &digest, err);
+    pthread_mutex_lock(&journal->lock);
+    LL_CONCAT(loading.segments, journal->segments);
+    journal->segments = loading.segments;
+    if (status == STATUS_OK)
+        forget(journal, &loading.listed, false);
+    else
+        forget(journal, &loading.read, true);
+    if (status == STATUS_OK && loading.state.version > journal->state.version)
+        journal_set_state(journal, &loading.state);
+    pthread_mutex_unlock(&journal->lock);
     pthread_mutex_unlock(&journal->storage_lock);
+    arena_free(loading.arena);
     if (status == STATUS_NOT_FOUND)
-        return error_wrap(err, STATUS_UNAVAILABLE, "the record of idempotency keys keeps changing");
+        return error_set(err, STATUS_UNAVAILABLE, "the record of idempotency keys keeps changing");
     return status;
 }
 
@@ -142,7 +174,8 @@ static void replace(struct saving *saving, const struct segment *segment)
     const char *name = arena_strdup(saving->arena, segment->name);
     map_put(saving->arena, &saving->replaced, bytes_of_text(name), saving);
     LIST_PUSH(saving->arena, &saving->deletes,
-              (struct store_call){.verb = STORE_DELETE, .location = location_of(saving->journal, saving->arena, name)});
+              (struct store_call){.verb = STORE_DELETE,
+                                  .location = location_of(saving->journal, saving->arena, name)});
 }
 
 static void forget_replaced(struct saving *saving)
@@ -174,7 +207,8 @@ static void absorb_segments(struct saving *saving)
     int64_t horizon = system_now_ns() - journal->window_ns;
     size_t width = 0, keys = saving->keys.count;
     for (const struct segment *at = journal->segments;
-         at != NULL && at->count <= 2 * keys + 16 && keys + at->count <= merged_keys_max; at = at->next) {
+         at != NULL && at->count <= 2 * keys + 16 && keys + at->count <= merged_keys_max;
+         at = at->next) {
         keys += at->count;
         width++;
     }
@@ -183,7 +217,8 @@ static void absorb_segments(struct saving *saving)
         Pb__JournalSegment *stored = NULL;
         struct error ignored;
         bool expired = at->newest_ns < horizon, merges = width >= merge_width && position < width;
-        if (!expired && (!merges || segment_read(journal, saving->arena, at->name, &stored, &ignored) != STATUS_OK))
+        if (!expired && (!merges || segment_read(journal, saving->arena, at->name, &stored,
+                                                 &ignored) != STATUS_OK))
             continue;
         for (size_t i = 0; stored != NULL && i < stored->n_keys; i++) {
             if (stored->keys[i]->time_ns >= horizon)
@@ -191,7 +226,8 @@ static void absorb_segments(struct saving *saving)
         }
         /* Another daemon's segment may be ahead of us, and then holds the newest state. */
         uint64_t version = 0;
-        if (text_to_u64(at->name, strcspn(at->name, "-"), &version) && version <= saving->stored.version)
+        if (text_to_u64(at->name, strcspn(at->name, "-"), &version) &&
+            version <= saving->stored.version)
             replace(saving, at);
     }
 }
@@ -221,7 +257,8 @@ static bool seal(struct saving *saving)
     saving->content = wire_pack(saving->arena, &saving->stored);
     uint64_t unique;
     system_random(&unique, sizeof(unique));
-    saving->name = arena_printf(saving->arena, "%020" PRIu64 "-%016" PRIx64, saving->stored.version, unique);
+    saving->name =
+        arena_printf(saving->arena, "%020" PRIu64 "-%016" PRIx64, saving->stored.version, unique);
     return true;
 }
 
@@ -245,8 +282,8 @@ static void settle(struct saving *saving, bool stored)
         unsaved_free(saving->sealed);
 }
 
-void journals_save(struct journal **journals, size_t count, void (*before_writing)(void *), void *context,
-                   struct error *outcomes)
+void journals_save(struct journal **journals, size_t count, void (*before_writing)(void *),
+                   void *context, struct error *outcomes)
 {
     struct arena *arena = arena_new();
     struct saving *savings = NEW_ARRAY(arena, struct saving, count);

@@ -16,7 +16,8 @@ size_t ledger_memory(const struct ledger *ledger)
 {
     if (ledger->journal == NULL)
         return 0;
-    return file_index_memory(ledger->files) + recent_memory(ledger->recent) + journal_memory(ledger->journal);
+    return file_index_memory(ledger->files) + recent_memory(ledger->recent) +
+           journal_memory(ledger->journal);
 }
 
 static bool same_table(const struct sight *a, const struct sight *b)
@@ -37,8 +38,9 @@ bool ledger_is_at(const struct ledger *ledger, const struct sight *sight)
            text_equal(ledger->tip.head_tag, sight->head_tag);
 }
 
-static void absorb(struct ledger *ledger, const struct ledger_context *context, const struct sight *sight,
-                   const struct manifest *manifest, const Pb__Transaction *transaction)
+static void absorb(struct ledger *ledger, const struct ledger_context *context,
+                   const struct sight *sight, const struct manifest *manifest,
+                   const Pb__Transaction *transaction)
 {
     recent_offer_change(ledger->recent, manifest, transaction);
     if (manifest->version <= journal_state(ledger->journal)->version)
@@ -48,7 +50,8 @@ static void absorb(struct ledger *ledger, const struct ledger_context *context, 
     /* What happened before the daemon first commits to a table is not its record. */
     bool started = journal_is_started(ledger->journal);
     if (started)
-        audit_version(context->audit, context->id->text, sight->binding->entry.uid, context->branch, change);
+        audit_version(context->audit, context->id->text, sight->binding->entry.uid, context->branch,
+                      change);
     journal_absorb(ledger->journal, change);
     if (started)
         checkpointer_add(context->checkpointer, ledger->journal);
@@ -64,6 +67,15 @@ static void move_tip(struct ledger *ledger, const struct sight *sight)
     ledger->tip = sight_copy(sight);
 }
 
+/* Whether the version may be a slow write that took a number which cleanup had freed, and whose
+ * daemon did not get to remove it. Nothing was built on it, so it must not vouch for its keys. */
+static bool is_stranded(const struct version *version, const struct version *next)
+{
+    return version->transaction != NULL && version->transaction->n_members > 0 &&
+           (next->status == STATUS_VERSION_NOT_FOUND ||
+            (next->status == STATUS_OK && next->modified_ns < version->modified_ns));
+}
+
 /* Whether the journal's newest version is not one of this table's: the folder has been removed
  * and a table made anew, without the catalog's knowing. */
 static enum status journal_is_foreign(const struct ledger *ledger, struct version_log *log,
@@ -75,11 +87,18 @@ static enum status journal_is_foreign(const struct ledger *ledger, struct versio
     *foreign = false;
     if (state->version == 0)
         return STATUS_OK;
-    enum status status = state->version == version_of(sight)
-                             ? STATUS_OK
-                             : versions_read_one(log, arena, sight->head, state->version, &last, err);
+    enum status status =
+        state->version == version_of(sight)
+            ? STATUS_OK
+            : versions_read_one(log, arena, sight->head, state->version, &last, err);
     if (status == STATUS_OK)
-        *foreign = text_after(last.manifest->header->transaction_file, state->transaction_file) == NULL;
+        *foreign =
+            text_after(last.manifest->header->transaction_file, state->transaction_file) == NULL;
+    if (*foreign && state->version < version_of(sight)) {
+        struct version next;
+        status = versions_read_one(log, arena, sight->head, state->version + 1, &next, err);
+        *foreign = !is_stranded(&last, &next);
+    }
     if (status == STATUS_VERSION_NOT_FOUND && state->version > version_of(sight)) {
         /* Another daemon may have committed and checkpointed since the sight was taken. */
         version_list all;
@@ -94,7 +113,8 @@ static enum status open_ledger(struct ledger *ledger, const struct ledger_contex
 {
     ledger_release(ledger);
     ledger->files = file_index_new();
-    ledger->journal = journal_new(context->store, sight->binding->entry.uid, context->branch, context->window_ns);
+    ledger->journal =
+        journal_new(context->store, sight->binding->entry.uid, context->branch, context->window_ns);
     TRY(journal_load(ledger->journal, err));
     struct version_log log = sight_log(context->store, sight);
     bool foreign;
@@ -106,7 +126,8 @@ static enum status open_ledger(struct ledger *ledger, const struct ledger_contex
 
 /* Whether the sight's head comes after the tip, rather than from another table. */
 static enum status continues(const struct ledger *ledger, const struct ledger_context *context,
-                             const struct sight *sight, struct arena *arena, bool *out, struct error *err)
+                             const struct sight *sight, struct arena *arena, bool *out,
+                             struct error *err)
 {
     const struct sight *tip = &ledger->tip;
     *out = same_table(tip, sight) && version_of(sight) > version_of(tip) && tip->head != NULL &&
@@ -114,20 +135,24 @@ static enum status continues(const struct ledger *ledger, const struct ledger_co
     if (!*out)
         return STATUS_OK;
     struct store_call stat = {.verb = STORE_STAT,
-                              .location = path_of_manifest(arena, tip->binding->location, tip->naming, tip->head->version)};
+                              .location = path_of_manifest(arena, tip->binding->location,
+                                                           tip->naming, tip->head->version)};
     enum status status = store_do(context->store, arena, &stat, err);
-    /* If the tip has been cleaned up, so may later versions, which other daemons' checkpoints have. */
+    /* If the tip has been cleaned up, so may later versions, which other daemons' checkpoints have.
+     */
     *out = status == STATUS_OK && text_after(stat.tag, tip->head_tag) != NULL;
     return status == STATUS_NOT_FOUND ? STATUS_OK : status;
 }
 
 /* Absorbs a batch of versions from `*next` on, up to the first that cannot be read. */
 static enum status read_batch(struct ledger *ledger, const struct ledger_context *context,
-                              const struct sight *sight, uint64_t *next, bool after_gap, struct error *err)
+                              const struct sight *sight, uint64_t *next, bool after_gap,
+                              struct error *err)
 {
     struct arena *arena = arena_new();
     struct version_log log = sight_log(context->store, sight);
-    size_t count = MIN(versions_batch_size(sight->head), sight->head->version - *next + 1);
+    /* The last of a batch is only there to be compared with, unless it is the head. */
+    size_t count = MIN(versions_batch_size(sight->head) + 1, sight->head->version - *next + 1);
     struct version *versions = NEW_ARRAY(arena, struct version, count);
     /* We are about to answer for these, and their writer may have died before syncing them. */
     for (size_t i = 0; i < count; i++)
@@ -139,6 +164,16 @@ static enum status read_batch(struct ledger *ledger, const struct ledger_context
             status = error_set(err, versions[i].status, "%s", versions[i].failure);
             continue;
         }
+        if (*next < sight->head->version) {
+            if (i + 1 == count)
+                break;
+            if (versions[i + 1].status == STATUS_UNAVAILABLE)
+                status = error_set(err, STATUS_UNAVAILABLE, "%s", versions[i + 1].failure);
+            else if (is_stranded(&versions[i], &versions[i + 1]))
+                status = STATUS_VERSION_NOT_FOUND;
+            if (status != STATUS_OK)
+                break;
+        }
         if (after_gap && i == 0)
             journal_note_gap(ledger->journal, *next, versions[i].modified_ns);
         absorb(ledger, context, sight, versions[i].manifest, versions[i].transaction);
@@ -148,10 +183,11 @@ static enum status read_batch(struct ledger *ledger, const struct ledger_context
     return status;
 }
 
-/* Moves `*next` past a version that is gone or unreadable. Sets `*gap` unless a checkpoint has it. */
+/* Moves `*next` past a version that is gone or unreadable. Sets `*gap` unless a checkpoint has it.
+ */
 static enum status skip_missing(struct ledger *ledger, const struct ledger_context *context,
-                                const struct sight *sight, struct arena *arena, uint64_t *next, bool *gap,
-                                struct error *err)
+                                const struct sight *sight, struct arena *arena, uint64_t *next,
+                                bool *gap, struct error *err)
 {
     TRY(journal_load(ledger->journal, err));
     uint64_t missing = *next;
@@ -160,7 +196,8 @@ static enum status skip_missing(struct ledger *ledger, const struct ledger_conte
     if (!*gap)
         return STATUS_OK;
     if (missing == sight->head->version)
-        return error_set(err, STATUS_UNAVAILABLE, "the table's newest version vanished while it was being read");
+        return error_set(err, STATUS_UNAVAILABLE,
+                         "the table's newest version vanished while it was being read");
     struct version_log log = sight_log(context->store, sight);
     version_list all;
     TRY(versions_list(&log, arena, false, &all, err));
@@ -219,5 +256,6 @@ void ledger_record(struct ledger *ledger, const struct ledger_context *context,
     struct error err;
     if (journal_state(ledger->journal)->features != features &&
         checkpointer_save_now(context->checkpointer, ledger->journal, &err) != STATUS_OK)
-        log_line(LOG_LEVEL_WARN, NULL, "the features of \"%s\" are not yet on record: %s", context->id->text, err.message);
+        log_line(LOG_LEVEL_WARN, NULL, "the features of \"%s\" are not yet on record: %s",
+                 context->id->text, err.message);
 }

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 /* Longer than this after looking, others may have committed twice and cleaned up our number. */
-enum { sight_lasts_ms = 1000 };
+enum { sight_lasts_ms = 1000, sight_lasts_round_trips = 8 };
 
 static bool is_stale(int64_t seen_ns)
 {
@@ -42,11 +42,12 @@ static enum status give_way(const struct publication *publication, struct arena 
     return STATUS_PENDING;
 }
 
-static enum status look_again(const struct publication *publication, struct sight *sight, bool *holds,
-                              struct error *err)
+static enum status look_again(const struct publication *publication, struct sight *sight,
+                              bool *holds, struct error *err)
 {
     struct sight now = sight_copy(sight);
-    enum status status = sight_refresh(publication->store, publication->id, publication->branch, &now, NULL, err);
+    enum status status =
+        sight_refresh(publication->store, publication->id, publication->branch, &now, NULL, err);
     *holds = status == STATUS_OK && now.binding == sight->binding && now.head == sight->head;
     if (*holds)
         sight->stamp = now.stamp;
@@ -54,9 +55,34 @@ static enum status look_again(const struct publication *publication, struct sigh
     return status;
 }
 
+/* Contents can mislead either way, so the files' times and the parent's fate have a say. */
+static enum status weigh_descent(const struct version_log *log, struct arena *arena, uint64_t ours,
+                                 const struct version *later, enum descent *descent,
+                                 struct error *err)
+{
+    struct store_call stats[2];
+    for (size_t i = 0; i < ARRAY_LEN(stats); i++)
+        stats[i] = (struct store_call){
+            .verb = STORE_STAT,
+            .location = path_of_manifest(arena, log->location, log->naming, ours - i)};
+    store_run(log->store, arena, stats, ARRAY_LEN(stats));
+    for (size_t i = 0; i < ARRAY_LEN(stats); i++) {
+        if (stats[i].status != STATUS_NOT_FOUND)
+            TRY(store_call_status(&stats[i], err));
+    }
+    if (stats[0].status != STATUS_OK)
+        return STATUS_OK;
+    bool parent_stands = stats[1].status == STATUS_OK;
+    if (*descent == DESCENT_YES && !parent_stands && later->modified_ns < stats[0].modified_ns)
+        *descent = DESCENT_UNSURE;
+    else if (*descent == DESCENT_NO && parent_stands && later->modified_ns > stats[0].modified_ns)
+        *descent = DESCENT_YES;
+    return STATUS_OK;
+}
+
 static enum status find_descent(const struct publication *publication, struct arena *arena,
-                                const struct manifest *parent, struct sight *sight, enum descent *out,
-                                struct error *err)
+                                const struct manifest *parent, struct sight *sight,
+                                enum descent *out, struct error *err)
 {
     bool is_head;
     *out = DESCENT_YES;
@@ -73,8 +99,9 @@ static enum status find_descent(const struct publication *publication, struct ar
         return STATUS_OK;
     struct version later;
     TRY(versions_read_one(&log, arena, sight->head, successor, &later, err));
-    *out = descent_of(arena, parent, sight->head, later.manifest, change_new(arena, later.manifest, later.transaction));
-    return STATUS_OK;
+    *out = descent_of(arena, parent, sight->head, later.manifest,
+                      change_new(arena, later.manifest, later.transaction));
+    return weigh_descent(&log, arena, sight->head->version, &later, out, err);
 }
 
 /* Makes sure that a manifest which took long to write did not land behind the head. */
@@ -84,7 +111,8 @@ static enum status confirm(const struct publication *publication, struct arena *
 {
     enum descent descent;
     if (find_descent(publication, arena, parent, sight, &descent, err) != STATUS_OK)
-        return error_wrap(err, STATUS_OUTCOME_UNKNOWN, "version %" PRIu64 " was written, but could not be confirmed",
+        return error_wrap(err, STATUS_OUTCOME_UNKNOWN,
+                          "version %" PRIu64 " was written, but could not be confirmed",
                           sight->head->version);
     if (descent == DESCENT_YES)
         return STATUS_OK;
@@ -94,7 +122,8 @@ static enum status confirm(const struct publication *publication, struct arena *
     if (store_do(publication->store, arena, &delete, err) == STATUS_OK && descent == DESCENT_NO)
         return give_way(publication, arena);
     return error_set(err, STATUS_OUTCOME_UNKNOWN,
-                     "version %" PRIu64 " took so long to write that others committed and cleaned up "
+                     "version %" PRIu64
+                     " took so long to write that others committed and cleaned up "
                      "meanwhile, and the table does not show whether they built on it",
                      sight->head->version);
 }
@@ -103,7 +132,7 @@ enum status publish(const struct publication *publication, struct arena *arena, 
                     struct error *err)
 {
     const struct commit_plan *plan = publication->plan;
-    int64_t seen_ns = publication->seen_ns;
+    int64_t seen_ns = publication->seen_ns, round_trip_ns = system_monotonic_ns() - seen_ns;
     TRY(run_on_side_objects(publication, arena, STORE_CREATE, err));
     if (is_stale(seen_ns)) {
         bool holds;
@@ -113,14 +142,20 @@ enum status publish(const struct publication *publication, struct arena *arena, 
             return give_way(publication, arena);
     }
 
-    struct store_call create = {
-        .verb = STORE_CREATE,
-        .location = path_of_manifest(arena, sight->binding->location, sight->naming, plan->manifest->version),
-        .parts = plan->file.items,
-        .part_count = plan->file.count,
-        .stamp = sight->stamp};
+    struct store_call create = {.verb = STORE_CREATE,
+                                .location =
+                                    path_of_manifest(arena, sight->binding->location, sight->naming,
+                                                     plan->manifest->version),
+                                .parts = plan->file.items,
+                                .part_count = plan->file.count,
+                                .stamp = sight->stamp};
+    int64_t sent_ns = system_monotonic_ns();
     enum status status = store_do(publication->store, arena, &create, err);
-    bool folder_changed = sight->stamp != 0 && create.stamp == 0;
+    int64_t now_ns = system_monotonic_ns();
+    round_trip_ns = MIN(round_trip_ns, now_ns - sent_ns);
+    /* Without a stamp, only time tells whether others can have changed the folder twice over. */
+    bool in_doubt = sight->stamp != 0 ? create.stamp == 0
+                                      : now_ns - seen_ns > sight_lasts_round_trips * round_trip_ns;
     sight->stamp = status == STATUS_OK ? create.stamp : 0;
     if (status == STATUS_EXISTS)
         return give_way(publication, arena);
@@ -128,7 +163,7 @@ enum status publish(const struct publication *publication, struct arena *arena, 
 
     struct sight published = sight_copy(sight);
     sight_set_head(&published, plan->manifest, create.tag);
-    if (folder_changed || is_stale(seen_ns))
+    if (in_doubt || is_stale(seen_ns))
         status = confirm(publication, arena, sight->head, &published, create.location, err);
     if (status != STATUS_OK) {
         sight->stamp = 0;
