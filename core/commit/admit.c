@@ -118,6 +118,12 @@ enum status admit_file(struct draft *draft, Pb__Fragment *fragment, Pb__DataFile
     const char *location;
     const struct input *found;
     TRY(path_of_data(draft->arena, draft->context->location, &draft->header, file, &location, err));
+    if (!path_is_data_name(file->path))
+        return error_set(
+            err, STATUS_INVALID,
+            "Lance could not open a data file named \"%.200s\"; put it directly in the "
+            "table's data/ folder, under a name of ASCII letters, digits and \".-_\"",
+            file->path);
     enum status status = check_object(draft, fragment, file, location, &found, err);
     if (status == STATUS_FILE_MISMATCH)
         return error_wrap(err, status, "file \"%.200s\"", file->path);
@@ -136,6 +142,26 @@ enum status admit_file(struct draft *draft, Pb__Fragment *fragment, Pb__DataFile
     return bind_check_columns(draft, file, footer, err);
 }
 
+/* These parts of a fragment count only with a feature flag that we never set. */
+static enum status check_no_flagged_parts(const Pb__Fragment *fragment, struct error *err)
+{
+    static const char *const parts[] = {
+        [6] = "external row ids",          [8] = "external row versions",
+        [10] = "external row versions",    [11] = "data overlays",
+        [12] = "row ids in a column",      [13] = "row versions in a column",
+        [14] = "row versions in a column", [15] = "a clustering id",
+        [16] = "fragment metadata",
+    };
+    for (size_t i = 0; i < fragment->base.n_unknown_fields; i++) {
+        uint32_t number = fragment->base.unknown_fields[i].tag;
+        if (number < ARRAY_LEN(parts) && parts[number] != NULL)
+            return error_set(err, STATUS_UNSUPPORTED_FEATURE,
+                             "a new fragment has %s, which lance-commitd does not support",
+                             parts[number]);
+    }
+    return STATUS_OK;
+}
+
 enum status admit_fragments(struct draft *draft, Pb__Fragment *const *fragments, size_t count,
                             struct error *err)
 {
@@ -144,6 +170,7 @@ enum status admit_fragments(struct draft *draft, Pb__Fragment *const *fragments,
         Pb__Fragment *fragment = fragments[i];
         if (fragment->n_files == 0)
             return error_set(err, STATUS_INVALID, "new fragment %zu has no data file", i);
+        TRY(check_no_flagged_parts(fragment, err));
         for (size_t j = 0; j < fragment->n_files; j++) {
             bool was_empty = j > 0 && pending == STATUS_OK && fragment->physical_rows == 0;
             GATHER(pending, admit_file(draft, fragment, fragment->files[j], err));

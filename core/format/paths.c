@@ -42,6 +42,15 @@ bool path_is_plain(const char *path)
     }
 }
 
+bool path_is_data_name(const char *name)
+{
+    for (const char *at = name; *at != '\0'; at++) {
+        if ((unsigned char)*at > 0x7f || strchr("/%#?*~^|\"`<>[]{}", *at) != NULL)
+            return false;
+    }
+    return true;
+}
+
 char *path_to_location(struct arena *arena, const char *uri)
 {
     const char *local = text_after(uri, "file://");

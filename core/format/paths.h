@@ -18,6 +18,9 @@ bool path_parse_manifest_name(const char *name, uint64_t *version, enum manifest
 
 /* Whether `path` stays below the folder that it is relative to, on every store. */
 bool path_is_plain(const char *path);
+/* Whether Lance looks for a data file of this name where it is. It percent-encodes "/", some other
+ * marks and all that is not ASCII first, and then finds nothing. */
+bool path_is_data_name(const char *name);
 /* A base path or a client's URI as a location: without file:// and trailing slashes. */
 char *path_to_location(struct arena *arena, const char *uri);
 

@@ -56,7 +56,7 @@ def schema_json(schema):
 
     result = {"fields": [convert(field) for field in schema.fields()]}
     if json.loads(metadata):
-        result["metadata"] = json.loads(metadata)
+        result["metadata"] = {k: bytes(v).decode() for k, v in json.loads(metadata).items()}
     return result
 
 
