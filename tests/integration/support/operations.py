@@ -8,6 +8,8 @@ import pyarrow as pa
 from lance import LanceOperation as Op
 from lance.optimize import Compaction
 
+from support.manifests import ManifestFile, manifest_path
+
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 FORMS = ("json", "protobuf")
 
@@ -223,3 +225,17 @@ def commit_with_lance(table, op, read_version):
     return lance.LanceDataset.commit(
         table.location, op, read_version, storage_options=table.storage_options
     )
+
+
+def clean_up(table):
+    """Has Lance remove every version but the newest and the tagged ones."""
+    table.open().cleanup_old_versions(retain_versions=1, error_if_tagged_old_versions=False)
+
+
+def forge(table, change, version=None):
+    """Writes a copy of the newest manifest as the next version, after `change(ManifestFile)`."""
+    version = version or table.version
+    file = ManifestFile(table.warehouse.read(manifest_path(table, version)))
+    file.manifest[3] = version + 1
+    change(file)
+    table.warehouse.write(manifest_path(table, version + 1), bytes(file))

@@ -1,0 +1,83 @@
+"""Appends that wait for a table share a version."""
+
+import pytest
+
+from support import operations as ops
+from support.daemon import wait_until
+from support.operations import column, fill, numbered
+from support.raw import braked_daemon
+
+pytestmark = pytest.mark.stores("s3")
+
+
+@pytest.fixture
+def brake(s3, warehouse):
+    with braked_daemon(s3, warehouse) as brake:
+        yield brake
+
+
+def queued(brake, table, requests):
+    """Sends the requests, in order, while an append of row 8 is being published."""
+    blocker = table.write_file(numbered(8, 9))
+    brake.hold(lambda request: request.method == "PUT" and ".manifest" in request.target)
+    first = brake.background(table.commit, "append", files=[blocker])
+    wait_until(lambda: brake.held, "the first append to be held")
+    replies = []
+    for name, keys in requests:
+        replies.append(brake.background(table.commit, name, **keys))
+        wait_until(lambda: brake.daemon.metric("lance_commitd_queue_depth") == len(replies), "the request to wait")
+    brake.release()
+    assert first.result().ok()["version"] == 2
+    return [reply.result() for reply in replies]
+
+
+def append(table, id, **keys):
+    return "append", {"files": [table.write_file(numbered(id, id + 1))], **keys}
+
+
+def test_waiting_appends_share_a_version_and_a_bad_one_fails_alone(brake):
+    table = brake.daemon.table()
+    fill(table, enable_stable_row_ids=True)
+    first = append(table, 9, message="nine")
+    half_good = [table.write_file(numbered(12, 13)), table.write_file({"id": ["text"]})]
+    replies = queued(
+        brake,
+        table,
+        [
+            first,
+            ("append", {"files": half_good}),
+            append(table, 10, message="ten", read_version=1),
+            first,
+            ("append", {"files": ["absent.lance"]}),
+            ("append", {"files": half_good[:1]}),
+        ],
+    )
+    landed = [replies[i].ok() for i in (0, 2, 5)]
+    assert [(r["version"], r["fragment_ids"]) for r in landed] == [(3, [3]), (3, [4]), (3, [5])]
+    replies[1].refused("type_mismatch")
+    replies[3].refused("file_mismatch", says="double")
+    replies[4].refused("file_mismatch", says="absent.lance")
+
+    assert column(table) == [*range(11), 12]
+    assert table.open().to_table(columns=["_rowid"])["_rowid"].to_pylist() == [*range(12)]
+    assert len(table.open().read_transaction(3).operation.fragments) == 3
+    members = table.history()["versions"][0]["members"]
+    assert [member.get("message") for member in members] == ["nine", "ten", None]
+
+
+def test_other_operations_keep_their_place_in_the_queue(brake):
+    table = brake.daemon.table()
+    dataset = fill(table)
+    overwrite = "overwrite", {"schema": dataset.schema}
+    name, keys = ops.json_form(ops.deletion(dataset, "id = 0"))
+    requests = [
+        append(table, 9),
+        (name, keys | {"read_version": 1}),
+        overwrite,
+        append(table, 10, read_version=1),
+        append(table, 11),
+    ]
+    replies = queued(brake, table, requests)
+    assert [replies[i].ok()["version"] for i in (0, 1, 2, 4)] == [3, 4, 5, 6]
+    assert replies[3].refused("conflict")["conflicting_version"] == 5
+    assert column(table) == [11]
