@@ -58,10 +58,11 @@ MATRIX = {
 def test_the_conflict_matrix(table, first):
     """The first commit is made by Lance itself, so its transaction is read as Lance writes it."""
     dataset = fill(table)
+    prepared = {late: prepare(table, dataset, 1) for late, prepare in KINDS.items()}
     ops.commit_with_lance(table, KINDS[first](table, dataset, 0), 1)
     found = {}
-    for late, prepare in KINDS.items():
-        reply = ops.send(table, prepare(table, dataset, 1), 1, dry_run=True)
+    for late, op in prepared.items():
+        reply = ops.send(table, op, 1, dry_run=True)
         found[late] = "."
         if reply.status != 200:
             error = reply.refused("conflict", 409, says="version 2")

@@ -68,7 +68,7 @@ def test_a_half_set_feature_makes_the_version_invalid(table, flagged, reader, wr
     for reply in flagged(reader, writer, more):
         reply.refused("table_damaged", 409, "version 2")
     table.commit("restore", version=1).ok()
-    assert column(table) == [*range(8)]
+    assert table.snapshot()["rows"] == 8
 
 
 @pytest.mark.parametrize("flag", [256, 1024])

@@ -235,9 +235,16 @@ def test_a_merge_ignores_no_file(table):
     op = ops.new_column(fill(table), "w")
     fragments = [fragment_json(fragment) for fragment in op.fragments]
     fragments[0]["files"][1]["fields"] = [2]
-    schema = op.schema.to_pyarrow().remove(2)
+    schema = schema_json(op.schema)
+    del schema["fields"][2]
     keys = {"read_version": 1, "schema": schema, "fragments": fragments}
     refuses(table, "file_mismatch", "field id 2", "merge", **keys)
+
+
+def test_a_merge_drops_no_column_by_oversight(table):
+    fill(table)
+    keys = {"read_version": 1, "schema": pa.schema([("w", pa.int64())])}
+    assert refuses(table, "schema_mismatch", "project", "merge", **keys)["field"] == "id"
 
 
 def test_a_rewrite_keeps_every_row_and_column(table):
@@ -303,7 +310,7 @@ def test_unknown_fields_are_preserved(table):
 
     def parts(file):
         fragment, index = file.manifest.all(2)[0], file.indices.one(1)
-        return [file.manifest, file.manifest.all(1)[0], fragment, fragment.one(2), index]
+        return [file.manifest, file.manifest.all(1)[0], fragment, fragment.all(2)[0], index]
 
     def mark(file):
         for part in parts(file):
