@@ -65,15 +65,15 @@ def fragment_json(fragment):
     return json.loads(value) if isinstance(value, str) else value
 
 
-def _plain(value):
+def plain(value):
     if isinstance(value, FragmentMetadata):
         return fragment_json(value)
     if isinstance(value, pa.Schema | LanceSchema):
         return schema_json(value)
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return value
 
 
@@ -109,7 +109,7 @@ class Table:
 
     def commit(self, operation, key=None, features=None, dry_run=False, branch=None, **keys):
         headers = self.headers(features) | ({"Idempotency-Key": key} if key else {})
-        body = {"operation": operation, **_plain(keys)}
+        body = {"operation": operation, **plain(keys)}
         return self.client.post(
             self.route("commit"), body, headers, dry_run=dry_run or None, branch=branch
         )
