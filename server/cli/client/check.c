@@ -124,10 +124,25 @@ static enum verdict ask_append(struct check *check)
     return report(check, "append", verdict_of(&answer), answer.body);
 }
 
-static enum verdict ask_adopt(struct check *check)
+static bool drops_fields(const json_t *reply)
+{
+    const json_t *changes = json_object_get(reply, "schema_changes");
+    for (size_t i = 0; i < json_array_size(changes); i++) {
+        if (!json_is_object(json_object_get(json_array_get(changes, i), "after")))
+            return true;
+    }
+    return false;
+}
+
+/* Nearly any schema can be adopted by dropping what does not fit, so that must be asked for. */
+static enum verdict ask_adopt(struct check *check, bool may_drop)
 {
     struct answer answer = dry_run(check, check->head_version == NULL ? "create" : "merge");
-    return report(check, "adopt", verdict_of(&answer), answer.body);
+    bool loses = answer_ok(&answer) && !may_drop && drops_fields(answer.body);
+    if (loses)
+        json_object_set_new(answer.body, "error",
+                            json_string("it would drop fields, which only --adopt accepts"));
+    return report(check, "adopt", loses ? VERDICT_NO : verdict_of(&answer), answer.body);
 }
 
 static int run_check(struct check *check, bool append, bool adopt)
@@ -149,7 +164,7 @@ static int run_check(struct check *check, bool append, bool adopt)
         terminal_line(remote->arena, "%s does not exist, and would be created.", check->table);
 
     enum verdict appending = append || !adopt ? ask_append(check) : VERDICT_YES;
-    enum verdict adopting = adopt || !append ? ask_adopt(check) : VERDICT_YES;
+    enum verdict adopting = adopt || !append ? ask_adopt(check, adopt) : VERDICT_YES;
     if (remote->json)
         terminal_json(check->report);
     /* Of questions that were named, every one must pass; otherwise one is enough. */

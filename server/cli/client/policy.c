@@ -18,7 +18,7 @@ static void print_policy(struct arena *arena, const json_t *body)
     else
         terminal_line(arena, "No rule is in force.");
     if (json_object_get(body, "updated_at") != NULL)
-        terminal_line(arena, "\nIts own rules are at version %s, set at %s by %s.",
+        terminal_line(arena, "Its own rules are at version %s, set at %s by %s.",
                       terminal_member(arena, body, "version"),
                       terminal_time(arena, body, "updated_at"),
                       terminal_member(arena, body, "updated_by"));
