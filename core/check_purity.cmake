@@ -13,7 +13,7 @@ set(allowed
     "((start|stop)_+)?(sancov|asan)_.*")
 
 function(symbols out which)
-  execute_process(COMMAND ${NM} ${which} --just-symbols ${LIBRARY}
+  execute_process(COMMAND ${NM} ${which} --format=just-symbols ${LIBRARY}
                   OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCHALL "[^\n]+" names "${text}")
   list(REMOVE_DUPLICATES names)
