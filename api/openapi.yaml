@@ -189,6 +189,61 @@ paths:
                         fragment_ids: {$ref: '#/components/schemas/Ids'}
         default: {$ref: '#/components/responses/Error'}
 
+  /v1/table/{id}/assigned:
+    post:
+      operationId: assigned
+      tags: [tables]
+      summary: Count and list the live rows by which of their tracked fields are assigned
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/branch'
+        - $ref: '#/components/parameters/version'
+        - $ref: '#/components/parameters/tag'
+        - $ref: '#/components/parameters/features'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [where]
+              additionalProperties: false
+              properties:
+                where:
+                  type: string
+                  description: is_assigned(field), with AND, OR, NOT and parentheses.
+                  example: is_assigned(text) AND NOT is_assigned(embedding)
+                version: {$ref: '#/components/schemas/Version'}
+                count_only: {type: boolean, default: false}
+                format: {enum: [roaring, offsets], default: roaring}
+                limit:
+                  $ref: '#/components/schemas/Count'
+                  description: The most rows to return. For offsets, 100,000 by default and 1,000,000 at most.
+                fragments:
+                  $ref: '#/components/schemas/Ids'
+                  description: Look at these fragments only.
+                page_token: {type: string}
+      responses:
+        '200':
+          description: The count, and a page of the rows.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version, count, total_rows]
+                properties:
+                  version: {$ref: '#/components/schemas/Version'}
+                  count:
+                    $ref: '#/components/schemas/Count'
+                    description: All matching rows, whatever the page.
+                  total_rows:
+                    $ref: '#/components/schemas/Count'
+                    description: The live rows that were considered.
+                  rows: {$ref: '#/components/schemas/RowMap'}
+                  page_token: {type: string, description: Present while more rows match.}
+        default: {$ref: '#/components/responses/Error'}
+
   /v1/table/{id}/policy:
     parameters:
       - $ref: '#/components/parameters/id'
