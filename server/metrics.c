@@ -105,7 +105,7 @@ static void begin(struct page *page, const char *type, const char *name, const c
 static void sample(const struct page *page, const char *label_value, uint64_t value)
 {
     fprintf(page->out, "lance_commitd_%s", page->name);
-    if (page->label != NULL)
+    if (label_value != NULL)
         fprintf(page->out, "{%s=\"%s\"}", page->label, label_value);
     fprintf(page->out, " %" PRIu64 "\n", value);
 }

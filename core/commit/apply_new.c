@@ -139,7 +139,7 @@ static enum status choose_format(struct draft *draft, enum data_version *out, st
 static enum status set_format_and_flags(struct draft *draft, struct error *err)
 {
     const struct commit_request *request = draft->request;
-    enum data_version format;
+    enum data_version format = DATA_UNKNOWN;
     TRY(choose_format(draft, &format, err));
     draft->header.data_format = wire_new(draft->arena, &pb__data_format__descriptor);
     draft->header.data_format->file_format = "lance";
