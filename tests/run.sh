@@ -8,11 +8,12 @@ cd "$root"
 
 configure build-asan -DCOMMITD_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug \
     -DCMAKE_C_FLAGS_DEBUG="-g -Og"
-cmake --build build-asan
+cmake --build build-asan --target lance-commitd
 export COMMITD_BINARY=$root/build-asan/lance-commitd
 
 failed=0
 if (($# == 0)); then
+    cmake --build build-asan
     ctest --test-dir build-asan --parallel 2 --output-on-failure --no-tests=error || failed=1
 fi
 [[ " $*" == *" tests/"* ]] || set -- tests/integration "$@"
