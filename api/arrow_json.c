@@ -56,6 +56,11 @@ static json_t *type_to_json(struct arena *arena, const char *layout, int depth)
         return sized(text_after(layout, "decimal:256:") != NULL ? "decimal256" : "decimal128",
                      last_number(without_last(arena, layout, 1)) * 1000 + last_number(layout));
 
+    /* The bare words stand for microseconds without a zone. */
+    if ((text_after(layout, "timestamp:") != NULL && !text_equal(layout, "timestamp:us:-")) ||
+        (text_after(layout, "duration:") != NULL && !text_equal(layout, "duration:us")))
+        return json_pack("{s:o}", "type", json_text(layout));
+
     const char *name = arena_strndup(arena, layout, strcspn(layout, ":."));
     for (size_t i = 0; i < ARRAY_LEN(renamed); i++) {
         if (text_equal(name, renamed[i][0]))

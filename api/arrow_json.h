@@ -4,6 +4,6 @@
 #include "api/json.h"
 #include "core/schema/schema.h"
 
-/* The form has no place for time units, time zones or dictionary keys, so those are lost. */
+/* The form has no place for dictionary keys or the unit of a time of day, so those are lost. */
 json_t *arrow_schema_to_json(struct arena *arena, const struct schema *schema,
                              struct entries metadata);

@@ -13,9 +13,9 @@ def credentials(warehouse):
     return {key: value for key, value in options.items() if "access_key" in key} or None
 
 
-def connect_lancedb(daemon, **options):
-    options = (credentials(daemon.warehouse) or {}) | options
-    return lancedb.connect_namespace("rest", {"uri": daemon.url}, storage_options=options or None)
+def connect_lancedb(daemon):
+    options = credentials(daemon.warehouse)
+    return lancedb.connect_namespace("rest", {"uri": daemon.url}, storage_options=options)
 
 
 class PlainDataset:
