@@ -42,7 +42,8 @@ static enum status revise_fragment(struct step *step, struct revision *revision,
     if (cleared != NULL)
         rows = rowset_minus(step->arena, rows, cleared);
     uint64_t count = rowset_count(rows);
-    if (count != rowset_count(old) || roaring_bitmap_and_cardinality(rows, old) != count)
+    if (count != rowset_count(old) ||
+        (assigned != NULL && cleared != NULL && roaring_bitmap_and_cardinality(rows, old) != count))
         LIST_PUSH(step->arena, &revision->changed, (struct fragment_state){id, rows});
     return STATUS_OK;
 }

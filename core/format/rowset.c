@@ -16,6 +16,7 @@ enum {
     container_values = 1 << 16,
     array_values_max = 4096,
     positions_containers_min = 4,
+    few_values_per_container = 256,
 };
 
 static const char cut_short[] = "it is cut short";
@@ -56,9 +57,21 @@ rowset *rowset_union(struct arena *arena, const rowset *a, const rowset *b)
     return adopt(arena, roaring_bitmap_or(a, b));
 }
 
+static bool remove_value(uint32_t value, void *set)
+{
+    roaring_bitmap_remove(set, value);
+    return true;
+}
+
 rowset *rowset_minus(struct arena *arena, const rowset *a, const rowset *b)
 {
-    return adopt(arena, roaring_bitmap_andnot(a, b));
+    /* To take a few dozen values out of a run, CRoaring would turn it into 8 KiB of bits. */
+    uint64_t containers = roaring_bitmap_maximum(a) / container_values + 1;
+    if (rowset_count(b) > containers * few_values_per_container)
+        return adopt(arena, roaring_bitmap_andnot(a, b));
+    rowset *rest = rowset_copy(arena, a);
+    roaring_iterate(b, remove_value, rest);
+    return rest;
 }
 
 rowset *rowset_common(struct arena *arena, const rowset *a, const rowset *b)

@@ -14,6 +14,7 @@ from support.assignment import (
     matching,
     pairs_of,
 )
+from support.contract import assert_documented
 
 pytestmark = pytest.mark.stores("disk")
 
@@ -81,6 +82,10 @@ def test_counts_versions_and_tags(table):
     def count(query=None):
         return ask(table, "is_assigned(vec)", query, count_only=True).ok()
 
+    for form in ("roaring", "offsets"):
+        page = ask(table, "is_assigned(vec)", format=form, limit=1)
+        assert "page_token" in page.ok()
+        assert_documented("POST", "/v1/table/{id}/assigned", page)
     assert count() == {"version": 3, "count": 3, "total_rows": 9}
     assert count({"version": 2}) == {"version": 2, "count": 8, "total_rows": 9}
     assert count({"tag": "first"}) == {"version": 1, "count": 8, "total_rows": 8}

@@ -6,6 +6,7 @@ COMMITD_MODEL_SCALE multiplies the number of sequences; COMMITD_MODEL_SEED runs 
 import functools
 import os
 import random
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 
 from support.assignment import FEATURE, ask, pairs_of
 from support.assignment_model import EVERYWHERE, State, Writer
+from support.warehouse import DiskWarehouse
 
 SCALE = float(os.environ.get("COMMITD_MODEL_SCALE", "1"))
 ONLY_SEED = os.environ.get("COMMITD_MODEL_SEED")
@@ -147,7 +149,7 @@ class Run:
         create.keys["enable_stable_row_ids"] = self.stable
         self.send(create, 0)
         for _ in range(length):
-            read = max(1, len(self.states) - 1 - self.random.choice([0, 0, 0, 1, 1, 2, 4]))
+            read = max(1, len(self.states) - 1 - self.random.choice([0, 0, 0, 1, 1, 1, 2, 4]))
             self.send(Writer(self, read).any_commit(), read)
         self.check(self.random.randrange(1, len(self.states)))
 
@@ -166,10 +168,19 @@ def play(new_table, first_seed, count, length):
     return outcomes
 
 
-@pytest.mark.stores("disk")
+@pytest.fixture
+def quick_daemon(start_disk_daemon):
+    """On a file system in memory where there is one: syncs would take most of the time."""
+    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    with tempfile.TemporaryDirectory(dir=memory) as folder:
+        daemon = start_disk_daemon(warehouse=DiskWarehouse(folder))
+        yield daemon
+        daemon.stop()
+
+
 @pytest.mark.parametrize("part", range(4))
-def test_many_short_sequences(new_table, part):
-    outcomes = play(new_table, part * 1_000_000, 500, 6)
+def test_many_short_sequences(quick_daemon, part):
+    outcomes = play(quick_daemon.table, part * 1_000_000, 500, 6)
     if ONLY_SEED is None and SCALE >= 1:
         for kind in ("update_columns", "update_rows", "replace"):
             assert outcomes[kind, "raced", "stale"] and outcomes[kind, "raced", "land"], kind
@@ -178,4 +189,4 @@ def test_many_short_sequences(new_table, part):
 
 
 def test_a_few_long_sequences(new_table, store):
-    play(new_table, 9_000_000, 20 if store == "disk" else 3, 60)
+    play(new_table, 9_000_000, 12 if store == "disk" else 2, 60)

@@ -87,7 +87,8 @@ static rowset *random_set(struct arena *arena, uint64_t *seed, bool *plain)
     for (uint32_t base = 0; base < universe; base += 1 << 16) {
         static const struct {
             uint32_t count, length_max;
-        } shapes[] = {{0, 1}, {3, 1}, {900, 1}, {4230, 1}, {9000, 1}, {3, 40000}, {200, 30}};
+        } shapes[] = {{0, 1},    {3, 1},    {200, 1},   {900, 1},
+                      {4230, 1}, {9000, 1}, {3, 40000}, {200, 30}};
         size_t shape = seeded_below(seed, ARRAY_LEN(shapes));
         for (uint32_t i = 0; i < shapes[shape].count; i++) {
             uint32_t first = (uint32_t)seeded_below(seed, 1 << 16);
