@@ -93,17 +93,27 @@ static enum status admit_newer(struct draft *draft, const Pb__Fragment *fragment
     enum status pending = STATUS_OK;
     for (size_t i = 0; i < requested->n_files; i++) {
         Pb__DataFile *file = requested->files[i];
-        /* The head may have let go of a file whose columns were all dropped or superseded. */
+        /* The head may have let go of a file whose columns were all dropped or superseded. A merge
+         * passes no drop, so there such a file is a new one with the wrong ids. */
         bool is_spent = file->n_fields > 0 && !data_file_is_live(file, draft->schema);
         for (size_t j = 0; is_spent && draft->operation == OPERATION_MERGE && j < file->n_fields;
              j++)
-            is_spent = file->fields[j] <= manifest_max_field_id(draft->head);
+            is_spent = file->fields[j] == FIELD_TOMBSTONE;
         if (is_spent || fragment_find_file(fragment, file) != NULL)
             continue;
         GATHER(pending, admit_file(draft, newer, file, err));
         newer->files[newer->n_files++] = file;
     }
     return pending;
+}
+
+/* Whether a file that replaces a column is sure to be meant so. If the request does something else
+ * too, the file may be one that the head has replaced since, and taking it would undo that. */
+static bool means_to_replace(const struct draft *draft, const Pb__Fragment *newer)
+{
+    if (draft->operation == OPERATION_UPDATE && draft->transaction->update->n_fields_modified > 0)
+        return true;
+    return newer->n_files == 1 && schema_equal(draft->head->schema, draft->schema);
 }
 
 enum status apply_graft(struct draft *draft, Pb__Fragment *fragment, const Pb__Fragment *requested,
@@ -120,9 +130,13 @@ enum status apply_graft(struct draft *draft, Pb__Fragment *fragment, const Pb__F
     const Pb__DataFile **actual = fragment_holders(arena, fragment, draft->schema);
     const Pb__DataFile **assumed = fragment_holders(arena, &kept, draft->schema);
     const Pb__DataFile **added = fragment_holders(arena, &newer, draft->schema);
+    bool replaces = means_to_replace(draft, &newer);
     for (size_t i = 0; i < draft->schema->count; i++) {
         const struct field *field = draft->schema->fields[i];
-        if (field->child_count == 0 && added[i] == NULL && !data_file_same(actual[i], assumed[i]))
+        bool agrees = added[i] == NULL ? data_file_same(actual[i], assumed[i])
+                                       : replaces || actual[i] == NULL ||
+                                             fragment_find_file(requested, actual[i]) != NULL;
+        if (field->child_count == 0 && !agrees)
             return error_conflict(err, draft_last_toucher(draft, fragment->id), true,
                                   "the table has field \"%s\" of fragment %" PRIu64
                                   " in file \"%.200s\", but the request has it in \"%.200s\"",
@@ -170,6 +184,24 @@ static enum status check_merge_list(struct draft *draft, Pb__Merge *merge, struc
     return STATUS_OK;
 }
 
+/* A column that stays under a new id has been cast, and every fragment needs its new values. */
+static enum status check_cast_values(struct draft *draft, const Pb__Fragment *before,
+                                     const Pb__Fragment *after, struct error *err)
+{
+    const struct schema *earlier = draft->head->schema;
+    const Pb__DataFile **was = fragment_holders(draft->arena, before, earlier);
+    const Pb__DataFile **is = fragment_holders(draft->arena, after, draft->schema);
+    for (size_t i = 0; i < earlier->count; i++) {
+        const struct field *cast = schema_by_path(draft->schema, earlier->fields[i]->path);
+        if (was[i] != NULL && cast != NULL && is[cast->position] == NULL)
+            return error_in_field(err, STATUS_FILE_MISMATCH, cast->path,
+                                  "it has a new id, but fragment %" PRIu64
+                                  " has no file for that and would lose its values",
+                                  before->id);
+    }
+    return STATUS_OK;
+}
+
 static enum status merge_fragment(struct draft *draft, const struct fragment_entry *entry,
                                   const struct map *by_id, Pb__Fragment **out,
                                   struct schema_effect *effect, struct error *err)
@@ -181,6 +213,8 @@ static enum status merge_fragment(struct draft *draft, const struct fragment_ent
         map_get(by_id, (struct bytes){(const uint8_t *)&current->id, sizeof(current->id)});
     if (requested != NULL)
         TRY(apply_graft(draft, fragment, requested, err));
+    if (effect->rewrites)
+        TRY(check_cast_values(draft, current, fragment, err));
     bool dropped = apply_drop_dead_files(draft, fragment);
     if (fragment_moved_fields(draft->arena, current, fragment, draft->schema) != NULL)
         TRY(lineage_touch(draft, fragment, NULL, err));
@@ -209,6 +243,26 @@ static enum status check_no_cast(struct draft *draft, struct error *err)
     return STATUS_OK;
 }
 
+/* A schema without ids is written by hand, and one that lacks a column is more likely to be
+ * incomplete or out of date than to ask for a drop. */
+static enum status check_no_drop_by_name(struct draft *draft, struct error *err)
+{
+    const struct commit_request *request = draft->request;
+    bool by_name = false;
+    for (size_t i = 0; request->id_given != NULL && i < request->schema->count; i++)
+        by_name |= !request->id_given[i];
+    for (size_t i = 0; by_name && i < draft->head->schema->count;) {
+        const struct field *field = draft->head->schema->fields[i];
+        bool stays = schema_by_id(draft->schema, field->id) != NULL;
+        if (!stays && schema_by_path(draft->schema, field->path) == NULL)
+            return error_in_field(err, STATUS_SCHEMA_MISMATCH, field->path,
+                                  "the table has it, but the merge's schema does not; list every "
+                                  "column, and drop one with a project");
+        i = stays ? i + 1 : field->end;
+    }
+    return STATUS_OK;
+}
+
 enum status apply_merge(struct draft *draft, struct error *err)
 {
     Pb__Merge *merge = draft->transaction->merge;
@@ -220,6 +274,7 @@ enum status apply_merge(struct draft *draft, struct error *err)
     struct schema_effect effect = judge_schema_effect(draft);
     TRY(conflict_check(draft, effect, err));
     TRY(judge_schema(draft, err));
+    TRY(check_no_drop_by_name(draft, err));
 
     struct map by_id = {0};
     if (draft->request->keeps_fragments)

@@ -243,6 +243,8 @@ def test_a_falsely_dated_request_undoes_nothing(table, first, late):
     before = table.rows("id")
 
     requests = [ops.json_form(op)]
+    if late == "other columns":
+        requests.append(("update", {"updated_fragments": op.updated_fragments}))
     if late == "merge":
         requests.append(("merge", {"schema": op.schema.to_pyarrow(), "fragments": op.fragments}))
     for name, keys in requests:

@@ -247,6 +247,14 @@ def test_a_merge_drops_no_column_by_oversight(table):
     assert refuses(table, "schema_mismatch", "project", "merge", **keys)["field"] == "id"
 
 
+def test_a_cast_brings_values_for_every_fragment(table):
+    schema = fill(table).schema.set(1, pa.field("v", pa.string()))
+    fragments = table.snapshot()["fragments"]
+    fragments[0]["files"].append({"path": table.write_file({"v": list("abcd")})})
+    keys = {"read_version": 1, "schema": schema, "fragments": fragments}
+    refuses(table, "file_mismatch", "fragment 1", "merge", **keys)
+
+
 def test_a_rewrite_keeps_every_row_and_column(table):
     fill(table)
     for data, says in ((numbered(0, 7), "every row"), (numbered(0, 8).drop(["s"]), "every value")):
