@@ -29,21 +29,10 @@ function startingText(schema) {
   return `{ "fields": [\n  ${lines.join(",\n  ")}\n] }`;
 }
 
-// Without new files, a merge can change a type only by putting an empty column in its place.
-function lostValues({ schema_changes = [] }) {
-  const retyped = schema_changes.filter(({ changes }) => changes.includes("retyped"));
-  const violations = retyped.map((change) => ({
-    message: `field "${change.field}" changes its type, so its values must be rewritten`,
-  }));
-  return violations.length > 0 && { reason: "type_mismatch", error: "retyped", violations };
-}
-
 async function verdict({ api, id, query: { branch }, snapshot }, operation, schema) {
   const body = { operation, schema, read_version: snapshot.version };
   try {
     const reply = await api.post(tablePath(id, "commit"), { dry_run: true, branch }, body);
-    const loss = operation === "merge" && lostValues(reply);
-    if (loss) return [badge("No", "bad"), causes(loss)];
     return [badge("Yes", "good"), schemaChanges(reply.schema_changes ?? []), causes(reply)];
   } catch (error) {
     if (!error.body) throw error;
