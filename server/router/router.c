@@ -169,6 +169,15 @@ static enum status check_origin(const struct router *router, const struct call *
     return origin_check(request_header(&call->request, "origin"), call->http->host, hosts, err);
 }
 
+/* That is how a client, such as the console, learns whether it needs a token. */
+static bool only_asks_whoami(const struct call *call, const struct error *refusal)
+{
+    return refusal->status == STATUS_UNAUTHENTICATED && call->route != NULL &&
+           text_equal(call->route->pattern, "/v1/whoami") &&
+           request_header(&call->request, "authorization") == NULL &&
+           request_header(&call->request, "x-api-key") == NULL;
+}
+
 /* Anyone can cause these refusals, so they must not be able to crowd others out of the audit log.
  * The daemon's log and its metrics have them all. */
 static enum status audit_stranger(struct router *router, struct call *call,
@@ -179,7 +188,8 @@ static enum status audit_stranger(struct router *router, struct call *call,
         router->strangers_second = second;
         router->strangers_audited = 0;
     }
-    if (++router->strangers_audited > strangers_audited_per_second_max)
+    if (only_asks_whoami(call, refusal) ||
+        ++router->strangers_audited > strangers_audited_per_second_max)
         return refusal->status;
     struct error ignored;
     bool has_id = call->route != NULL && read_id(call, &ignored) == STATUS_OK;
