@@ -7,7 +7,7 @@ import { badge, card, failure, field, later, note } from "./widgets.js";
 
 const QUESTIONS = [
   ["append", "Append", "Can data of this schema be appended?"],
-  ["merge", "Adopt", "Can the table take this schema and keep its rows?"],
+  ["merge", "Adopt", "Can the table take this schema without rewriting data?"],
   ["overwrite", "Overwrite", "Can the table be replaced by one of this schema?"],
 ];
 
@@ -65,7 +65,7 @@ export function checkTab(context) {
       show(verdicts, failure({ message: `This is not JSON: ${error.message}` }));
     }
   };
-  const attributes = { name: "text", rows: 18, spellcheck: "false", wrap: "off" };
+  const attributes = { name: "text", rows: 18, spellcheck: "false" };
   const editor = h("textarea", attributes, startingText(context.snapshot.schema));
   const actions = h(
     "div.actions",

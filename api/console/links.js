@@ -21,7 +21,7 @@ export function ancestors(id) {
 
 export function objectLink(id, isTable) {
   const href = isTable ? tableHref(id) : namespaceHref(id);
-  return h("a.name", { href }, id === ROOT ? "all tables" : id);
+  return h("a.name", { href }, id === ROOT ? "the root" : id);
 }
 
 export function breadcrumbs(id) {

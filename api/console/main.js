@@ -11,6 +11,9 @@ import { failure, field, note } from "./widgets.js";
 const main = document.querySelector("main");
 const searchBox = document.querySelector("#search input");
 
+// Pages wait for this, so that a visit without a token leaves no refusals in the audit log.
+const identified = showIdentity();
+
 // A page takes { api, id, tab, query } and gives { title, content }.
 const pages = new Map([
   ["", namespacePage],
@@ -23,7 +26,6 @@ const pages = new Map([
 
 function signInPage(error) {
   const rejected = token.get() !== null;
-  token.clear();
   const signIn = ({ secret }) => {
     token.set(secret.trim());
     location.reload();
@@ -57,6 +59,7 @@ async function loadPage(api) {
   for (const link of document.querySelectorAll("[data-section]"))
     link.ariaCurrent = link.dataset.section === section ? "page" : null;
   if (name !== "search" || document.activeElement !== searchBox) searchBox.value = query.q ?? "";
+  await identified;
   if (!pages.has(name)) return errorPage({ status: 404, message: "The console has no such page." });
   return pages.get(name)({ api, id: id || ROOT, tab, query });
 }
@@ -119,7 +122,7 @@ function setUpTheme() {
 async function showIdentity() {
   const caller = await client()
     .get("v1/whoami")
-    .catch(() => null);
+    .catch((error) => (error.status === 401 ? Promise.reject(error) : null));
   if (!caller?.authenticated) return;
   const signOut = () => {
     token.clear();
@@ -134,4 +137,3 @@ addEventListener("hashchange", render);
 setUpTheme();
 setUpSearch();
 render();
-showIdentity();

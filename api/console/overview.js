@@ -51,9 +51,17 @@ async function coverage({ api, id, query: { branch }, snapshot }, path) {
   );
 }
 
+const CONSEQUENCES = {
+  semantic_types: "Released Lance reads it only through views.",
+  field_assignment: "Released Lance cannot write to it.",
+};
+
 function flags(snapshot) {
-  const items = snapshot.flags.map((flag) => h("li", null, flag.meaning));
-  return items.length > 0 ? h("ul.plain", null, items) : "none";
+  const items = snapshot.flags.map(({ bit, reader, meaning }) =>
+    h("li", { title: `Bit ${bit}, for ${reader ? "readers and writers" : "writers"}` }, meaning),
+  );
+  const consequences = snapshot.features.map((name) => note(CONSEQUENCES[name]));
+  return items.length > 0 ? [h("ul", null, items), consequences] : "none";
 }
 
 function details(snapshot) {

@@ -3,10 +3,11 @@ import { h } from "./dom.js";
 import { badge, more, note, table } from "./widgets.js";
 
 const EXTENSION = "ARROW:extension:name";
+const IN_COLUMNS = [EXTENSION, "lance-schema:output-encoding"];
 const PAGE = 200;
 
 function metadata(field) {
-  const entries = Object.entries(field.metadata ?? {}).filter(([key]) => key !== EXTENSION);
+  const entries = Object.entries(field.metadata ?? {}).filter(([key]) => !IN_COLUMNS.includes(key));
   const pairs = entries.map(([key, value]) => [h("dt", null, key), h("dd", null, value)]);
   const summary = h("summary", null, "metadata");
   return entries.length > 0 && h("details", null, summary, h("dl.pairs", null, pairs));

@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { historyTab } from "./history.js";
 import { breadcrumbs, lastPart, tableHref } from "./links.js";
 import { overviewTab } from "./overview.js";
-import { badge, number } from "./widgets.js";
+import { badge, failure, number } from "./widgets.js";
 
 // A tab takes { api, id, query, snapshot }.
 const tabs = new Map([
@@ -16,9 +16,24 @@ const tabs = new Map([
   ["check", ["Check a schema", checkTab]],
 ]);
 
+// A name that was dropped, or whose first commit was refused, still has a story.
+async function versionlessPage(api, id, error) {
+  const feed = await eventFeed(api, { table: id });
+  return {
+    title: id,
+    content: [breadcrumbs(id), h("h1", null, lastPart(id)), failure(error), feed],
+  };
+}
+
 export async function tablePage({ api, id, tab, query }) {
   const { branch, version } = query;
-  const snapshot = await api.get(tablePath(id, "snapshot"), { limit: 0, branch, version });
+  let snapshot;
+  try {
+    snapshot = await api.get(tablePath(id, "snapshot"), { limit: 0, branch, version });
+  } catch (error) {
+    if (error.body?.reason !== "table_not_found") throw error;
+    return versionlessPage(api, id, error);
+  }
   const current = tabs.has(tab) ? tab : "";
   const links = [...tabs].map(([name, [label]]) =>
     h(

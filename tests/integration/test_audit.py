@@ -36,7 +36,7 @@ def make_token(cli, path, name, *grants):
 
 
 def test_commits_refusals_and_changes_are_recorded_with_their_authors(start_daemon, cli, tmp_path):
-    secret = make_token(cli, tmp_path / "tokens", "ada", "--grant", "admin")
+    secret = make_token(cli, tmp_path / "tokens", "ops", "--grant", "admin")
     daemon = start_daemon("--token-file", tmp_path / "tokens")
     table = daemon.table("team$events")
     client = table.client = Client(daemon.url, secret)
@@ -56,13 +56,13 @@ def test_commits_refusals_and_changes_are_recorded_with_their_authors(start_daem
     assert_documented("GET", "/v1/audit", reply)
     log = sorted(reply.json["events"], key=lambda event: event["time"])
     assert [(e["action"], e["outcome"], e.get("caller"), e.get("version")) for e in log] == [
-        ("create", "accepted", "ada", 1),
-        ("append", "accepted", "ada", 2),
+        ("create", "accepted", "ops", 1),
+        ("append", "accepted", "ops", 2),
         ("append", "outside", None, 3),
-        ("append", "accepted", "ada", 4),
-        ("append", "refused", "ada", None),
-        ("set_policy", "accepted", "ada", None),
-        ("drop_table", "accepted", "ada", None),
+        ("append", "accepted", "ops", 4),
+        ("append", "refused", "ops", None),
+        ("set_policy", "accepted", "ops", None),
+        ("drop_table", "accepted", "ops", None),
     ]
     assert log[1]["message"] == "nightly"
     assert (log[4]["request_id"], log[4]["error"]) == (refusal["instance"], refusal["error"])
@@ -73,10 +73,10 @@ def test_commits_refusals_and_changes_are_recorded_with_their_authors(start_daem
         return sorted(event["action"] for event in events(client, **query))
 
     assert actions(outcome="outside") == actions(table=table.id, outcome="refused") == ["append"]
-    assert actions(action="create", caller="ada", namespace="team") == ["create"]
+    assert actions(action="create", caller="ops", namespace="team") == ["create"]
     assert actions(since=log[5]["time"]) == ["drop_table", "set_policy"]
     assert actions(until=log[1]["time"], since="2020-01-01", action="create") == ["create"]
-    assert actions(namespace="tea") == actions(table="team") == actions(caller="bo") == []
+    assert actions(namespace="tea") == actions(table="team") == actions(caller="etl") == []
     assert actions(until="2020-01-01T00:00:00+02:00") == []
 
 

@@ -135,6 +135,7 @@ def lake(new_warehouse, tmp_path_factory):
     with Daemon(new_warehouse("disk"), "--token-file", tokens) as daemon:
         daemon.secrets = {name: secret.strip() for name, secret in secrets.items()}
         clients = {name: Client(daemon.url, secret) for name, secret in daemon.secrets.items()}
+        daemon.platform = clients["platform"]
         daemon.images = fill_warehouse(daemon, clients)
         yield daemon
 
@@ -167,7 +168,9 @@ def test_an_empty_warehouse_shows_a_first_commit_that_works(page, start_disk_dae
 
 
 def test_a_token_decides_what_is_shown(page, lake):
+    newest = lake.platform.get("/v1/audit", limit=1).ok()["events"]
     visit(page, lake, "table/vision$images")
+    assert lake.platform.get("/v1/audit", limit=1).ok()["events"] == newest
     sign_in(page, "wrong")
     expect(page.get_by_role("alert")).to_be_visible()
     sign_in(page, lake.secrets["analyst"])
@@ -254,6 +257,9 @@ def test_refusals_appear_as_they_happen_and_after_a_restart(page, start_disk_dae
     daemon.start()
     table.commit("append", files=["gone.lance"]).refused("file_mismatch")
     expect(items).to_contain_text(["gone.lance", "lost.lance"])
+    daemon.client.post(table.route("drop")).ok()
+    page.get_by_role("link", name="t", exact=True).first.click()
+    expect(items.first).to_contain_text("drop_table")
 
 
 def test_markup_in_names_stays_text(page, disk_daemon):

@@ -154,18 +154,18 @@ START_TEST(a_version_is_logged_once_however_late_it_is_noted_again)
 {
     int64_t long_ago = system_now_ns() - 1000 * (int64_t)NS_PER_SECOND;
     struct audit *first = audit_open(store), *second = audit_open(store);
-    note_version(first, 1, long_ago, "ada");
-    note_version(first, 1, long_ago, "ada");
+    note_version(first, 1, long_ago, "ops");
+    note_version(first, 1, long_ago, "ops");
     note_version(first, 2, long_ago + 1, NULL);
     note_version(first, 3, long_ago + 2, NULL);
     flush(first);
     write_long_log();
     note_version(second, 1, long_ago, NULL);
-    note_version(second, 2, long_ago + 1, "bo"); /* its publisher knows better */
+    note_version(second, 2, long_ago + 1, "etl"); /* its publisher knows better */
     note_version(second, 3, long_ago + 2, NULL);
-    note_version(second, 1, long_ago + 3, "cy"); /* another version under the same number */
+    note_version(second, 1, long_ago + 3, "ci"); /* another version under the same number */
     flush(second);
-    note_version(first, 2, long_ago + 1, "bo");
+    note_version(first, 2, long_ago + 1, "etl");
     audit_close(first);
     audit_close(second);
 
@@ -175,7 +175,7 @@ START_TEST(a_version_is_logged_once_however_late_it_is_noted_again)
     for (size_t i = 0; i < page.hits.count; i++)
         found = arena_printf(arena, "%s%" PRIu64 ":%s ", found, page.hits.items[i].event->version,
                              page.hits.items[i].event->caller);
-    ck_assert_str_eq(found, "1:ada 3: 2:bo 1:cy ");
+    ck_assert_str_eq(found, "1:ops 3: 2:etl 1:ci ");
 }
 END_TEST
 
@@ -191,7 +191,7 @@ START_TEST(a_flood_while_storage_fails_is_counted_and_crowds_nothing_out)
     for (int i = 0; i < flood; i++)
         record(audit, "flooded", &refusal);
     record(audit, "after", NULL);
-    note_version(audit, 1, system_now_ns(), "ada");
+    note_version(audit, 1, system_now_ns(), "ops");
     run(STORE_DELETE, "_catalog/audit", "", 0);
     audit_close(audit);
 
@@ -218,7 +218,7 @@ START_TEST(a_damaged_or_newer_segment_is_reported)
     ck_assert_ptr_nonnull(strstr(err.message, "000000000000.segment"));
 
     /* Damage does not stop the log from growing, but another format does. */
-    note_version(audit, 1, system_now_ns(), "ada");
+    note_version(audit, 1, system_now_ns(), "ops");
     ck_assert_int_eq(audit_flush(audit, &err), _i == 0 ? STATUS_OK : STATUS_UNSUPPORTED_FEATURE);
     audit_close(audit);
 }

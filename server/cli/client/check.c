@@ -181,7 +181,7 @@ int check_main(struct arena *arena, int argc, char **argv)
     const struct cli_option options[] = {
         {"append", NULL, "Require that data of this schema can be appended", .flag = &append},
         {"adopt", NULL,
-         "Require that the table can take this schema and keep its rows, or be created with it",
+         "Require that the table can take this schema without rewriting data, or be created",
          .flag = &adopt},
         {"branch", "NAME", "A branch in place of main", .text = &check.branch},
     };
