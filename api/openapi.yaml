@@ -2114,6 +2114,16 @@ components:
                   from: {type: [string, 'null']}
                   to: {type: [string, 'null']}
         require_input_schema: {type: boolean}
+        retention:
+          description: What the daemon's scheduled cleanup removes.
+          oneOf:
+            - const: forever
+            - type: object
+              additionalProperties: false
+              properties:
+                older_than: {type: string, pattern: '^[0-9]+[smhd]$', default: 7d}
+                keep_versions: {type: integer, minimum: 1, default: 1}
+                grace: {type: string, pattern: '^[0-9]+[smhd]$', default: 7d}
         version:
           $ref: '#/components/schemas/Count'
           description: Of the own rules. In a PUT, it is a conflict unless they are at this version.

@@ -2,6 +2,8 @@
 
 #include "core/schema/types.h"
 
+#include <string.h>
+
 static struct arena *arena_of(const struct json_at *at)
 {
     return at->reader->arena;
@@ -177,6 +179,42 @@ static void read_require_input_schema(const struct json_at *at, struct policy *p
     policy->requires_input_schema = json_read_bool(*at, false);
 }
 
+static uint64_t read_duration_ms(struct json_at at, uint64_t fallback)
+{
+    static const char units[] = "smhd";
+    static const uint64_t unit_ms[] = {1000, 60000, 3600000, 86400000};
+    const char *text = json_read_text(at);
+    if (text == NULL)
+        return fallback;
+    size_t digits = strspn(text, "0123456789");
+    const char *unit = strlen(text) == digits + 1 ? strchr(units, text[digits]) : NULL;
+    uint64_t count;
+    if (unit != NULL && text_to_u64(text, digits, &count) &&
+        count <= RETENTION_MS_MAX / unit_ms[unit - units])
+        return count * unit_ms[unit - units];
+    json_refuse(&at, "expected a time such as 30s, 5m, 24h or 7d, up to 36500d");
+    return fallback;
+}
+
+static void read_retention(const struct json_at *at, struct policy *policy)
+{
+    struct retention *retention = &policy->retention;
+    *retention = RETENTION_DEFAULT;
+    policy->has_retention = !json_is_string(at->value);
+    if (!policy->has_retention) {
+        if (!text_equal(json_string_value(at->value), "forever"))
+            json_refuse(at, "expected an object or \"forever\"");
+        return;
+    }
+    json_only(at, "older_than keep_versions grace");
+    retention->older_than_ms =
+        read_duration_ms(json_member(at, "older_than"), retention->older_than_ms);
+    retention->grace_ms = read_duration_ms(json_member(at, "grace"), retention->grace_ms);
+    struct json_at keep = json_member(at, "keep_versions");
+    if (keep.value != NULL)
+        retention->keep_versions = (uint64_t)json_read_i64(keep, 1, INT64_MAX);
+}
+
 static void (*const readers[RULE_COUNT])(const struct json_at *, struct policy *) = {
     [RULE_MODE] = read_mode,
     [RULE_EVOLUTION] = read_evolution,
@@ -186,6 +224,7 @@ static void (*const readers[RULE_COUNT])(const struct json_at *, struct policy *
     [RULE_EXTENSION_TYPES] = read_extension_types,
     [RULE_ALLOWED_CONVERSIONS] = read_conversions,
     [RULE_REQUIRE_INPUT_SCHEMA] = read_require_input_schema,
+    [RULE_RETENTION] = read_retention,
 };
 
 void policy_overlay_json(const struct json_at *at, const char *other_keys,

@@ -39,6 +39,7 @@ const RULES = {
   extension_types: ["Extension types", limited((types) => Object.entries(types).map(registered))],
   allowed_conversions: ["Allowed conversions", limited((pairs) => pairs.map(conversion))],
   require_input_schema: ["Input schema", (required) => (required ? "required" : "optional")],
+  retention: ["Retention", (rule) => code(typeof rule === "string" ? rule : JSON.stringify(rule))],
 };
 
 function source(setAt, id) {

@@ -1,5 +1,6 @@
 /* Restore and clone: a version that is a copy of another. */
 #include "core/commit/apply.h"
+#include "core/commit/horizon.h"
 #include "core/format/features.h"
 
 #include <inttypes.h>
@@ -26,6 +27,8 @@ enum status apply_restore_target(struct draft *draft, const struct manifest **ou
         return error_set(err, STATUS_VERSION_NOT_FOUND,
                          "version %" PRIu64 " does not exist, or has been cleaned up", version);
     TRY(status);
+    draft->result->reaches_back = true;
+    TRY(horizon_check_version(draft->context->horizon, draft->context->branch, *out, err));
     if (lost_at != 0 && version >= lost_at)
         return error_set(err, STATUS_INVALID,
                          "version %" PRIu64 " lost a feature flag; restore a version before it",

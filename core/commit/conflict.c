@@ -1,5 +1,6 @@
 #include "core/commit/conflict.h"
 
+#include "core/commit/horizon.h"
 #include "core/commit/transaction.h"
 
 #include <inttypes.h>
@@ -374,6 +375,7 @@ enum status conflict_load_history(struct draft *draft, struct error *err)
         return error_set(err, STATUS_INVALID,
                          "read_version is %" PRIu64 ", but the table's newest version is %" PRIu64,
                          draft->read_version, head);
+    TRY(horizon_check_read_version(draft, err));
     if (head - draft->read_version > history_versions_max)
         return error_conflict(err, head, true, "read_version %" PRIu64 " is over %d versions old",
                               draft->read_version, history_versions_max);

@@ -1,5 +1,6 @@
 #include "core/commit/draft.h"
 
+#include "core/commit/horizon.h"
 #include "core/format/deletion.h"
 #include "core/format/features.h"
 
@@ -82,6 +83,8 @@ static enum status read_deletions(struct draft *draft, const Pb__Fragment *fragm
     TRY(draft_rows(draft, fragment, &rows, err));
     TRY(inputs_object(draft->context->inputs, location,
                       rows * deletion_bytes_per_row + deletion_slack_bytes, fresh, &file, err));
+    if (fresh)
+        TRY(horizon_check_file(draft, file, err));
     return deletion_decode(draft->arena, fragment->deletion_file->file_type, file->bytes, rows, out,
                            err);
 }

@@ -13,6 +13,8 @@ struct commit_context {
     const struct manifest *head;    /* NULL if the table has no version yet */
     const struct file_index *files; /* of the head */
     const struct policy *policy;    /* or NULL */
+    const struct horizon *horizon;  /* or NULL; see horizon.h */
+    const char *branch;             /* NULL for main */
     /* The first version, written around the daemon, that lost one of our features; or 0. */
     uint64_t features_lost_at;
     unsigned features_lost;

@@ -1,6 +1,7 @@
 #include "core/commit/indices.h"
 
 #include "core/commit/fragment_data.h"
+#include "core/commit/horizon.h"
 #include "core/format/features.h"
 
 #include <inttypes.h>
@@ -289,7 +290,7 @@ static enum status check_index_file(struct draft *draft, const char *folder,
         return error_set(err, STATUS_FILE_MISMATCH,
                          "the index file %s has %" PRIu64 " bytes, but is committed with %" PRIu64,
                          location, found->size, file->size_bytes);
-    return status;
+    return status == STATUS_OK ? horizon_check_file(draft, found, err) : status;
 }
 
 enum status index_check_new(struct draft *draft, const Pb__Index *index, struct error *err)

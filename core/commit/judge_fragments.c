@@ -124,6 +124,13 @@ static enum status check_columns(struct arena *scratch, const struct draft *draf
     return check_required(scratch, draft, edit->after, err);
 }
 
+enum status judge_fragment_columns(const struct draft *draft, const Pb__Fragment *fragment,
+                                   struct error *err)
+{
+    TRY(check_one_file_each(draft->arena, draft, fragment, err));
+    return check_required(draft->arena, draft, fragment, err);
+}
+
 /* A schema that asks for more is checked against every fragment, edited or not. */
 static enum status check_all_required(struct draft *draft, struct error *err)
 {

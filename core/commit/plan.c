@@ -2,6 +2,7 @@
 
 #include "core/assignment/advance.h"
 #include "core/commit/apply.h"
+#include "core/commit/horizon.h"
 #include "core/commit/judge.h"
 #include "core/commit/seal.h"
 #include "core/commit/staged.h"
@@ -61,7 +62,8 @@ bool commit_can_share(const struct commit_request *request)
 static enum status check_existence(struct draft *draft, struct error *err)
 {
     /* To Lance, creating a table is overwriting nothing. */
-    if (draft->head == NULL && draft->operation == OPERATION_OVERWRITE && !draft->request->must_exist && draft->read_version == 0)
+    if (draft->head == NULL && draft->operation == OPERATION_OVERWRITE &&
+        !draft->request->must_exist && draft->read_version == 0)
         draft->operation = OPERATION_CREATE;
     bool starts = draft->operation == OPERATION_CREATE || draft->operation == OPERATION_CLONE;
     if (operations[draft->operation].apply == NULL ||
@@ -142,6 +144,7 @@ static enum status take_request(struct draft *draft, const struct commit_slot *s
     draft->read_version = draft->transaction->read_version;
 
     TRY(check_existence(draft, err));
+    TRY(horizon_check_clone(draft, err));
     if (draft->head != NULL)
         TRY(check_head(draft, err));
     TRY(request->staged != NULL ? staged_take(draft, *staged, err) : build(draft, err));

@@ -51,7 +51,7 @@ struct commit_request {
     bool stable_row_ids;              /* create */
     bool v1_manifest_names;           /* create */
     bool keeps_fragments;             /* merge: it lists none, and adds columns without files */
-    bool must_exist;      /* an overwrite is not to create the table */
+    bool must_exist;                  /* an overwrite is not to create the table */
     bool nulls_checked;
     bool dry_run;
 
@@ -76,6 +76,7 @@ struct commit_result {
     uint64_t version;
     u64_list fragment_ids; /* of new or reserved fragments */
     bool replayed;
+    bool reaches_back;      /* to old files, so a cleanup must be held off while it is published */
     int64_t newest_file_ns; /* when the last of its data files was written; 0 if none was read */
     finding_list warnings;
     finding_list violations; /* with a refusal that has several causes */
@@ -83,5 +84,5 @@ struct commit_result {
     const struct schema *before, *after;
     diff_list schema_changes;
     struct entries schema_metadata; /* afterwards */
-    unsigned features; /* of the table afterwards */
+    unsigned features;              /* of the table afterwards */
 };

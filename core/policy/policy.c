@@ -19,6 +19,7 @@ const char *rule_name(enum rule rule)
         [RULE_EXTENSION_TYPES] = "extension_types",
         [RULE_ALLOWED_CONVERSIONS] = "allowed_conversions",
         [RULE_REQUIRE_INPUT_SCHEMA] = "require_input_schema",
+        [RULE_RETENTION] = "retention",
     };
     return names[rule];
 }

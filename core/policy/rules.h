@@ -1,6 +1,7 @@
 /* The rules that a policy is made of, for whoever builds one. Plain values in an arena. */
 #pragma once
 
+#include "core/maintenance/retention.h"
 #include "core/policy/policy.h"
 
 enum rule {
@@ -12,6 +13,7 @@ enum rule {
     RULE_EXTENSION_TYPES,
     RULE_ALLOWED_CONVERSIONS,
     RULE_REQUIRE_INPUT_SCHEMA,
+    RULE_RETENTION,
     RULE_COUNT,
 };
 
@@ -68,6 +70,8 @@ struct policy {
     bool limits_conversions;
     LIST(struct allowed_conversion) conversions;
     bool requires_input_schema;
+    bool has_retention;
+    struct retention retention;
 
     /* The last schema of the table that had this name before, or NULL. */
     const struct schema *former_schema;

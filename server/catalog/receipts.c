@@ -56,6 +56,28 @@ enum status receipt_find(struct store *store, struct arena *arena, const struct 
     return status == STATUS_NOT_FOUND ? STATUS_OK : status;
 }
 
+enum status receipts_expire(struct store *store, struct arena *arena, const char *uid,
+                            int64_t before_ns, struct error *err)
+{
+    struct store_call list = {
+        .verb = STORE_LIST, .location = folder_of(store, arena, uid), .details = true};
+    TRY(store_do(store, arena, &list, err));
+    LIST(struct store_call) deletes = {0};
+    for (size_t i = 0; i < list.entries.count; i++) {
+        const struct store_entry *entry = &list.entries.items[i];
+        if (!entry->is_folder && entry->modified_ns < before_ns)
+            LIST_PUSH(arena, &deletes,
+                      (struct store_call){
+                          .verb = STORE_DELETE,
+                          .location = arena_printf(arena, "%s/%s", list.location, entry->name)});
+    }
+    if (deletes.count > 0)
+        store_run(store, arena, deletes.items, deletes.count);
+    for (size_t i = 0; i < deletes.count; i++)
+        TRY(store_call_status(&deletes.items[i], err));
+    return STATUS_OK;
+}
+
 enum status receipts_remove(struct store *store, struct arena *arena, const char *uid,
                             struct error *err)
 {

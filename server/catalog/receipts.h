@@ -18,5 +18,8 @@ struct store_call receipt_call(struct store *store, struct arena *arena,
 MUST_USE enum status receipt_find(struct store *store, struct arena *arena,
                                   const struct receipt *receipt, struct bytes manifest, bool *out,
                                   struct error *err);
+/* Removes those written before a time. */
+MUST_USE enum status receipts_expire(struct store *store, struct arena *arena, const char *uid,
+                                     int64_t before_ns, struct error *err);
 MUST_USE enum status receipts_remove(struct store *store, struct arena *arena, const char *uid,
                                      struct error *err);

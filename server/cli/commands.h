@@ -7,6 +7,8 @@
 typedef int command_main(struct arena *arena, int argc, char **argv);
 
 command_main serve_main;
+command_main verify_main;
+command_main cleanup_main;
 command_main token_main;
 command_main routes_main;
 command_main view_main;

@@ -9,6 +9,8 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"serve", serve_main, "Run the daemon"},
+    {"verify", verify_main, "Check a table or a warehouse for damage"},
+    {"cleanup", cleanup_main, "Remove old versions, and files that nothing needs"},
     {"token", token_main, "Make, list and revoke access tokens"},
     {"tables", tables_main, "List a daemon's tables"},
     {"show", show_main, "Print a table's size, features and schema"},

@@ -5,6 +5,7 @@
 #include "server/cli/serve_options.h"
 #include "server/governance/audit.h"
 #include "server/log.h"
+#include "server/maintenance/schedule.h"
 #include "server/pool.h"
 #include "server/table/object_cache.h"
 
@@ -92,8 +93,10 @@ static enum status serve(struct serve_settings *settings, struct error *err)
     if (status == STATUS_OK) {
         if (settings->load != NULL)
             status = ephemeral_load(&daemon.service, settings->load, err);
+        struct schedule *schedule = schedule_start(&daemon.service, settings->cleanup_interval_ms);
         if (status == STATUS_OK)
             http_run(daemon.http);
+        schedule_stop(schedule);
         close_service(&daemon.service);
         log_line(LOG_LEVEL_INFO, NULL, "stopped");
     }

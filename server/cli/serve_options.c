@@ -62,6 +62,8 @@ static bool read_options(struct arena *arena, int argc, char **argv, struct serv
 
         {"idempotency-window", "TIME", "How long a commit's key is remembered", "24h",
          .milliseconds = &raw->idempotency_window_ms, .min = 1000},
+        {"cleanup-interval", "TIME", "How often retention policies are applied; 0s for never", "1h",
+         .milliseconds = &out->cleanup_interval_ms},
         {"cache-size", "SIZE", "Memory for tables that are not in use", "48MiB",
          .bytes = &out->tables.cache_bytes},
         {"max-queue", "N", "Commits that may wait for one table", "1024",

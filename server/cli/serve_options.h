@@ -11,6 +11,7 @@ struct serve_settings {
     struct router_settings router;
     struct http_settings http; /* without the callbacks */
     size_t workers_max;
+    uint64_t cleanup_interval_ms;
     bool ephemeral;   /* the store has no warehouse yet */
     const char *load; /* a folder of schemas and policies, or NULL */
 };

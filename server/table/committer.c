@@ -65,6 +65,8 @@ static enum status plan_once(struct group *group)
                                        .head = group->sight.head,
                                        .files = group->table->ledger.files,
                                        .policy = group->sight.binding->policy,
+                                       .horizon = &group->sight.binding->cleanup.horizon,
+                                       .branch = group->table->branch,
                                        .features_lost_at = journal->features_lost_at,
                                        .features_lost = journal->features_lost,
                                        .now_ns = system_now_ns()};
@@ -270,6 +272,38 @@ static enum status write_version(struct group *group, struct error *err)
     return status;
 }
 
+/* The plan may have had the version from memory, which Lance's own cleanup does not reach. */
+static enum status check_restored(struct group *group, struct error *err)
+{
+    if (operation_of(group->plan.transaction) != OPERATION_RESTORE)
+        return STATUS_OK;
+    struct version_log log = sight_log(group->store, &group->sight);
+    struct version restored;
+    return versions_read_one(&log, group->arena, group->sight.head,
+                             group->plan.transaction->restore->version, &restored, err);
+}
+
+/* A commit that reaches back to old files holds cleanup off: see horizons.h. */
+static enum status write_with_hold(struct group *group, struct error *err)
+{
+    bool reaches_back = false;
+    for (size_t i = 0; i < group->count; i++)
+        reaches_back |=
+            group->jobs[i]->error.status == STATUS_OK && group->jobs[i]->result.reaches_back;
+    if (!reaches_back)
+        return write_version(group, err);
+    const struct binding *binding = group->sight.binding;
+    const char *hold;
+    struct stored_horizon now;
+    TRY(horizons_hold(group->store, group->arena, binding->entry.uid, &hold, &now, err));
+    enum status status =
+        now.generation == binding->cleanup.generation ? check_restored(group, err) : STATUS_PENDING;
+    if (status == STATUS_OK)
+        status = write_version(group, err);
+    horizons_release(group->store, hold, status);
+    return status;
+}
+
 /* STATUS_PENDING after a lost race. */
 static enum status attempt(struct group *group, struct error *err)
 {
@@ -277,7 +311,7 @@ static enum status attempt(struct group *group, struct error *err)
     TRY(plan(group, err));
     if (group->plan.manifest == NULL || group->jobs[0]->request.dry_run)
         return STATUS_OK;
-    return write_version(group, err);
+    return write_with_hold(group, err);
 }
 
 static void fail(struct commit_job *job, const struct error *err)

@@ -46,6 +46,7 @@ static enum status bind(struct store *store, const struct object_id *id, const c
     text_list watches = {0};
     TRY(catalog_resolve(store, scratch, id, &entry, &watches, err));
     TRY(policies_resolve(store, scratch, id, &entry, &binding->policy, &watches, err));
+    TRY(horizons_read(store, scratch, entry.uid, &binding->cleanup, &watches, err));
     binding->entry = entry;
     binding->entry.location = arena_strdup(arena, entry.location);
     binding->entry.uid = arena_strdup(arena, entry.uid);
@@ -63,7 +64,7 @@ static enum status rebind(struct store *store, const struct object_id *id, const
     struct binding *binding = NEW(shared->arena, struct binding);
     binding->shared = shared;
     enum status status = bind(store, id, branch, scratch, binding, err);
-    if (binding->policy != NULL)
+    if (binding->policy != NULL || binding->cleanup.generation != 0)
         arena_adopt(shared->arena, scratch);
     else
         arena_free(scratch);
@@ -95,9 +96,11 @@ struct probe sight_probe(struct arena *arena, const struct sight *sight)
     for (uint64_t ahead = 0; sight->head != NULL && ahead <= (sight->stamp != 0); ahead++)
         probe.calls[probe.count++] = (struct store_call){
             .verb = STORE_STAT,
-            .location = path_of_manifest(arena, binding->location, sight->naming, sight->head->version + ahead)};
+            .location = path_of_manifest(arena, binding->location, sight->naming,
+                                         sight->head->version + ahead)};
     for (size_t i = 0; i < binding->watches.count; i++)
-        probe.calls[probe.count++] = (struct store_call){.verb = STORE_STAT, .location = binding->watches.items[i]};
+        probe.calls[probe.count++] =
+            (struct store_call){.verb = STORE_STAT, .location = binding->watches.items[i]};
     return probe;
 }
 
@@ -112,10 +115,12 @@ static enum status find_newest(struct store *store, struct arena *arena, struct 
             uint64_t version;
             enum manifest_naming naming;
             list.after = list.entries.items[i].name;
-            if (list.entries.items[i].is_folder || !path_parse_manifest_name(list.after, &version, &naming))
+            if (list.entries.items[i].is_folder ||
+                !path_parse_manifest_name(list.after, &version, &naming))
                 continue;
             if (*newest != 0 && naming != sight->naming)
-                return error_set(err, STATUS_DAMAGED, "%s mixes both schemes of manifest names, which Lance cannot open",
+                return error_set(err, STATUS_DAMAGED,
+                                 "%s mixes both schemes of manifest names, which Lance cannot open",
                                  list.location);
             sight->naming = naming;
             *newest = MAX(*newest, version);
@@ -145,7 +150,8 @@ static enum status conclude(struct store *store, struct arena *arena, const stru
             TRY(store_call_status(&probe->calls[i], err));
     }
     const struct store_call *list = &probe->calls[0], *head = &probe->calls[1];
-    bool head_stands = sight->head != NULL && head->status == STATUS_OK && text_after(head->tag, sight->head_tag);
+    bool head_stands =
+        sight->head != NULL && head->status == STATUS_OK && text_after(head->tag, sight->head_tag);
     if (list->unchanged) {
         bool holds = head_stands && probe->calls[2].status == STATUS_NOT_FOUND;
         sight->stamp = holds ? sight->stamp : 0;
@@ -189,6 +195,7 @@ enum status sight_refresh(struct store *store, const struct object_id *id, const
     if (status != STATUS_OK)
         sight->stamp = 0;
     if (status == STATUS_PENDING)
-        return error_set(err, STATUS_UNAVAILABLE, "the newest version of \"%s\" keeps changing or cannot be read", id->text);
+        return error_set(err, STATUS_UNAVAILABLE,
+                         "the newest version of \"%s\" keeps changing or cannot be read", id->text);
     return status;
 }

@@ -4,6 +4,7 @@
 
 #include "core/base/shared.h"
 #include "server/catalog/catalog.h"
+#include "server/catalog/horizons.h"
 #include "server/table/versions.h"
 
 /* Immutable. */
@@ -11,6 +12,7 @@ struct binding {
     struct shared_arena *shared;
     struct table_entry entry;
     const struct policy *policy;
+    struct stored_horizon cleanup;
     const char *location; /* of the branch */
     text_list watches;    /* it holds while these stay absent */
 };
@@ -36,5 +38,6 @@ struct probe {
 
 struct probe sight_probe(struct arena *arena, const struct sight *sight);
 /* Brings the sight up to date. `probe` has been run, or is NULL to run one here. */
-MUST_USE enum status sight_refresh(struct store *store, const struct object_id *id, const char *branch,
-                                   struct sight *sight, const struct probe *probe, struct error *err);
+MUST_USE enum status sight_refresh(struct store *store, const struct object_id *id,
+                                   const char *branch, struct sight *sight,
+                                   const struct probe *probe, struct error *err);

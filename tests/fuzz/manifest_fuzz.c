@@ -38,7 +38,7 @@ void fuzz_one(struct arena *arena, struct bytes input)
     manifest_give(arena, manifest);
     read_fragments(arena, manifest);
     (void)manifest_time_ns(manifest);
-    view_list views;
+    view_list views = {0};
     if (features_check_read(manifest->header, FEATURES_ALL, &err) == STATUS_OK &&
         view_split(arena, manifest, (struct view_options){0}, &views, &err) == STATUS_OK)
         assert(views.count > 0);

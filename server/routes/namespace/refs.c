@@ -1,5 +1,6 @@
 /* The routes for tags and branches. */
 #include "server/catalog/refs.h"
+#include "server/catalog/horizons.h"
 #include "server/catalog/locations.h"
 #include "server/routes/namespace/protocol.h"
 
@@ -91,6 +92,21 @@ static const char *describe(struct arena *arena, const struct ref *ref)
                         ref->branch == NULL ? "main" : ref->branch);
 }
 
+static enum status write_tag_with_hold(struct request *request, const struct table_state *state,
+                                       const struct ref *tag, const struct manifest *manifest,
+                                       bool replace, struct error *err)
+{
+    struct store *store = state->log.store;
+    const char *hold;
+    struct stored_horizon now;
+    TRY(horizons_hold(store, request->arena, state->entry.uid, &hold, &now, err));
+    enum status status = horizon_check_version(&now.horizon, tag->branch, manifest, err);
+    if (status == STATUS_OK)
+        status = refs_write_tag(store, request->arena, state->entry.location, tag, replace, err);
+    horizons_release(store, hold, status);
+    return status;
+}
+
 static enum status write_tag(struct request *request, bool replace, struct error *err)
 {
     struct json_reader reader;
@@ -107,8 +123,7 @@ static enum status write_tag(struct request *request, bool replace, struct error
     struct table_state state;
     const struct manifest *manifest = NULL;
     if (read_target(request, &tag, &state, &manifest, err) != STATUS_OK ||
-        refs_write_tag(state.log.store, request->arena, state.entry.location, &tag, replace, err) !=
-            STATUS_OK)
+        write_tag_with_hold(request, &state, &tag, manifest, replace, err) != STATUS_OK)
         return audited_refuse(change, err);
     return audited_reply(change, json_object());
 }

@@ -1,0 +1,21 @@
+/* The files that some versions need. It errs towards too many. One thread. */
+#pragma once
+
+#include "core/commit/inputs.h"
+
+/* All zeros but for `arena`, in which it lives, is empty. */
+struct reach {
+    struct arena *arena;
+    struct map locations;
+    /* A file behind a base path counts by its name alone, as one place has many spellings. */
+    struct map names;
+};
+
+/* Adds what `version` of the branch at `location` needs. `earlier`, or NULL, is a version of that
+ * branch that has been added. May return STATUS_PENDING. STATUS_UNSUPPORTED_FEATURE if the version
+ * may refer to files in ways that we do not know. */
+MUST_USE enum status reach_add(struct reach *reach, struct inputs *inputs, const char *location,
+                               const struct manifest *version, const struct manifest *earlier,
+                               struct error *err);
+/* `location` is that of a file, or of an index's folder. */
+bool reach_has(const struct reach *reach, const char *location);
