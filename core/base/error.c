@@ -3,6 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#undef error_set
+#undef error_in_field
+#undef error_wrap
+#undef error_conflict
+
 const char *status_reason(enum status status)
 {
 #define STATUS_REASON(name, reason) [name] = (reason),

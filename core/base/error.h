@@ -88,3 +88,20 @@ PRINTF_LIKE(3, 4)
 enum status error_wrap(struct error *err, enum status status, const char *format, ...);
 /* Copies `source` and returns its status. */
 enum status error_copy(struct error *err, const struct error *source);
+
+/* Compilers and analysers cannot see that those functions return the status they are given, and
+ * would follow paths on which a failure is a success. */
+#define ERROR_RETURNING(function, err, given, ...)                                                 \
+    __extension__({                                                                                \
+        enum status given_ = (given);                                                              \
+        (function)(err, given_, __VA_ARGS__);                                                      \
+        given_;                                                                                    \
+    })
+#define error_set(err, status, ...) ERROR_RETURNING(error_set, err, status, __VA_ARGS__)
+#define error_in_field(err, status, ...) ERROR_RETURNING(error_in_field, err, status, __VA_ARGS__)
+#define error_wrap(err, status, ...) ERROR_RETURNING(error_wrap, err, status, __VA_ARGS__)
+#define error_conflict(...)                                                                        \
+    __extension__({                                                                                \
+        (error_conflict)(__VA_ARGS__);                                                             \
+        STATUS_CONFLICT;                                                                           \
+    })
