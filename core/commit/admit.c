@@ -2,6 +2,7 @@
 
 #include "core/commit/bind.h"
 #include "core/commit/file_index.h"
+#include "core/commit/horizon.h"
 #include "core/format/features.h"
 
 #include <inttypes.h>
@@ -75,8 +76,8 @@ static enum status check_format(struct draft *draft, const Pb__DataFile *file,
     return STATUS_OK;
 }
 
-static enum status check_counts(const Pb__Fragment *fragment, const Pb__DataFile *file,
-                                const struct input *found, struct error *err)
+enum status admit_check_counts(const Pb__Fragment *fragment, const Pb__DataFile *file,
+                               const struct input *found, struct error *err)
 {
     /* Old writers record wrong sizes for 0.1 files, and Lance does not use them. */
     if (file->size_bytes != 0 && file->size_bytes != found->size &&
@@ -95,6 +96,16 @@ static enum status check_counts(const Pb__Fragment *fragment, const Pb__DataFile
     return STATUS_OK;
 }
 
+/* An overwrite may list the head's files again, and those are safe however old they are. */
+static enum status check_age(struct draft *draft, const struct input *found, struct error *err)
+{
+    const struct fragment_entry *holder = NULL;
+    if (draft->origin == NULL && draft->head != NULL)
+        TRY(file_index_find(draft->arena, draft->context->files, draft->head,
+                            draft->context->location, found->location, &holder, err));
+    return holder != NULL ? STATUS_OK : horizon_check_file(draft, found, err);
+}
+
 static enum status check_object(struct draft *draft, const Pb__Fragment *fragment,
                                 const Pb__DataFile *file, const char *location,
                                 const struct input **found, struct error *err)
@@ -108,8 +119,9 @@ static enum status check_object(struct draft *draft, const Pb__Fragment *fragmen
     TRY(status);
     draft->result->newest_file_ns = MAX(draft->result->newest_file_ns, (*found)->modified_ns);
     TRY(check_unreferenced(draft, location, err));
+    TRY(check_age(draft, *found, err));
     TRY(check_format(draft, file, (*found)->footer->version, err));
-    return check_counts(fragment, file, *found, err);
+    return admit_check_counts(fragment, file, *found, err);
 }
 
 enum status admit_file(struct draft *draft, Pb__Fragment *fragment, Pb__DataFile *file,

@@ -15,5 +15,9 @@ MUST_USE enum status admit_fragments(struct draft *draft, Pb__Fragment *const *f
 /* Checks the schema that the request declares for its input, if it does. */
 MUST_USE enum status admit_declared_input(struct draft *draft, bool whole_rows, struct error *err);
 
+/* Whether a file has the size and the rows that are recorded for it. */
+MUST_USE enum status admit_check_counts(const Pb__Fragment *fragment, const Pb__DataFile *file,
+                                        const struct input *found, struct error *err);
+
 /* A comparison with the draft's schema, under the request's conversions. */
 struct comparison admit_comparison(struct draft *draft, const char *source);

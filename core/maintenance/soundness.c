@@ -1,5 +1,6 @@
 #include "core/maintenance/soundness.h"
 
+#include "core/commit/admit.h"
 #include "core/commit/fragment_data.h"
 #include "core/commit/indices.h"
 #include "core/commit/judge.h"
@@ -157,14 +158,7 @@ static enum status check_file(const struct inspection *inspection, struct draft 
         return error_set(
             err, STATUS_FILE_MISMATCH, "it is of format %s, but is listed as %" PRIu32 ".%" PRIu32,
             data_version_name(found->footer->version), file->major_version, file->minor_version);
-    if (file->size_bytes != 0 && file->size_bytes != found->size &&
-        found->footer->version > DATA_0_1)
-        return error_set(err, STATUS_FILE_MISMATCH,
-                         "it has %" PRIu64 " bytes, but file_size_bytes says %" PRIu64, found->size,
-                         file->size_bytes);
-    if (fragment->physical_rows != 0 && fragment->physical_rows != found->footer->rows)
-        return error_set(err, STATUS_FILE_MISMATCH, "it has %" PRIu64 " rows, not %" PRIu64,
-                         found->footer->rows, fragment->physical_rows);
+    TRY(admit_check_counts(fragment, file, found, err));
     fragment->physical_rows = found->footer->rows;
     return check_columns(draft, file, found->footer, err);
 }

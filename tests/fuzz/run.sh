@@ -21,7 +21,7 @@ fuzz() {
     local TIMEFORMAT='%0U s user, %0S s system' failed=0
     mkdir -p "corpus/$1"
     { time "./$1_fuzz" "${@:2}" -max_len=16384 -timeout=120 -malloc_limit_mb=512 \
-        -artifact_prefix="found/$1-" -print_final_stats=1 "corpus/$1" "seeds/$1"; } \
+        -artifact_prefix="found/$1-" -print_funcs=0 -print_final_stats=1 "corpus/$1" "seeds/$1"; } \
         >"$1.log" 2>&1 || failed=1
     ((failed == 0)) || tail -n 60 "$1.log"
     echo "$1: $(sed -n 's/^stat::number_of_executed_units: *//p' "$1.log") inputs, $(tail -n 1 "$1.log")"
