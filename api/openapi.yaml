@@ -160,6 +160,12 @@ paths:
         - $ref: '#/components/parameters/tag'
         - $ref: '#/components/parameters/features'
         - $ref: '#/components/parameters/outputEncodings'
+        - name: fields
+          in: query
+          description: Split into views by the layouts of these fields only.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Names'}
         - name: indices
           in: query
           description: Keep the indices and the real version number in the manifests.
@@ -2051,6 +2057,8 @@ components:
         table_uid: {type: string}
         replayed: {type: boolean, description: This is the answer to an earlier request with the same key.}
         dry_run: {type: boolean}
+        storage_options: {$ref: '#/components/schemas/Strings', description: In a dry run.}
+        features: {$ref: '#/components/schemas/Names', description: In a dry run.}
         schema: {$ref: '#/components/schemas/Schema', description: 'In a dry run, the resulting schema.'}
         schema_changes: {$ref: '#/components/schemas/SchemaChanges'}
         warnings: {$ref: '#/components/schemas/Findings'}
@@ -2067,7 +2075,25 @@ components:
           $ref: '#/components/schemas/Strings'
           description: What a Lance client needs to reach the location, without secrets.
         features: {$ref: '#/components/schemas/Names'}
-        flags: {description: The reader and writer feature flags.}
+        flags:
+          type: array
+          description: The feature flags that are set.
+          items:
+            type: object
+            properties:
+              bit: {type: integer, minimum: 0, maximum: 63}
+              reader: {type: boolean}
+              writer: {type: boolean}
+              meaning: {type: string}
+        base_paths:
+          type: array
+          items:
+            type: object
+            properties:
+              id: {$ref: '#/components/schemas/Count'}
+              name: {type: [string, 'null']}
+              path: {type: string}
+              is_dataset_root: {type: boolean}
         data_storage_version: {type: string}
         stable_row_ids: {type: boolean}
         schema: {$ref: '#/components/schemas/Schema'}
@@ -2077,7 +2103,7 @@ components:
         fragment_count: {$ref: '#/components/schemas/Count'}
         max_field_id: {type: integer}
         indices: {type: array, items: {$ref: '#/components/schemas/Index'}}
-        tracked_fields: {type: array}
+        tracked_fields: {$ref: '#/components/schemas/Names'}
         fragments: {$ref: '#/components/schemas/Fragments'}
         page_token: {$ref: '#/components/schemas/PageToken'}
 
