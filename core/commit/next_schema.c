@@ -2,6 +2,7 @@
 
 #include "core/schema/compat.h"
 #include "core/schema/semantic.h"
+#include "core/schema/types.h"
 #include "core/schema/validate.h"
 
 struct resolver {
@@ -90,6 +91,47 @@ static enum status resolve(struct resolver *resolver, const struct field *wanted
     return STATUS_OK;
 }
 
+static Pb__Field *blob_part(struct resolver *resolver, const Pb__Field *blob, char *name,
+                            char *type)
+{
+    Pb__Field *part = wire_new(resolver->draft->arena, &pb__field__descriptor);
+    part->id = (int32_t)resolver->next_id++;
+    part->parent_id = blob->id;
+    part->name = name;
+    part->logical_type = type;
+    part->nullable = true;
+    field_derive(resolver->draft->arena, part);
+    return part;
+}
+
+/* From format 2.2 on Lance's writer stores a version 1 blob column as version 2, so a new one is
+ * declared as that. As in Lance, its parts take ids after those of all other fields. */
+static void promote_blobs(struct resolver *resolver, Pb__Field ***fields, size_t *count)
+{
+    struct arena *arena = resolver->draft->arena;
+    LIST(Pb__Field *) all = {0};
+    for (size_t i = 0; i < *count; i++) {
+        Pb__Field *field = (*fields)[i];
+        const struct field *wanted = resolver->wanted->fields[i];
+        LIST_PUSH(arena, &all, field);
+        if (resolver->earlier[i] != NULL || field_blob_version(wanted) != 1 ||
+            !text_equal(field->logical_type, "large_binary") || resolver->next_id >= INT32_MAX ||
+            wanted->child_count > 0 || field_extension(arena, wanted) != NULL)
+            continue;
+        struct entries rest =
+            entries_without(arena, ENTRIES(field, metadata), "lance-encoding:blob");
+        ENTRIES_STORE(
+            field, metadata,
+            entries_with(arena, rest, KEY_EXTENSION_NAME, bytes_of_text("lance.blob.v2")));
+        field->logical_type = "struct";
+        field_derive(arena, field);
+        LIST_PUSH(arena, &all, blob_part(resolver, field, "data", "large_binary"));
+        LIST_PUSH(arena, &all, blob_part(resolver, field, "uri", "string"));
+    }
+    *fields = all.items;
+    *count = all.count;
+}
+
 /* The id that Lance's writer, looking at the same version, gives the first new field. */
 static enum status first_free_id(struct draft *draft, int64_t *out, struct error *err)
 {
@@ -125,5 +167,7 @@ enum status next_schema_take(struct draft *draft, Pb__Field ***fields, size_t *c
     *count = wanted->count;
     for (size_t i = 0; i < wanted->count; i++)
         TRY(resolve(&resolver, wanted->fields[i], *fields, err));
+    if (draft_data_version(draft) >= DATA_2_2)
+        promote_blobs(&resolver, fields, count);
     return draft_set_schema(draft, *fields, *count, err);
 }

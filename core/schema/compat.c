@@ -51,7 +51,8 @@ enum status compat_field(const struct comparison *comparison, const struct field
 {
     struct arena *arena = comparison->arena;
     /* Lance reads a version 1 blob as version 2, but not the other way round. */
-    if (!field_same_type(arena, table, input, comparison->semantic) ||
+    bool both_blobs = field_blob_version(table) > 0 && field_blob_version(input) > 0;
+    if (!(both_blobs || field_same_type(arena, table, input, comparison->semantic)) ||
         field_blob_version(input) > field_blob_version(table)) {
         bool layout_only =
             field_blob_version(table) == 0 && field_same_type(arena, table, input, true);

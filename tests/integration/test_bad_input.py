@@ -59,7 +59,7 @@ def test_a_body_is_taken_as_people_send_it(table, spell, content_type):
         ('{"operation": "append", "fragments": [{"files": []}]}', "no data file"),
         ('{"operation": "delete", "read_version": -1}', "read_version"),
         ('{"operation": "delete", "read_version": 1.5}', "read_version"),
-        ('{"operation": "delete", "read_version": 18446744073709551617}', "read_version"),
+        ('{"operation": "delete", "read_version": 18446744073709551617}', "too big"),
         ('{"operation": "delete", "read_version": 1, "deleted_fragment_ids": [null]}', "ids[0]"),
         ('{"operation": "delete", "read_version": 1, "deleted_fragment_ids": [4294967296]}', "[0]"),
         ('{"operation": "delete", "read_version": 1, "deleted_fragment_ids": [9]}', "fragment 9"),

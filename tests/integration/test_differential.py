@@ -144,8 +144,13 @@ def moved_ids(update, twin):
 
 
 def redone(op, seen, twin):
-    """The same change on the twin's head, for the two rebases that pylance's commit lacks."""
+    """The same change on the twin's head, for the rebases that pylance's commit lacks."""
     head = twin.open()
+    if isinstance(op, Op.Append):
+        # Lance takes a column that a project dropped for one that a later merge cast.
+        held = {field.id() for field in head.lance_schema.fields()}
+        assert set(op.fragments[0].files[0].fields) - held
+        return op
     if isinstance(op, Op.Merge):
         added = {fragment.id: fragment.files[-1:] for fragment in op.fragments}
         fragments = [fragment.metadata for fragment in head.get_fragments()]
@@ -206,6 +211,7 @@ class Twins:
         except OSError as error:
             if "conflict" not in str(error).lower() and "incompatible" not in str(error).lower():
                 raise
+            print("Lance:", error)
             return None
 
     def commit(self, op, seen, form):

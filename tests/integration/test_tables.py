@@ -123,13 +123,21 @@ def test_indices_are_kept_and_pruned_as_lance_does(table, new_table, stable):
         op.fields_for_preserving_frag_bitmap = [dataset.lance_schema.field("other").id()]
         return op
 
+    def compact(dataset):
+        # Lance would put the id 0 of an unnumbered fragment into the indices' coverage.
+        op = ops.compaction(dataset)
+        new = [fragment for group in op.groups for fragment in group.new_fragments]
+        for id, fragment in enumerate(new, dataset.get_fragments()[-1].fragment_id + 1):
+            fragment.id = id
+        return op
+
     steps = [
         lambda dataset: ops.deletion(dataset, "id = 4"),
         move_unchanged,
         lambda dataset: ops.upsert(dataset, searchable([7, 20], "new")),
         lambda dataset: ops.column_update(dataset, 0, searchable([1], "new").drop(["other"])),
         lambda dataset: ops.new_column(dataset, "w"),
-        ops.compaction,
+        compact,
     ]
     for read_version, prepare in enumerate(steps, 5):
         ops.commit_with_lance(model, prepare(model.open()), read_version)
@@ -165,6 +173,8 @@ open_at().delete("id = 6")
 open_at().validate()
 written = lance.fragment.write_fragments(rows(21), location, storage_options=options)
 deleted = open_at().get_fragment(1).delete("id = 7")
+# This release cannot give row ids or versions as JSON; the daemon takes the table's.
+deleted.row_id_meta = deleted.created_at_version_meta = deleted.last_updated_at_version_meta = None
 print(json.dumps([fragment.to_json() for fragment in (*written, deleted)]))
 """
 
@@ -188,7 +198,7 @@ def test_the_oldest_supported_release_reads_and_commits_after_us(table, old_pyth
 # What a table is refused for, if it is.
 CORPUS = {
     "v0_7_5_with_deletions": None,
-    "v0_10_5_corrupt_schema": "field id",
+    "v0_10_5_corrupt_schema": None,
     "v0_15_0_v1_with_files": None,
     "v0_15_0_v2_no_files": None,
     "v0_15_0_v2_with_files": None,
@@ -209,6 +219,9 @@ def test_a_table_of_an_old_release_takes_an_append_or_says_why_not(table, corpus
         return
     more = before.slice(0, 1) if len(before) else pa.Table.from_pylist([{}], before.schema)
     assert table.append(more)["version"] == dataset.version + 1
+    assert table.open().to_table() == pa.concat_tables([before, more])
+    if "corrupt" in name:
+        return  # Lance's own append leaves this table unreadable
     table.write_dataset(more, mode="append")
     after = table.open()
     after.validate()

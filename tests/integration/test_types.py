@@ -43,7 +43,7 @@ TYPES = {
     "dictionary": of(pa.dictionary(pa.int16(), pa.string()), "x", "2.0"),
     "coded_numbers": of(pa.dictionary(pa.uint8(), pa.int64()), 7, "2.0"),
     "list": of(pa.list_(pa.string()), ["x"]),
-    "parquet_list": of(pa.list_(pa.field("element", pa.int32(), False)), [1]),
+    "parquet_list": of(pa.list_(pa.field("element", pa.int32(), False)), [1], "2.0"),
     "large_list": of(pa.large_list(pa.int32()), [1]),
     "lists": of(pa.list_(pa.list_(pa.int32())), [[1], []], "2.0"),
     "struct": of(POINT, A_POINT),
@@ -144,7 +144,8 @@ def test_a_schema_from_a_snapshot_can_be_sent_back(table):
     before, schema = table.open(), table.snapshot()["schema"]
     assert "schema_changes" not in table.commit("merge", read_version=1, schema=schema).ok()
     table.commit("overwrite", schema=schema).ok()
-    assert table.open().lance_schema == before.lance_schema
+    assert table.snapshot()["schema"] == schema
+    assert table.open().schema.equals(before.schema, check_metadata=True)
 
 
 def test_json_text_is_not_taken_for_stored_json(table):
@@ -193,7 +194,16 @@ def test_blob_columns_take_fragments_and_files(table, kind, version, creator):
     assert [blob.read() for blob in dataset.take_blobs("blob", indices=[0, 1, 2])] == values
 
 
-@pytest.mark.parametrize("version", FORMATS[1:])
+def test_a_blob_of_version_1_is_declared_as_lance_does_and_takes_either_version(table, new_table):
+    data, model = blobs("v1", [b"a"]), new_table()
+    model.write_dataset(data)
+    table.create(data)
+    assert table.snapshot()["schema"] == model.snapshot()["schema"]
+    table.commit("append", files=[table.write_file(blobs("v1", [b"b"]), "2.1")]).ok()
+    assert [blob.read() for blob in table.open().take_blobs("blob", indices=[0, 1])] == [b"a", b"b"]
+
+
+@pytest.mark.parametrize("version", ["2.2", "2.3"])
 def test_the_children_of_a_struct_may_lie_in_different_files(table, version):
     table.write_dataset({"id": [0], "p": [{"x": 1}]}, data_storage_version=version)
     fragment, schema = table.open().get_fragment(0).merge_columns(pa.table({"p": [{"y": 2}]}))

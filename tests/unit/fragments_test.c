@@ -116,8 +116,9 @@ START_TEST(edits_parses_and_diffs_follow_a_model)
 {
     uint64_t seed = (uint64_t)_i;
     struct model model = {0};
-    struct fragments list = {0};
+    struct fragments list;
     struct arena *holder = arena_new();
+    ck_assert_int_eq(parse(holder, (struct bytes){0}, NULL, &list), STATUS_OK);
     for (int round = 0; round < rounds; round++) {
         struct arena *arena = arena_new();
         struct model earlier = model;
