@@ -115,7 +115,8 @@ def test_damaged_protobuf_is_refused(table):
 
 
 @pytest.mark.parametrize(
-    "id", ["..", "..$x", "a$..$b", "%2e%2e", "..%2Fx", "a%2Fb", "%252e%252e", "a%5Cb", "a%00", "a$$b"]
+    "id",
+    ["..", "..$x", "a$..$b", "%2e%2e", "..%2Fx", "a%2Fb", "%252e%252e", "a%5Cb", "a%00", "a$$b"],
 )
 def test_an_id_cannot_leave_the_warehouse(client, id):
     body = {"operation": "create", "schema": {"fields": [{"name": "a", "type": "int8"}]}}
@@ -142,7 +143,9 @@ def test_a_path_cannot_leave_the_table(table, new_table):
     assert table.version == 1
 
 
-@pytest.mark.parametrize("name", ["sub/a.lance", "é.lance", "a#1.lance", "a%20.lance", "a[0].lance"])
+@pytest.mark.parametrize(
+    "name", ["sub/a.lance", "é.lance", "a#1.lance", "a%20.lance", "a[0].lance"]
+)
 def test_a_name_that_lance_could_not_open_is_refused(table, name):
     fill(table)
     content = table.warehouse.read(f"{table.path}/data/{table.write_file(numbered(8, 9))}")

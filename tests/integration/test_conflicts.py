@@ -208,7 +208,9 @@ def test_a_read_version_that_was_cleaned_up_is_a_retryable_conflict(table, start
     for start in (8, 9):
         table.append(numbered(start, start + 1))
     table.warehouse.delete(manifest_path(table, 2))
-    assert ops.send(daemon.table(table.id), late, 1).refused("conflict", says="cleaned")["retryable"]
+    assert ops.send(daemon.table(table.id), late, 1).refused("conflict", says="cleaned")[
+        "retryable"
+    ]
 
 
 def test_a_version_whose_operation_is_unknown_conflicts(table):

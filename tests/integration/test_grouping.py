@@ -25,7 +25,10 @@ def queued(brake, table, requests):
     replies = []
     for name, keys in requests:
         replies.append(brake.background(table.commit, name, **keys))
-        wait_until(lambda: brake.daemon.metric("lance_commitd_queue_depth") == len(replies), "the request to wait")
+        wait_until(
+            lambda: brake.daemon.metric("lance_commitd_queue_depth") == len(replies),
+            "the request to wait",
+        )
     brake.release()
     assert first.result().ok()["version"] == 2
     return [reply.result() for reply in replies]

@@ -204,7 +204,9 @@ def pages(read, **query):
 def test_a_snapshot_lists_fragments_as_pylance_does(table):
     dataset = fill(table, enable_stable_row_ids=True)
     ops.send(table, ops.deletion(dataset, "id = 1"), 1).ok()
-    listed = [lance.FragmentMetadata.from_json(json.dumps(f)) for f in table.snapshot()["fragments"]]
+    listed = [
+        lance.FragmentMetadata.from_json(json.dumps(f)) for f in table.snapshot()["fragments"]
+    ]
     actual = [fragment.metadata for fragment in table.open().get_fragments()]
     assert [f.to_json() for f in listed] == [f.to_json() for f in actual]
 
@@ -214,7 +216,9 @@ def test_the_pages_of_a_snapshot_stay_on_one_version(table):
     seen = []
     for page in pages(table.snapshot, limit=2):
         seen.append((page["version"], [fragment["id"] for fragment in page["fragments"]]))
-        table.commit("delete", read_version=table.version, deleted_fragment_ids=[5 - len(seen)]).ok()
+        table.commit(
+            "delete", read_version=table.version, deleted_fragment_ids=[5 - len(seen)]
+        ).ok()
     assert seen == [(1, [0, 1]), (1, [2, 3]), (1, [4])]
     outline = table.snapshot(limit=0)
     assert (outline["fragments"], outline["fragment_count"], outline["rows"]) == ([], 2, 2)

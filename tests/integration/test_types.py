@@ -209,7 +209,9 @@ def test_the_children_of_a_struct_may_lie_in_different_files(table, version):
     fragment, schema = table.open().get_fragment(0).merge_columns(pa.table({"p": [{"y": 2}]}))
     table.commit("merge", read_version=1, schema=schema, fragments=[fragment]).ok()
     table.append({"id": [1], "p": [{"x": 3, "y": 4}]})
-    ops.send(table, ops.column_update(table.open(), 0, {"id": [0], "p": [{"x": 5, "y": 6}]}), 3).ok()
+    ops.send(
+        table, ops.column_update(table.open(), 0, {"id": [0], "p": [{"x": 5, "y": 6}]}), 3
+    ).ok()
     table.commit("append", files=[table.write_file({"id": [2], "p": [{"y": 8}]}, version)]).ok()
     assert ops.column(table, "p") == [{"x": 5, "y": 6}, {"x": 3, "y": 4}, {"x": None, "y": 8}]
 
