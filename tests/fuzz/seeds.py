@@ -11,10 +11,10 @@ import pyarrow as pa
 from lance.file import LanceFileWriter
 from pyroaring import BitMap
 
-TYPES = """int64 string large_string string_view binary_view blob json list large_list.struct struct
-map decimal:128:10:2 decimal:256:40:-3 decimal:10:2 fixed_size_list:float:4 fixed_size_binary:16
-fixed_size_list:fixed_size_list:halffloat:2:3 fixed_size_list:lance.bfloat16:8 dict:string:int8:false
-timestamp:us:+05:30 timestamp:ns:- time32:ms date32:day duration:s""".split()
+TYPES = """int64 string large_string string_view binary_view blob json list large_list.struct
+struct map decimal:128:10:2 decimal:256:40:-3 decimal:10:2 fixed_size_list:float:4
+fixed_size_binary:16 fixed_size_list:fixed_size_list:halffloat:2:3 fixed_size_list:lance.bfloat16:8
+dict:string:int8:false timestamp:us:+05:30 timestamp:ns:- time32:ms date32:day duration:s"""
 
 EXPRESSIONS = [
     "is_assigned(text)",
@@ -151,7 +151,11 @@ def seeds(root):
     yield "footer", (plain / "data/new.lance").read_bytes()
     yield from (("deletion", file.read_bytes()) for file in plain.glob("_deletions/*"))
     yield from ((target, bitmap) for bitmap in bitmaps() for target in ("deletion", "roaring"))
-    for target, texts in (("logical_type", TYPES), ("expression", EXPRESSIONS), ("s3_xml", XML)):
+    for target, texts in (
+        ("logical_type", TYPES.split()),
+        ("expression", EXPRESSIONS),
+        ("s3_xml", XML),
+    ):
         yield from ((target, text.encode()) for text in texts)
 
 

@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Builds with ThreadSanitizer, and runs the tests in which the daemon's threads meet.
+# With arguments, it runs pytest on those instead.
+set -euo pipefail
+# shellcheck source=tests/setup.sh
+source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+cd "$root"
+
+configure build-tsan -DCOMMITD_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-g1
+cmake --build build-tsan --target lance-commitd -- --quiet
+export COMMITD_BINARY=$root/build-tsan/lance-commitd
+
+if (($# == 0)); then
+    set -- --numprocesses 2 tests/integration/test_{grouping,cluster,audit,overload,cleanup_races}.py
+fi
+pytest "$@"
