@@ -48,16 +48,23 @@ stop() {
     daemon=
 }
 
-# Writes, commits and reads with the user, group and umask given to `become`.
-run_example() (
-    become "$@" "$scratch/venv/bin/python" "$scratch/example.py" "$url"
-)
+# Runs the README's example in this folder, with the user, group and umask given to `become`.
+run_example() {
+    local example output promise
+    example=$(awk '/^```/ { fence++; next } fence == 5' "$root/README.md")
+    mkdir .venv && ln -s "$scratch/venv" .venv/demo
+    output=$(become "$@" no_proxy=127.0.0.1 bash -ec "${example//http:\/\/127.0.0.1:2333/$url}")
+    echo "$output"
+    [[ $example == *"# "* ]] || fail "The README's example does not say what it prints."
+    while read -r promise; do
+        [[ $output == *"$promise"* ]] || fail "The README promises $promise"
+    done < <(sed -n 's/.*# //p' <<<"$example")
+}
 
 "$root/deploy/install-packages.sh" "$root/deploy/packages.txt" \
-    <(printf '%s\n' git man-db python3-venv systemd)
+    <(printf '%s\n' curl git man-db python3-venv systemd)
 /usr/bin/python3 -m venv venv
 venv/bin/pip install --quiet --no-compile "$(grep '^pylance==' "$root/tests/requirements.txt")"
-install -m 644 "$root/tests/packaging_example.py" example.py
 
 echo "== The Debian package"
 apt-get install -qq --yes -o Dpkg::Use-Pty=0 "$("$root/deploy/build-deb.sh")"
@@ -71,6 +78,7 @@ setting() {
 }
 read -ra command <<<"$(setting ExecStart)"
 start "$(setting User)" "$(setting Group)" "$(setting UMask)" "${command[@]}"
+ln -s "$state/warehouse" warehouse
 run_example nobody lance-commitd 002
 stop
 dpkg --purge lance-commitd
