@@ -5,8 +5,12 @@ other is plain pylance with a column `done`, whose index is brought up to date a
 Each round invalidates rows scattered over all fragments, reads the ids of the unassigned rows,
 and assigns them again. The sides take turns, and their answers are checked.
 
-Lance can change rows by moving them or by rewriting their fragments' columns, and neither is
-always better, so the rounds run once for each way, with both sides assigning alike.
+Lance changes rows by rewriting their fragments' columns or by moving them, so the rounds run once
+for each way. Rewriting columns is like for like: both tables keep the same rows in the same
+places. When rows move, the Boolean column's invalidation gathers them in one fragment, which its
+filter and its assignment then profit from; "Whole round" adds the three up.
+
+"Cold" is a client that has just opened the table, with the daemon running.
 
     COMMITD_BINARY=build/lance-commitd python tests/bench/assignment_comparison.py
 """
@@ -51,7 +55,7 @@ LABELS = {
 }
 CHANGED_BYTES_PER_ROW = {"assign": 4, "invalidate": 8}  # a value; a row address
 NEW_VALUE = "cast(id % 1000 AS float)"
-FILTER_RUNS = 3
+FILTER_RUNS = 5
 
 
 def new_values(rows):
@@ -201,9 +205,10 @@ class Comparison:
                 self.filter(side, ids)
                 if number < self.sizes.rounds:
                     self.change("assign", side, self.way)
-                else:
+                    continue
+                if self.way == "rewriting columns":  # once is enough: it takes the longest
                     self.change("compact", side, 10 * self.per_fragment)
-                    self.verify(side.open(), side, ids)
+                self.verify(side.open(), side, ids)
 
     def verify(self, opened, side, unassigned):
         assert np.array_equal(np.sort(side.unassigned(opened)["id"]), unassigned)
@@ -226,7 +231,10 @@ class Comparison:
                 TARGETS[store][name],
             )
             for name, label in LABELS.items()
+            if self.seconds[name, Tracked]
         ]
+        steps = [self.medians(self.seconds, name) for name in ("invalidate", "cold", "assign")]
+        lines.append(("Whole round, ms", *(1000 * np.sum(steps, axis=0)), 1))
         for name, size in CHANGED_BYTES_PER_ROW.items():
             both = (n / size / self.sizes.changed for n in self.medians(self.written, name))
             lines.append((f"Write amplification to {name}", *both, 1))
@@ -261,14 +269,14 @@ def main():
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--fragments", type=int, default=100)
     parser.add_argument("--changed", type=int, default=10_000, help="rows in each change")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--stores", nargs="+", choices=TARGETS, default=list(TARGETS))
     sizes = parser.parse_args()
     print(f"pylance {lance.__version__}, {os.cpu_count()} cores, medians; {vars(sizes)}")
     met = []
     for store in sizes.stores:
         with storage(store) as (warehouse, filesystem), Daemon(warehouse) as daemon:
-            for way in ("moving rows", "rewriting columns"):
+            for way in ("rewriting columns", "moving rows"):
                 comparison = Comparison(daemon, filesystem, way, sizes)
                 comparison.run()
                 met.append(comparison.report(store))

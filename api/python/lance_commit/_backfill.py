@@ -2,9 +2,10 @@
 
 The table itself says what is left to do, so any step can be repeated after a crash."""
 
+import dataclasses
 import time
+import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypedDict
 
 import numpy as np
@@ -17,7 +18,7 @@ from ._filters import Filter
 from ._http import backoff
 from ._inputs import Source
 from ._projection import Projection, expressions
-from ._rows import Integers, RowSet, by_fragment
+from ._rows import Integers, RowSet
 from ._scan import Selection
 from ._sqltext import call
 from ._version import Endpoint, Version
@@ -36,7 +37,7 @@ class BackfillOptions(TypedDict, total=False):
     message: str
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Job:
     endpoint: Endpoint
     field: str
@@ -46,11 +47,16 @@ class Job:
     batch_size: int = 1024
     commit_rows: int = 100_000
     message: str | None = None
+    _identity: uuid.UUID = dataclasses.field(default_factory=uuid.uuid4)
 
-    def unassigned(self, version: Version, fragment_ids: Sequence[int] | None = None) -> Integers:
-        rows = version.assigned(f"NOT {call(_schema.spell([self.field]))}").fragments
-        wanted = _filters.select(version, self.where)
-        chosen = RowSet({i: rows[i] for i in fragment_ids or rows if i in rows})
+    @property
+    def _is_unassigned(self) -> str:
+        return f"NOT {call(_schema.spell([self.field]))}"
+
+    def unassigned(self, version: Version, fragment_id: int) -> Integers:
+        rows = version.assigned(self._is_unassigned).fragments
+        wanted = version.remembered(self._identity, lambda: _filters.select(version, self.where))
+        chosen = RowSet({fragment_id: rows[fragment_id]} if fragment_id in rows else {})
         addresses = _scan.addresses(version, Selection(wanted.sql, chosen))
         return addresses if wanted.rows is None else addresses[wanted.rows.contains(addresses)]
 
@@ -63,7 +69,8 @@ class Job:
             )
         if min(self.batch_size, self.commit_rows) < 1:
             raise InvalidInputError("batch_size and commit_rows must be positive")
-        return {i: run.stop - run.start for i, run in by_fragment(self.unassigned(version))}
+        fragment_ids = version.assigned(self._is_unassigned).fragments
+        return {i: rows for i in fragment_ids if (rows := len(self.unassigned(version, i)))}
 
     def _result(self, version: Version, batch: pa.RecordBatch) -> pa.Table:
         result = self.function(batch)
@@ -111,7 +118,7 @@ class Job:
             version = self.endpoint.version()
             if stale:
                 break
-            still = np.isin(addresses, self.unassigned(version, [int(addresses[0] >> 32)]))
+            still = np.isin(addresses, self.unassigned(version, int(addresses[0] >> 32)))
             addresses, positions = addresses[still], positions[still]
         return version, Commit(version.number)
 
@@ -120,7 +127,7 @@ class Job:
         version, total, complete = self.endpoint.version(), 0, True
         for fragment_id, expected in plan.items():
             done = 0
-            while len(left := self.unassigned(version, [fragment_id])):
+            while len(left := self.unassigned(version, fragment_id)):
                 addresses = left[: self.commit_rows]
                 version, commit = self._store(version, addresses, self._compute(version, addresses))
                 done += commit.rows_updated

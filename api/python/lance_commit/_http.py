@@ -74,6 +74,10 @@ class Client:
     def __reduce__(self) -> tuple[Any, ...]:
         return Client, (self.settings,)
 
+    def connect(self) -> None:
+        """Fails at once if nothing listens, where a request would go on trying."""
+        self._idle.append(self._open())
+
     def close(self) -> None:
         _close_all(self._idle)
 
@@ -166,9 +170,9 @@ class Client:
             while _hung_up(idle := self._idle.pop()):
                 idle.close()
             return idle
-        return self.open_connection()
+        return self._open()
 
-    def open_connection(self) -> http.client.HTTPConnection:
+    def _open(self) -> http.client.HTTPConnection:
         host, timeout = self._url.netloc, self.settings.timeout
         connection: http.client.HTTPConnection
         if self._url.scheme == "https":

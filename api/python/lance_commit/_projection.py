@@ -68,13 +68,18 @@ class Projection:
             "columns": {name: sql for sql, name in self._for_lance.items()} or [],
             "with_row_address": needs_address,
         }
-        with blaming_input():
-            read = _scan.plan(version.views[0], self.options).projected_schema
+        searches = options.get("nearest") is not None or options.get("full_text_query") is not None
+        shape = (tuple(self._for_lance), options.get("blob_handling"))
+        read = self._ask_lance() if searches else version.remembered(shape, self._ask_lance)
         self.read_schema = pa.schema([self._read_field(c, read) for c in self._columns])
         self.schema = pa.schema(
             map(self._output_field, self._columns, self.read_schema),
             version.views[0].dataset.schema.metadata,
         )
+
+    def _ask_lance(self) -> pa.Schema:
+        with blaming_input():
+            return _scan.plan(self._version.views[0], self.options).projected_schema
 
     def _column(self, name: str, sql: str, table_schema: Json) -> _Column:
         fields = _sqltext.called_fields(sql)

@@ -4,6 +4,7 @@ import array
 import base64
 import struct
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -64,16 +65,14 @@ class RowSet:
             for fragment, offsets in self.fragments.items()
         }
 
-    def to_lance(self) -> bytes:
+    @cached_property
+    def for_lance(self) -> bytes:
         """In the form of the scanner's allow list."""
         parts = [struct.pack("<I", len(self.fragments))]
         for fragment, offsets in self.fragments.items():
             encoded = b"" if offsets is None else offsets.serialize()
             parts += [struct.pack("<II", fragment, len(encoded)), encoded]
         return b"".join(parts)
-
-    def only(self, fragment: int) -> "RowSet":
-        return RowSet({fragment: self.fragments[fragment]})
 
     def contains(self, addresses: Integers) -> npt.NDArray[np.bool_]:
         found = np.zeros(len(addresses), dtype=np.bool_)

@@ -5,10 +5,10 @@ A LanceDataset can commit straight to storage, so none may leave the package."""
 import base64
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import lance
 import numpy as np
@@ -23,6 +23,8 @@ from ._rows import RowSet, integers
 from .errors import NotFoundError, UnsupportedError
 
 _ANSWERS_KEPT = 16
+
+T = TypeVar("T")
 
 
 def _refuse_commit(version: int) -> NoReturn:
@@ -89,7 +91,7 @@ class Version:
         self.table_schema: Json = info["schema"]
         self.semantic = "semantic_types" in info["features"]
         self.storage_options = {**(info.get("storage_options") or {}), **endpoint.storage_options}
-        self._answers: dict[str, RowSet] = {}
+        self._answers: dict[Hashable, Any] = {}
         self._answers_lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -147,16 +149,20 @@ class Version:
         layout = _types.mergeable_layout if self.semantic else _types.without_view
         return _types.map_types(schema, layout)
 
-    def assigned(self, where: str) -> RowSet:
-        """The live rows that meet a condition made of `is_assigned`."""
-        rows = self._answers.get(where)
-        if rows is None:
-            rows = self._ask_assigned(where)
+    def remembered(self, question: Hashable, answer: Callable[[], T]) -> T:
+        """A version never changes, so its latest few answers are kept."""
+        found: T | None = self._answers.get(question)
+        if found is None:
+            found = answer()
             with self._answers_lock:
                 if len(self._answers) >= _ANSWERS_KEPT:
                     del self._answers[next(iter(self._answers))]
-                self._answers[where] = rows
-        return rows
+                self._answers[question] = found
+        return found
+
+    def assigned(self, where: str) -> RowSet:
+        """The live rows that meet a condition made of `is_assigned`."""
+        return self.remembered(where, lambda: self._ask_assigned(where))
 
     def _ask_assigned(self, where: str) -> RowSet:
         body, found = {"where": where, "version": self.number}, dict[int, BitMap | None]()
@@ -173,10 +179,13 @@ class Version:
         body = {"where": where, "version": self.number, "count_only": True}
         return int(self.endpoint.ask("assigned", body)["count"])
 
-    def allow_list(self, rows: RowSet, fragment_ids: Iterable[int]) -> bytes:
+    def allow_list(self, rows: RowSet, fragment_ids: Sequence[int]) -> bytes:
         """Those fragments' part of `rows` for Lance's scanner, which selects by row id."""
         if not self.info["stable_row_ids"]:
-            return RowSet({i: rows.fragments[i] for i in fragment_ids}).to_lance()
+            whole = len(fragment_ids) == len(rows.fragments)
+            return (
+                rows if whole else RowSet({i: rows.fragments[i] for i in fragment_ids})
+            ).for_lance
         found = [integers([])]
         for fragment_id in fragment_ids:
             meta, offsets = (
@@ -191,4 +200,4 @@ class Version:
             else:
                 row_ids = integers(RowIdSequence.from_inline_metadata(meta).to_pyarrow())
                 found.append(row_ids[integers(offsets.to_array())])
-        return RowSet.of(np.concatenate(found)).to_lance()
+        return RowSet.of(np.concatenate(found)).for_lance

@@ -115,5 +115,5 @@ def connect(
     url = url or os.environ.get("LANCE_COMMITD_URL") or "http://127.0.0.1:2333"
     token = token or os.environ.get("LANCE_COMMITD_TOKEN")
     client = Client(Settings(url, token, ca_file, timeout, retry_timeout))
-    client.open_connection().close()  # a wrong URL fails now, and not after all the retries
+    client.connect()
     return Connection(client, storage_options or {})

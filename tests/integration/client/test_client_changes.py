@@ -304,3 +304,20 @@ def test_changes_agree_with_lance_on_a_plain_table(create, stable, tmp_path):
         assert (
             by_id(table) == theirs.to_table(filter="id >= 0").sort_by("id").to_pylist() == expected
         )
+
+
+@on_disk
+@pytest.mark.parametrize("orders", [["ba", "ba"], ["ab", "ba"], ["b", "b"], ["b", "a"]])
+def test_compaction_binds_columns_whatever_their_order_in_the_files(create, orders):
+    table, values = (
+        create(schema=pa.schema([("a", pa.int64()), ("b", pa.int64())])),
+        {"a": 1, "b": 2},
+    )
+    for order in orders:
+        table.append({name: [values[name]] for name in order})
+    table.compact()
+    assert table.fragment_count == 1
+    expected = [
+        {name: values[name] if name in order else None for name in "ab"} for order in orders
+    ]
+    assert table.to_table().to_pylist() == expected

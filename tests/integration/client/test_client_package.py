@@ -124,4 +124,4 @@ def test_the_pytest_fixture(installed, binary, tmp_path):
     assert not list(tmp_path.rglob("*.lance"))
 
     (team / "policy.json").write_text(json.dumps({"evolutoin": "frozen"}))
-    assert re.search(r"did not start:\n.*policy\.json", run(*command, cwd=tmp_path, status=1))
+    assert re.search(r"(?s)did not start:.*policy\.json", run(*command, cwd=tmp_path, status=1))

@@ -213,8 +213,7 @@ def test_blobs_survive_every_rewrite(create, objects):
     before = objects(table)
     with pytest.raises(KeyError):
         table.append(failing(), max_rows_per_file=3)
-    assert set(before) <= set(objects(table))
-    assert [path for path in objects(table) if path not in before and path.endswith(".lance")] == []
+    assert objects(table) == before
 
 
 def test_a_stream_is_written_as_it_is_read(create, objects):
