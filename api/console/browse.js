@@ -1,7 +1,15 @@
 // A namespace: what is in it, and its policy.
 import { eachLimited, namespacePath, tablePath } from "./api.js";
 import { h, show } from "./dom.js";
-import { breadcrumbs, childId, lastPart, namespaceHref, ROOT, tableHref } from "./links.js";
+import {
+  ancestors,
+  breadcrumbs,
+  childId,
+  lastPart,
+  namespaceHref,
+  ROOT,
+  tableHref,
+} from "./links.js";
 import { policyCard } from "./policy.js";
 import { badge, card, more, note, number, table, time } from "./widgets.js";
 
@@ -74,7 +82,13 @@ function namespacesCard(api, id, first) {
   return card("Namespaces", list, more(add(first), next));
 }
 
-export async function namespacePage({ api, id }) {
+// A caller may pass through a namespace without a role on it. Asking anyway would log a refusal.
+function mayRead(caller, id) {
+  const covering = [ROOT, ...ancestors(id), id];
+  return caller?.grants.some((grant) => covering.includes(grant.namespace)) ?? true;
+}
+
+export async function namespacePage({ api, caller, id }) {
   const [below, tables] = await Promise.all([
     api.get(namespacePath(id, "list"), { limit: PAGE }),
     api.get(namespacePath(id, "table/list"), { limit: PAGE }),
@@ -93,7 +107,12 @@ export async function namespacePage({ api, id }) {
     content: [
       id !== ROOT && breadcrumbs(id),
       h("h1", null, title),
-      h("div.columns", null, h("div", null, contents), h("div", null, policyCard(api, id, false))),
+      h(
+        "div.columns",
+        null,
+        h("div", null, contents),
+        h("div", null, mayRead(caller, id) && policyCard(api, id, false)),
+      ),
     ],
   };
 }

@@ -14,7 +14,7 @@ const searchBox = document.querySelector("#search input");
 // Pages wait for this, so that a visit without a token leaves no refusals in the audit log.
 const identified = showIdentity();
 
-// A page takes { api, id, tab, query } and gives { title, content }.
+// A page takes { api, caller, id, tab, query } and gives { title, content }.
 const pages = new Map([
   ["", namespacePage],
   ["namespace", namespacePage],
@@ -59,9 +59,9 @@ async function loadPage(api) {
   for (const link of document.querySelectorAll("[data-section]"))
     link.ariaCurrent = link.dataset.section === section ? "page" : null;
   if (name !== "search" || document.activeElement !== searchBox) searchBox.value = query.q ?? "";
-  await identified;
+  const caller = await identified;
   if (!pages.has(name)) return errorPage({ status: 404, message: "The console has no such page." });
-  return pages.get(name)({ api, id: id || ROOT, tab, query });
+  return pages.get(name)({ api, caller, id: id || ROOT, tab, query });
 }
 
 let visit;
@@ -123,13 +123,14 @@ async function showIdentity() {
   const caller = await client()
     .get("v1/whoami")
     .catch((error) => (error.status === 401 ? Promise.reject(error) : null));
-  if (!caller?.authenticated) return;
+  if (!caller?.authenticated) return caller;
   const signOut = () => {
     token.clear();
     location.reload();
   };
   const button = h("button.quiet", { type: "button", click: signOut }, "Sign out");
   show(document.querySelector("#identity"), h("bdi", null, caller.name), button);
+  return caller;
 }
 
 document.querySelector("#skip").addEventListener("click", () => main.focus());

@@ -57,13 +57,7 @@ function rules(policy, id) {
 }
 
 export function policyCard(api, id, isTable) {
-  const load = async () => {
-    try {
-      return rules(await api.get((isTable ? tablePath : namespacePath)(id, "policy")), id);
-    } catch (error) {
-      if (error.status === 403) return note("Your token may not read this policy.");
-      throw error;
-    }
-  };
+  const path = (isTable ? tablePath : namespacePath)(id, "policy");
+  const load = async () => rules(await api.get(path), id);
   return card("Policy", later(load));
 }

@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 import pyarrow as pa
 import pytest
-from support.namespace import ManagedDataset
 
 from support.client import Client
 from support.contract import assert_documented
 from support.daemon import wait_until
+from support.namespace import ManagedDataset
 
 ROW = {"id": [1]}
 

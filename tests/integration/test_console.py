@@ -177,6 +177,7 @@ def test_a_token_decides_what_is_shown(page, lake):
     expect(page.get_by_role("heading", name="Not allowed")).to_be_visible()
     page.get_by_role("link", name="Back to all tables").click()
     expect(card(page, "Namespaces").get_by_role("link")).to_have_text(["search"])
+    expect(card(page, "Policy")).to_have_count(0)
     page.get_by_role("link", name="Refusals").click()
     expect(page.get_by_text("Nothing has been refused")).to_be_visible()
     page.get_by_role("button", name="Sign out").click()

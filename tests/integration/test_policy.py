@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
-from support.namespace import ManagedDataset
 
 from support.contract import assert_documented
+from support.namespace import ManagedDataset
 
 ID = pa.field("id", pa.int64(), nullable=False)
 TEXT = pa.field("text", pa.string())

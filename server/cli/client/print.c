@@ -16,9 +16,12 @@ const char *describe_change(struct arena *arena, const json_t *change)
     const json_t *after = json_object_get(change, "after");
     const char *path = terminal_member(arena, change, "field");
     const char *kinds = terminal_member(arena, change, "changes");
-    if (json_is_object(before) && json_is_object(after))
-        return arena_printf(arena, "~ %s: %s (%s -> %s)", path, kinds,
-                            describe_field(arena, before), describe_field(arena, after));
+    if (json_is_object(before) && json_is_object(after)) {
+        const char *from = describe_field(arena, before), *to = describe_field(arena, after);
+        return text_equal(from, to)
+                   ? arena_printf(arena, "~ %s: %s", path, kinds)
+                   : arena_printf(arena, "~ %s: %s (%s -> %s)", path, kinds, from, to);
+    }
     bool added = json_is_object(after);
     return arena_printf(arena, "%c %s: %s (%s)", added ? '+' : '-', path, kinds,
                         describe_field(arena, added ? after : before));
