@@ -89,12 +89,27 @@ static void cap_memory(struct http_server *server)
     }
 }
 
+/* After a reset libuv refuses writes at once. h2o does not look, and would wait for ever for its
+ * TLS farewell to be sent. Reporting the failure makes it close the connection. */
+static bool fail_refused_write(struct connection *connection)
+{
+    h2o_socket_t *socket = connection->socket;
+    h2o_socket_cb on_written = socket->_cb.write;
+    if (on_written == NULL || uv_is_writable((uv_stream_t *)&connection->tcp))
+        return false;
+    socket->_cb.write = NULL;
+    on_written(socket, h2o_socket_error_io);
+    return true;
+}
+
 static void sweep(struct http_server *server)
 {
     uint64_t now = uv_now(&server->loop);
     server->swept_ms = now;
-    struct connection *connection;
-    DL_FOREACH (server->connections, connection) {
+    struct connection *connection, *next;
+    DL_FOREACH_SAFE (server->connections, connection, next) {
+        if (fail_refused_write(connection))
+            continue;
         notice_input(connection);
         if (!waits_for_client(connection))
             continue;

@@ -15,7 +15,7 @@ import pytest
 from support.client import Client
 from support.contract import route_table
 from support.daemon import Daemon, wait_until
-from support.raw import connect
+from support.raw import HEALTH, connect, read_reply, reset
 from support.table import Table
 
 ROLES = ["read", "write", "alter", "admin"]
@@ -390,3 +390,18 @@ def test_tls_and_renewing_its_certificate(cli, tmp_path, start_disk_daemon):
     connected.get("/healthz").ok()
     with connect(daemon, b"\x16\x03\x01"):  # a stalled handshake does not hold up the stop
         daemon.stop()
+
+
+def test_tls_clients_that_vanish_are_forgotten(tmp_path, start_disk_daemon):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    make_certificate(certificate, key)
+    daemon = start_disk_daemon("--tls-certificate", certificate, "--tls-key", key)
+    daemon.client = Client(daemon.url, ca_file=certificate)
+    context = ssl.create_default_context(cafile=certificate)
+    for last_words in [b"", HEALTH[:10], HEALTH, HEALTH.replace(b"healthz", b"readyz")] * 3:
+        connection = context.wrap_socket(connect(daemon), server_hostname="127.0.0.1")
+        connection.sendall(HEALTH)
+        read_reply(connection).ok()
+        connection.sendall(last_words)
+        reset(connection)
+    wait_until(lambda: daemon.metric("connections") == 1, "their connections are freed")

@@ -2,15 +2,13 @@
 
 import contextlib
 import signal
-import socket
-import struct
 import time
 
 import pytest
 
 from support.client import Client, has_input
 from support.daemon import wait_until
-from support.raw import HEALTH, braked_daemon, connect, read_reply, read_to_end
+from support.raw import HEALTH, braked_daemon, connect, read_reply, read_to_end, reset
 
 READY = b"GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
@@ -31,11 +29,6 @@ def is_readiness(request):
 
 def is_manifest(request):
     return request.method == "PUT" and request.target.endswith(".manifest")
-
-
-def reset(connection):
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    connection.close()
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import socket
+import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -36,6 +37,11 @@ def read_to_end(connection):
         while chunk := connection.recv(1 << 16):
             received += chunk
     return received
+
+
+def reset(connection):
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    connection.close()
 
 
 def exchange(daemon, request):
