@@ -172,7 +172,26 @@ static struct commit_job *clone_job(struct request *request, const struct ref *b
     return job;
 }
 
-/* As in Lance, the first version comes before the reference, and decides between two creators. */
+/* Succeeds if the branch holds nothing but the clone that `wanted` asks for, as after a creation
+ * that was cut short. */
+static enum status check_same_clone(struct request *request, const Pb__Clone *wanted,
+                                    struct error *err)
+{
+    struct table_state state;
+    struct version first;
+    TRY(protocol_table(request, wanted->branch_name, &state, err));
+    TRY(versions_read_one(&state.log, request->arena, state.head, state.head->version, &first,
+                          err));
+    const Pb__Transaction *found = first.transaction;
+    if (found != NULL && operation_of(found) == OPERATION_CLONE &&
+        found->clone->ref_version == wanted->ref_version &&
+        text_equal(found->clone->ref_path, wanted->ref_path))
+        return STATUS_OK;
+    return error_set(err, STATUS_BRANCH_EXISTS, "the branch \"%s\" already exists",
+                     wanted->branch_name);
+}
+
+/* As in Lance, the first version comes before the reference. */
 static enum status handle_create_branch(struct request *request, struct error *err)
 {
     struct json_reader reader;
@@ -190,14 +209,14 @@ static enum status handle_create_branch(struct request *request, struct error *e
     struct commit_job *job = clone_job(request, &branch, &parent, source);
     enum status status = tables_commit(request->service->tables, job);
     if (status == STATUS_TABLE_EXISTS || status == STATUS_BRANCH_EXISTS)
-        return error_set(err, STATUS_BRANCH_EXISTS, "the branch \"%s\" already exists",
-                         branch.name);
-    if (status != STATUS_OK)
+        TRY(check_same_clone(request, job->request.transaction->clone, err));
+    else if (status != STATUS_OK)
         return protocol_reply_refusal(request, job);
-    if (refs_write_branch(parent.log.store, request->arena, parent.entry.location, &branch, err) !=
-        STATUS_OK)
-        return error_wrap(err, err->status,
-                          "the branch was started but not recorded; delete it and try again");
+    status =
+        refs_write_branch(parent.log.store, request->arena, parent.entry.location, &branch, err);
+    if (status == STATUS_UNAVAILABLE || status == STATUS_OUTCOME_UNKNOWN)
+        return error_wrap(err, status, "the branch was started but not recorded; try again");
+    TRY(status);
     return reply_json(request, 200, json_object());
 }
 
