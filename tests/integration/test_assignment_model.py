@@ -94,6 +94,8 @@ class Run:
             or (commit.subject in head.assigned) == (commit.kind == "track")
         ):
             return "refuse"
+        if unseen_kinds & NEW_TABLE and commit.rows and commit.columns & head.assigned.keys():
+            return "refuse"
         if self.is_stale(commit, unseen) and not {"untrack", "cast"} <= unseen_kinds:
             return "stale"
 
@@ -105,7 +107,7 @@ class Run:
             any(commit.fragments & earlier.fragments for earlier in since),
             hidden and (commit.invalidates or unseen != since),
             any(c.kind == "cast" and c.subject in named and c.hides_moves for c in since),
-            commit.rows and unseen_kinds & NEW_TABLE,
+            unseen_kinds & NEW_TABLE,
             self.writes_a_column_cleared_wholly(commit, unseen),
             commit.keys.get("initial") == "assigned"
             and kinds & {"append", "update_rows"}
