@@ -5,6 +5,7 @@ import json
 import lance
 import pyarrow as pa
 import pytest
+
 from support import assignment
 from support.daemon import wait_until
 from support.maintenance import EVERYTHING, age, assert_sound, cleanup, sweep, versions

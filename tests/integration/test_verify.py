@@ -7,6 +7,7 @@ import lance
 import pyarrow as pa
 import pytest
 from pyroaring import BitMap
+
 from support import assignment
 from support.maintenance import assert_sound, verify
 from support.manifests import ManifestFile, manifest_path, packed
