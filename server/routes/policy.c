@@ -76,7 +76,12 @@ static enum status replace_policy(struct request *request, const struct table_en
     if (audit_flush(service->audit, err) != STATUS_OK)
         log_line(LOG_LEVEL_WARN, request->request_id, "the policy of %s is now %s",
                  request->id.text, event.detail);
-    return reply_policy(request, entry, err);
+    if (reply_policy(request, entry, err) == STATUS_OK)
+        return STATUS_OK;
+    /* "Unavailable" would say that nothing has changed. */
+    error_wrap(err, STATUS_OUTCOME_UNKNOWN, "the policy was stored, but could not be read back");
+    err->retryable = true;
+    return STATUS_OUTCOME_UNKNOWN;
 }
 
 static enum status get_table_policy(struct request *request, struct error *err)

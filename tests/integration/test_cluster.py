@@ -67,7 +67,7 @@ def test_haproxy_sends_each_table_to_one_daemon_and_fails_over(start_daemon):
 @pytest.mark.stores("s3")
 def test_soak(start_daemon, s3):
     """Three daemons and plain Lance share a table, on a failing store, while daemons are killed."""
-    commits, between_kills = (10_000, 100) if LONG_FORM else (300, 50)
+    commits, between_kills, scale = (10_000, 250, 5) if LONG_FORM else (300, 50, 1)
     chance = random.Random(5)
     troubles = [faults.DROP_REPLY, faults.DROP_REQUEST, faults.ERROR, faults.ERROR_AFTER]
     troubles += [faults.SLOW_DOWN]
@@ -90,9 +90,9 @@ def test_soak(start_daemon, s3):
             with contextlib.suppress(OSError):  # it lost too often, or cannot tell
                 lance.write_dataset(row(number), location, mode="append", storage_options=options)
                 acknowledged.append(number)
-            time.sleep(0.1)
+            time.sleep(0.2 * scale)
 
-    with FaultProxy(s3.endpoint) as proxy:
+    with FaultProxy(s3.endpoint, latency=0.01 * scale) as proxy:
         failing = s3.through(proxy.endpoint)
         daemons = three_daemons(start_daemon, env=failing.env)
         table = daemons[0].table()
@@ -101,7 +101,7 @@ def test_soak(start_daemon, s3):
         with haproxy(daemons) as url, ThreadPoolExecutor(1) as pool:
             plain = pool.submit(write_with_plain_lance, table.location, failing.storage_options)
             # Some clients go round HAProxy, so that the daemons compete all the time.
-            urls = [url] * 26 + [daemon.url for daemon in daemons] * 2
+            urls = [url] * 26 * scale + [daemon.url for daemon in daemons] * 2
             try:
                 with Writers(table, urls) as writers:
                     victims = itertools.cycle(daemons)
