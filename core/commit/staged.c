@@ -218,7 +218,7 @@ static const char *foreign_change(const struct draft *draft, const struct manife
         return "the table's metadata";
     bool mends_format =
         (source->fragments.totals.data_versions & ~(1U << staged->data_version)) == 0 &&
-        source->fragments.totals.count > 0;
+        (source->fragments.totals.count > 0 || was->data_format == NULL);
     if (!replaces && source->data_version != staged->data_version && !mends_format)
         return "the data storage version";
 

@@ -24,7 +24,8 @@ enum {
     races_max = 100,
     race_pause_ms_max = 200,
     planning_rounds_max = 64,
-    hold_ms = 1000, /* for a Lance client to come back after losing a race to our route */
+    hold_ms = 1000,         /* for a Lance client to come back after losing a race to our route */
+    hold_doublings_max = 3, /* its pause grows with every loss, and with the store's latency */
 };
 
 struct group {
@@ -258,6 +259,8 @@ static enum status write_version(struct group *group, struct error *err)
     metrics_version(group->plan.transaction->n_members, group->plan.manifest->file_size);
     table->moved_by_our_route = first->staged == NULL;
     table->hold_until_ns = 0;
+    if (first->staged != NULL)
+        table->holds_in_a_row = 0;
     for (size_t i = 0; i < group->count; i++)
         group->jobs[i]->manifest_tag = arena_strdup(group->jobs[i]->arena, group->sight.head_tag);
 
@@ -370,8 +373,11 @@ void committer_run(struct table *table, struct commit_job **jobs, size_t count)
 
     const struct staged_manifest *staged = jobs[0]->request.staged;
     if (staged != NULL && jobs[0]->error.status == STATUS_CONFLICT && table->moved_by_our_route &&
-        table->hold_until_ns == 0)
-        table->hold_until_ns = system_monotonic_ns() + (int64_t)hold_ms * NS_PER_MS;
+        table->hold_until_ns == 0) {
+        table->hold_until_ns =
+            system_monotonic_ns() + ((int64_t)hold_ms * NS_PER_MS << table->holds_in_a_row);
+        table->holds_in_a_row += table->holds_in_a_row < hold_doublings_max;
+    }
     for (size_t i = 0; i < count; i++)
         shared_keep(jobs[i]->arena, shared);
     table_offer_sight(table, &group.sight, NULL);

@@ -38,7 +38,8 @@ struct table {
 
     /* The committer's. */
     struct ledger ledger;
-    int64_t hold_until_ns; /* until then, only staged manifests are taken */
+    int64_t hold_until_ns;   /* until then, only staged manifests are taken */
+    unsigned holds_in_a_row; /* since a staged manifest was last published */
     bool moved_by_our_route; /* the head is not a staged manifest's */
 };
 
@@ -48,4 +49,5 @@ void table_release(struct table *table);
 /* A copy of what was last seen. */
 struct sight table_sight(struct table *table);
 /* Keeps a copy of `sight`; with `replacing`, only if nobody has offered another since that one. */
-void table_offer_sight(struct table *table, const struct sight *sight, const struct sight *replacing);
+void table_offer_sight(struct table *table, const struct sight *sight,
+                       const struct sight *replacing);

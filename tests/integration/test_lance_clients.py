@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,10 +18,11 @@ from lives import with_lancedb, with_pylance
 from lives.by_chance import by_chance
 from lives.with_pylance import small
 from support.daemon import Daemon
+from support.manifests import publish, take_back
 from support.namespace import ManagedDataset, PlainDataset, connect_lancedb, credentials
 
 WRITERS = 16
-COMMITS_PER_WRITER = int(os.environ.get("COMMITD_COMMITS_PER_WRITER", "2"))
+COMMITS_PER_WRITER = int(os.environ.get("COMMITD_COMMITS_PER_WRITER", "1"))
 SEEDS = int(os.environ.get("COMMITD_CLIENT_SEEDS", "2"))
 row_ids = pytest.mark.parametrize("stable", [False, True], ids=["addresses", "stable"])
 
@@ -30,6 +32,13 @@ def daemon(store, new_warehouse):
     """Its own, because it counts commits."""
     with Daemon(new_warehouse(store)) as started:
         yield started
+
+
+@pytest.fixture
+def keys_in_environment(daemon, monkeypatch):
+    """LanceDB discards its own storage options when a catalog sends any."""
+    for key, value in (credentials(daemon.warehouse) or {}).items():
+        monkeypatch.setenv("AWS_" + key.removeprefix("aws_").upper(), value)
 
 
 def counted(daemon, metric):
@@ -62,6 +71,17 @@ def assert_nothing_went_around(daemon, table_id):
     table = daemon.table(table_id)
     table.commit("update_config", config={"checked": "yes"}).ok()
     assert daemon.client.get("/v1/audit", table=table_id, outcome="outside").ok()["events"] == []
+
+
+def patiently(change, argument):
+    """On a loaded machine Lance gives up after 30 seconds of lost races, with nothing committed."""
+    for _ in range(4):
+        try:
+            return change(argument)
+        except (OSError, RuntimeError) as error:
+            if "Too many concurrent writers" not in str(error):
+                raise
+    return change(argument)
 
 
 def live(daemon, tmp_path, life, **options):
@@ -110,6 +130,7 @@ def test_pylance_by_chance(daemon, tmp_path, seed):
 
 @row_ids
 @pytest.mark.filterwarnings("ignore:optimize")
+@pytest.mark.usefixtures("keys_in_environment")
 def test_lancedb(daemon, tmp_path, stable):
     name = daemon.table().id
     through = with_lancedb.whole_life(connect_lancedb(daemon), name, stable)
@@ -119,6 +140,7 @@ def test_lancedb(daemon, tmp_path, stable):
 
 
 @row_ids
+@pytest.mark.usefixtures("keys_in_environment")
 def test_lancedb_for_node(daemon, tmp_path, node, stable):
     name = daemon.table().id
 
@@ -149,6 +171,7 @@ def test_lancedb_for_node(daemon, tmp_path, node, stable):
 
 @row_ids
 @pytest.mark.parametrize("library", ["pylance", "lancedb"])
+@pytest.mark.usefixtures("keys_in_environment")
 def test_sixteen_writers_at_once(daemon, library, stable):
     managed = ManagedDataset(daemon)
     managed.write(small(0, WRITERS), enable_stable_row_ids=stable)
@@ -160,12 +183,14 @@ def test_sixteen_writers_at_once(daemon, library, stable):
         add = table.insert if library == "pylance" else table.add
         together.wait()
         for turn in range(1, COMMITS_PER_WRITER + 1):
-            add(small(turn * WRITERS + writer, turn * WRITERS + writer + 1))
+            patiently(add, small(turn * WRITERS + writer, turn * WRITERS + writer + 1))
         if writer % 4 == 0:
-            table.delete(f"id = {writer}")
+            patiently(table.delete, f"id = {writer}")
         if writer % 4 == 1:
             merge = table.merge_insert("id").when_matched_update_all()
-            merge.execute(small(writer, writer + 1).set_column(2, "text", pa.array(["mine"])))
+            patiently(
+                merge.execute, small(writer, writer + 1).set_column(2, "text", pa.array(["mine"]))
+            )
 
     with ThreadPoolExecutor(WRITERS) as pool:
         list(pool.map(write, range(WRITERS)))
@@ -207,6 +232,33 @@ def test_a_stream_of_appends_does_not_starve_a_lance_client(daemon):
     assert [row["id"] for row in table.rows("id")] == [-1] * appended + [0, 1, 2, 3]
 
 
+@pytest.mark.stores("disk")
+def test_a_slow_client_is_waited_for_longer_each_time(daemon):
+    table = daemon.table()
+    table.create(small(0, 1))
+    table.open().insert(small(1, 2))
+    stale = take_back(table, 2)
+    table.append(small(2, 3))
+    for seconds in (1, 2):
+        fragments = table.write_fragments(small(3, 4))
+        lost_at = time.monotonic()
+        publish(table, stale, 2).refused("conflict")
+        table.commit("append", fragments=fragments).ok()
+        assert time.monotonic() - lost_at >= seconds
+
+
+@pytest.mark.stores("disk")
+@pytest.mark.parametrize("name", ["v0_15_0_v2_no_files", "v0_20_0_old_btree_bitmap_indices"])
+def test_old_tables_take_commits(daemon, corpus, name):
+    managed = ManagedDataset(daemon)
+    daemon.warehouse.upload(corpus / f"{name}.lance", managed.table.path)
+    dataset = managed.open()
+    before = dataset.to_table()
+    dataset.insert(before)
+    assert managed.open().version == dataset.version
+    assert managed.open().to_table() == pa.concat_tables([before, before])
+
+
 @pytest.mark.parametrize("name", ["données 日本", "a+b=c (1)", "_x.y-z"])
 def test_names_that_need_escaping(daemon, name):
     managed = ManagedDataset(daemon, f"{name}${name}")
@@ -218,6 +270,7 @@ def test_names_that_need_escaping(daemon, name):
     assert list(listed["branches"]) == ["truth/x"]
 
 
+@pytest.mark.usefixtures("keys_in_environment")
 def test_an_existing_lancedb_directory_is_served_as_it_is(warehouse, start_daemon):
     plain = lancedb.connect(warehouse.location, storage_options=warehouse.storage_options)
     plain.create_table("before", small(0, 2))

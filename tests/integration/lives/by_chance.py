@@ -12,7 +12,8 @@ def by_chance(table, seed, steps, **options):
     table.write(small(0, 30), max_rows_per_file=8, **options)
 
     def some_rows():
-        return f"id % {dice.randint(2, 9)} = {dice.randint(0, 1)} AND id < {dice.choice([9, 30, 9999])}"
+        pattern = f"id % {dice.randint(2, 9)} = {dice.randint(0, 1)}"
+        return f"{pattern} AND id < {dice.choice([9, 30, 9999])}"
 
     def source(start):
         return small(start, start + 3).select(dice.choice([["id", "n"], ["id", "n", "text"]]))
