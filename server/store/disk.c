@@ -5,7 +5,8 @@
  *   3. give the new files their names, which is when readers first see them, whole;
  *   4. sync each folder, once.
  *
- * A failure before step 3 has changed nothing. After it, the outcome is unknown. */
+ * A failure before step 3 has changed nothing. After it, the outcome is unknown. An unreferenced
+ * file has its name from step 1 on, and loses it if it fails. */
 #include "server/store/disk.h"
 
 #include "server/store/beneath.h"
@@ -40,6 +41,7 @@ struct file {
     const char *name;
     int fd;                /* open while it is to be synced, else -1 */
     const char *temporary; /* its name until it is published, if it has one */
+    bool in_place;         /* it was created under its own name */
 };
 
 struct batch {
@@ -228,7 +230,11 @@ static void start_write(struct batch *batch, struct file *file, const struct sto
         disk_fail(batch->arena, call, "make the folder");
         return;
     }
-    if (call->verb == STORE_CREATE)
+    if (call->verb == STORE_CREATE && call->unreferenced)
+        file->fd =
+            openat(file->folder->fd, file->name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    file->in_place = file->fd >= 0;
+    if (call->verb == STORE_CREATE && file->fd < 0)
         file->fd = open_unnamed(file->folder->fd);
     if (file->fd < 0)
         file->fd = open_temporary(batch->arena, file);
@@ -319,7 +325,8 @@ static void sync_name(struct arena *arena, struct file *file)
 {
     struct folder *folder = file->folder;
     /* Linking changed the file's own count of links, which only a journal ties to the folder. */
-    int cause = file->call->verb == STORE_CREATE && fsync(file->fd) != 0 ? errno : 0;
+    bool linked = file->call->verb == STORE_CREATE && !file->in_place;
+    int cause = linked && fsync(file->fd) != 0 ? errno : 0;
     if (!folder->synced) {
         folder->synced = true;
         folder->sync_errno = fsync(folder->fd) != 0 ? errno : 0;
@@ -373,8 +380,10 @@ static void run_batch(struct arena *arena, const struct store_task *tasks, size_
             disk_fail(arena, file->call, "sync the file");
     }
     for (struct file *file = files; file < end; file++) {
-        if (is_open(file) && call_writes(file->call))
+        if (is_open(file) && call_writes(file->call) && !file->in_place)
             publish(arena, file);
+        if (file->in_place && file->call->status != STATUS_OK)
+            (void)unlinkat(file->folder->fd, file->name, 0);
         if (file->temporary != NULL)
             (void)change_name(file, remove_temporary);
     }

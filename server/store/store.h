@@ -36,6 +36,9 @@ struct store_call {
 
     const struct bytes *parts; /* CREATE, PUT: the content, in pieces */
     size_t part_count;
+    /* CREATE: the name is random and nobody looks for it before this succeeds, so a crash may
+     * leave part of the object there. On disk that saves a sync. */
+    bool unreferenced;
 
     /* LIST. Entries come in the byte order of their names, where a folder sorts as "name/". */
     const char *after; /* start after this name ("name/" for a folder), or NULL */

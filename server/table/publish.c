@@ -22,7 +22,8 @@ static enum status run_on_side_objects(const struct publication *publication, st
         calls[i] = (struct store_call){.verb = verb,
                                        .location = objects->items[i].location,
                                        .parts = &objects->items[i].content,
-                                       .part_count = 1};
+                                       .part_count = 1,
+                                       .unreferenced = true};
     if (objects->count > 0)
         store_run(publication->store, arena, calls, objects->count);
     for (size_t i = 0; i < objects->count; i++) {
