@@ -68,19 +68,16 @@ def test_waiting_appends_share_a_version_and_a_bad_one_fails_alone(brake):
     assert [member.get("message") for member in members] == ["nine", "ten", None]
 
 
-def test_other_operations_keep_their_place_in_the_queue(brake):
+def test_appends_join_the_first_of_them_and_the_rest_keep_their_order(brake):
     table = brake.daemon.table()
     dataset = fill(table)
-    overwrite = "overwrite", {"schema": dataset.schema}
-    name, keys = ops.json_form(ops.deletion(dataset, "id = 0"))
-    requests = [
-        append(table, 9),
-        (name, keys | {"read_version": 1}),
-        overwrite,
-        append(table, 10, read_version=1),
-        append(table, 11),
-    ]
-    replies = queued(brake, table, requests)
-    assert [replies[i].ok()["version"] for i in (0, 1, 2, 4)] == [3, 4, 5, 6]
-    assert replies[3].refused("conflict")["conflicting_version"] == 5
-    assert column(table) == [11]
+
+    def delete(id):
+        name, keys = ops.json_form(ops.deletion(dataset, f"id = {id}"))
+        return name, keys | {"read_version": 1}
+
+    requests = [delete(0), append(table, 9), delete(1), append(table, 10), delete(1)]
+    *landed, late = queued(brake, table, requests)
+    assert [reply.ok()["version"] for reply in landed] == [3, 4, 5, 4]
+    assert late.refused("conflict")["conflicting_version"] == 5
+    assert column(table) == [*range(2, 11)]

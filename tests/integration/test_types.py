@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from support import operations as ops
+from support.table import fragment_json
 
 pytestmark = pytest.mark.stores("disk")
 
@@ -112,9 +113,7 @@ def test_every_type_reads_back_as_from_a_table_that_lance_made(table, new_table,
 def test_a_lance_table_of_every_type_takes_files_with_columns_in_any_order(
     table, new_table, version
 ):
-    # LanceFileWriter does not turn JSON text into what a table stores.
     data, model = every_type(version), new_table()
-    data = data.select([name for name in data.schema.names if "json" not in name])
     model.write_dataset(pa.concat_tables([data] * 2), data_storage_version=version)
     table.write_dataset(data, data_storage_version=version)
     backwards = data.select(data.schema.names[::-1])
@@ -148,14 +147,41 @@ def test_a_schema_from_a_snapshot_can_be_sent_back(table):
     assert table.open().schema.equals(before.schema, check_metadata=True)
 
 
-def test_json_text_is_not_taken_for_stored_json(table):
-    table.create({"doc": pa.array(['{"a":1}'], pa.json_())})
-    file = table.write_file({"doc": pa.array(['{"a":2}'], pa.json_())})
-    reply = table.commit("append", files=[file])
-    if reply.status == 200:
-        assert [row["doc"] for row in table.rows()] == ['{"a":1}', '{"a":2}']
-    else:
-        reply.refused("type_mismatch")
+@pytest.mark.parametrize("version", ["2.0", "2.2"])
+def test_json_from_the_file_writer_binds_by_name(table, version):
+    table.create({"doc": pa.array(['{"a":1}'], pa.json_())}, data_storage_version=version)
+    file = table.write_file({"doc": pa.array(['{"a":2}'], pa.json_())}, version)
+    table.commit("append", files=[file]).ok()
+    assert [row["doc"] for row in table.rows()] == ['{"a":1}', '{"a":2}']
+
+
+@pytest.mark.parametrize("version", FORMATS[:4])
+def test_no_file_is_taken_without_a_column_that_a_scan_needs(table, version):
+    data = every_type(version)
+    data = data.select([name for name in ("structs", "deep", "map") if name in data.schema.names])
+    table.create(data, data_storage_version=version)
+    whole = fragment_json(table.write_fragments(data)[0])["files"][0]
+    for left_out in range(len(whole["fields"])):
+        file = whole | {
+            key: whole[key][:left_out] + whole[key][left_out + 1 :]
+            for key in ("fields", "column_indices")
+        }
+        reply = table.commit("append", fragments=[{"files": [file]}])
+        assert reply.status in (200, 400), reply
+        if reply.status == 200:
+            assert table.open().to_table().num_rows == 2, left_out
+            table.commit("restore", version=1).ok()
+
+
+def test_a_map_keeps_both_halves_of_its_entries(table):
+    table.create({"m": pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8()))})
+    (fragment,) = table.write_fragments(table.open().to_table())
+    fragment.files[0].fields.pop()
+    fragment.files[0].column_indices.pop()
+    error = table.commit("append", fragments=[fragment]).refused("schema_mismatch")
+    assert error["field"] == "m.entries.value"
+    for change in ({"drop": ["m.entries.value"]}, {"nullable": {"m.entries.key": True}}):
+        table.commit("project", **change).refused("invalid_input", says="key and a value")
 
 
 def test_view_types_are_stored_as_their_plain_forms(table):
