@@ -219,6 +219,47 @@ static enum status check_column(struct binding *binding, const struct footer *fo
     return check_field(binding, field, stored, err);
 }
 
+/* Before format 2.1 a struct or a list has a column too, and its children cannot be read without.
+ */
+static enum status check_parents_listed(const struct binding *binding, struct error *err)
+{
+    const struct schema *schema = binding->draft->schema;
+    const Pb__DataFile *file = binding->file;
+    bool *listed = NEW_ARRAY(binding->draft->arena, bool, schema->count);
+    for (size_t i = 0; i < file->n_fields; i++) {
+        const struct field *field = schema_by_id(schema, file->fields[i]);
+        if (field != NULL && (binding->format == DATA_0_1 || file->column_indices[i] >= 0))
+            listed[field->position] = true;
+    }
+    for (size_t i = 0; i < schema->count; i++) {
+        if (binding->checked[i] != NULL && !listed[i])
+            return error_in_field(err, STATUS_FILE_MISMATCH, schema->fields[i]->path,
+                                  "%s lists columns inside it, but not its own",
+                                  binding->comparison.source);
+    }
+    return STATUS_OK;
+}
+
+/* Lance fills in the missing children of a struct, but not inside a map or a fixed-size list. */
+static enum status check_whole_containers(const struct binding *binding, struct error *err)
+{
+    const struct schema *schema = binding->draft->schema;
+    for (size_t i = 0, whole_until = 0; i < schema->count;) {
+        const struct field *field = schema->fields[i];
+        const char *type = field->pb->logical_type;
+        if (binding->checked[i] == NULL && i < whole_until)
+            return error_in_field(err, STATUS_SCHEMA_MISMATCH, field->path,
+                                  "%s lacks it, but has other parts of its map or fixed-size list, "
+                                  "which Lance can only read whole",
+                                  binding->comparison.source);
+        if (binding->checked[i] != NULL &&
+            (text_equal(type, "map") || text_after(type, "fixed_size_list:") != NULL))
+            whole_until = MAX(whole_until, field->end);
+        i = field_is_one_column(field) ? field->end : i + 1;
+    }
+    return STATUS_OK;
+}
+
 enum status bind_check_columns(struct draft *draft, Pb__DataFile *file, const struct footer *footer,
                                struct error *err)
 {
@@ -234,5 +275,6 @@ enum status bind_check_columns(struct draft *draft, Pb__DataFile *file, const st
         if (file->fields[i] != FIELD_TOMBSTONE)
             TRY(check_column(&binding, footer, i, err));
     }
-    return STATUS_OK;
+    TRY(check_whole_containers(&binding, err));
+    return footer->version < DATA_2_1 ? check_parents_listed(&binding, err) : STATUS_OK;
 }

@@ -132,6 +132,8 @@ static enum status check_surviving(struct draft *draft, const struct field *earl
                               "some child, and a packed one all");
     if (earlier->child_count != field->child_count)
         TRY(field_check_type(arena, field, draft_data_version(draft), err));
+    if (field->parent != NULL && text_equal(field->parent->pb->logical_type, "map"))
+        TRY(field_check_type(arena, field->parent, DATA_2_2, err));
     if (renamed)
         TRY(field_check_name(field, err));
     if (earlier->pb->nullable && !field->pb->nullable)

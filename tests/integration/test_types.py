@@ -158,7 +158,8 @@ def test_json_from_the_file_writer_binds_by_name(table, version):
 @pytest.mark.parametrize("version", FORMATS[:4])
 def test_no_file_is_taken_without_a_column_that_a_scan_needs(table, version):
     data = every_type(version)
-    data = data.select([name for name in ("structs", "deep", "map") if name in data.schema.names])
+    nested = ("structs", "deep", "map", "fixed_structs")
+    data = data.select([name for name in nested if name in data.schema.names])
     table.create(data, data_storage_version=version)
     whole = fragment_json(table.write_fragments(data)[0])["files"][0]
     for left_out in range(len(whole["fields"])):
