@@ -167,10 +167,10 @@ void protocol_add_access(struct request *request, const char *location, json_t *
     text_list options = store_client_options(request->service->store, request->arena, location);
     if (options.count == 0)
         return;
-    json_t *object = json_object();
+    json_t *by_key = json_object();
     for (size_t i = 0; i + 1 < options.count; i += 2)
-        json_object_set_new(object, options.items[i], json_text(options.items[i + 1]));
-    json_object_set_new(reply, "storage_options", object);
+        json_object_set_new(by_key, options.items[i], json_text(options.items[i + 1]));
+    json_object_set_new(reply, "storage_options", by_key);
 }
 
 const char *protocol_store_path(const char *location)

@@ -74,11 +74,21 @@ async function blobsAndJson(db) {
   print("blobs and JSON", found.map((row, i) => [row.id, row.doc, blobs[i].length]));
 }
 
+// On a loaded machine Lance gives up after 30 seconds of lost races, with nothing committed.
+async function addPatiently(table, data, retries = 4) {
+  try {
+    await table.add(data);
+  } catch (error) {
+    if (retries === 0 || !error.message.includes("Too many concurrent writers")) throw error;
+    await addPatiently(table, data, retries - 1);
+  }
+}
+
 async function manyWriters(db) {
   await db.dropTable(name);
   await db.createTable(name, rows(0, 1), creation);
   const writers = await Promise.all(range(0, 16).map(() => db.openTable(name)));
-  await Promise.all(writers.map((writer, i) => writer.add(rows(i + 1, i + 2))));
+  await Promise.all(writers.map((writer, i) => addPatiently(writer, rows(i + 1, i + 2))));
   await report("16 writers", await db.openTable(name), false);
 }
 
