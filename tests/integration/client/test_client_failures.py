@@ -1,6 +1,7 @@
 """Lost requests and replies, restarts, tokens and policies."""
 
 import pickle
+import subprocess
 import threading
 
 import pytest
@@ -114,3 +115,28 @@ def test_policy_refusals_and_warnings(create, daemon):
     with pytest.warns(lance_commit.PolicyWarning, match='"a"'):
         table.drop_columns(["a"])
     assert table.to_table().to_pydict() == {"id": [0, 1, 2]}
+
+
+def test_tokens_over_tls(start_daemon, cli, program, tmp_path):
+    certificate, key, tokens = (str(tmp_path / name) for name in ("cert", "key", "tokens"))
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    files = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    subprocess.run([program("openssl"), *request.split(), *files], check=True, capture_output=True)
+    admin, reader = (
+        cli("token", "create", role, "--token-file", tokens, "--grant", role).stdout.strip()
+        for role in ("admin", "read")
+    )
+    url = start_daemon(
+        "--token-file", tokens, "--tls-certificate", certificate, "--tls-key", key
+    ).url
+
+    table = lance_commit.connect(url, admin, ca_file=certificate).create_table("t", {"id": [0]})
+    assert next(table.history())["caller"] == "admin"
+    read_only = lance_commit.connect(url, token=reader, ca_file=certificate).open_table("t")
+    assert ids(read_only) == [0]
+    with pytest.raises(lance_commit.PermissionDeniedError):
+        read_only.append({"id": [1]})
+    with pytest.raises(lance_commit.AuthenticationError):
+        lance_commit.connect(url, "wrong", ca_file=certificate).open_table("t")
+    with pytest.raises(lance_commit.UnavailableError, match="certificate"):
+        lance_commit.connect(url, admin)
