@@ -9,6 +9,7 @@ import itertools
 import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor, wait
+from urllib.parse import urlsplit
 
 import lance
 import pyarrow as pa
@@ -265,7 +266,7 @@ def stage(table):
     published = f"{table.location}/_versions/{2**64 - 1 - 3}.manifest"
     table.warehouse.write(f"{published}-staged", table.warehouse.read(published))
     table.warehouse.delete(published)
-    path = f"{published}-staged".removeprefix("s3:").lstrip("/")
+    path = urlsplit(f"{published}-staged").path.lstrip("/")
     return "POST", table.route("version/create"), {"version": 3, "manifest_path": path}
 
 
