@@ -282,6 +282,15 @@ static enum status check_update(struct draft *draft, const Pb__Update *update, s
                 err, STATUS_INVALID,
                 "written offsets are given for fragment %" PRIu64 ", which is not updated", id);
     }
+    for (size_t i = 0; i < update->n_fields_modified; i++) {
+        const struct change *ended = draft_field_ended(draft, (int32_t)update->fields_modified[i]);
+        if (ended != NULL)
+            return error_conflict(err, ended->version, true,
+                                  "version %" PRIu64 " (%s) dropped the field with id %" PRIu32
+                                  ", which this update writes",
+                                  ended->version, change_operation_name(ended),
+                                  update->fields_modified[i]);
+    }
     return admit_declared_input(draft, false, err);
 }
 

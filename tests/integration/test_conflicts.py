@@ -193,6 +193,12 @@ def test_a_merge_that_does_more_than_add_does_not_pass_an_append(table):
         assert reply.refused("conflict")["retryable"]
 
 
+def test_an_update_of_a_column_that_was_dropped_conflicts(table):
+    late = ops.column_update(fill(table), 0, {"id": [1], "s": ["new"]})
+    table.commit("project", drop=["s"]).ok()
+    assert ops.send(table, late, 1).refused("conflict", says="dropped")["conflicting_version"] == 2
+
+
 def test_an_index_does_not_cover_values_that_changed_while_it_was_built(table):
     dataset = fill(table)
     index = ops.new_index(dataset, "v")
