@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 const struct branch_horizon *horizon_of_branch(const struct horizon *horizon, const char *branch)
 {
@@ -60,7 +61,11 @@ enum status horizon_check_read_version(const struct draft *draft, struct error *
 enum status horizon_check_file(struct draft *draft, const struct input *file, struct error *err)
 {
     const struct commit_context *context = draft->context;
-    const char *inside = text_after(file->location, context->location);
+    /* A branch can name its table's other files through a base path, and one horizon covers all. */
+    size_t suffix = context->branch == NULL ? 0 : strlen("/tree/") + strlen(context->branch);
+    const char *table =
+        arena_strndup(draft->arena, context->location, strlen(context->location) - suffix);
+    const char *inside = text_after(file->location, table);
     /* A copy of a version has been judged by that version, whose files are kept with it. */
     if (inside == NULL || *inside != '/' || draft->operation == OPERATION_RESTORE ||
         draft->operation == OPERATION_CLONE)

@@ -65,18 +65,18 @@ static void print_report(const struct cleaning *run, struct arena *arena, const 
                       run->deletes ? "removed" : "would remove", report->bytes,
                       report->versions.count, report->versions.count + report->kept_versions,
                       kinds);
-    json_t *objects = json_give(arena, json_array());
+    json_t *paths = json_give(arena, json_array());
     for (size_t i = 0; run->verbose && i < report->versions.count + report->files.count; i++) {
         const struct doomed *doomed = i < report->versions.count
                                           ? &report->versions.items[i]
                                           : &report->files.items[i - report->versions.count];
         if (run->json)
-            json_array_append_new(objects, json_text(doomed->location));
+            json_array_append_new(paths, json_text(doomed->location));
         else
             terminal_line(arena, "  %s", doomed->location);
     }
     if (run->verbose)
-        json_object_set(line, "objects", objects);
+        json_object_set(line, "objects", paths);
     if (run->json)
         terminal_json(line);
 }

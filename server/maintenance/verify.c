@@ -246,8 +246,13 @@ static void check_version(struct walk *walk, const struct version *read,
         error_set(&err, read->status, "%s", read->failure);
         note(walk, &err);
     }
-    if (walk->found.count == 0 || walk->unreachable || read->number == summary->head ||
-        !has_vanished(walk, read->number)) {
+    bool vanished = walk->found.count > 0 && !walk->unreachable && has_vanished(walk, read->number);
+    if (vanished && read->number == summary->head) {
+        walk->found.count = 1;
+        walk->found.items[0] = (struct verify_finding){
+            .message = "it was replaced and cleaned up meanwhile; try again"};
+    }
+    if (!vanished || read->number == summary->head) {
         publish_findings(walk, read->number);
         summary->last_good = walk->found.count == 0 ? read->number : summary->last_good;
         summary->versions++;

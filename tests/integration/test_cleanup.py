@@ -228,6 +228,19 @@ def test_what_needs_anything_behind_the_horizon_is_refused(table):
 
 
 @on_disk
+def test_a_branch_cannot_take_up_a_file_of_main_that_is_behind_the_horizon(table):
+    table.create({"id": [1]})
+    branch(table, "side", 1).ok()
+    orphan = table.write_file({"id": [0]})
+    age(table, 2)
+    assert sweep(table, *A_DAY)["data_files"] == 1
+    age(table, 3, f"data/{table.write_file({'id': [0]}, name=orphan)}")
+    fragment = {"files": [{"path": orphan, "base_id": 0}]}
+    reply = table.commit("append", branch="side", fragments=[fragment])
+    reply.refused("file_mismatch", says="horizon")
+
+
+@on_disk
 def test_a_restore_from_memory_of_what_lance_cleaned_up_is_refused(table):
     with_history(table, 2)
     table.commit("restore", version=1, dry_run=True).ok()

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import lance
 import pyarrow as pa
@@ -9,8 +11,10 @@ import pytest
 from pyroaring import BitMap
 
 from support import assignment
+from support.daemon import wait_until
 from support.maintenance import assert_sound, verify
 from support.manifests import ManifestFile, manifest_path, packed
+from support.proxy import Fault, FaultProxy
 
 
 def rows(first, count=4):
@@ -265,6 +269,28 @@ def test_what_cannot_be_judged_exits_2(table, model, cli, tmp_path):
     assert cli("verify", tmp_path).returncode == 2
     assert cli("verify", tmp_path / "absent").returncode == 2
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.stores("s3")
+def test_a_head_that_is_cleaned_up_during_the_check_is_no_fault(table, s3, cli):
+    table.create(rows(0))
+    first, held, gate = only(table, "data"), threading.Event(), threading.Event()
+
+    def hold_the_footer(request):
+        if not request.target.endswith(first):
+            return None
+        held.set()
+        return Fault(gate=gate, passes=True)
+
+    with FaultProxy(s3.endpoint) as proxy, ThreadPoolExecutor(1) as pool:
+        proxy.decide = hold_the_footer
+        done = pool.submit(cli, "verify", table.location, env=s3.through(proxy.endpoint).env)
+        wait_until(held.is_set, "the footer is asked for")
+        table.commit("overwrite", schema=rows(0).schema).ok()
+        for path in (manifest_path(table, 1), first):
+            table.warehouse.delete(path)
+        gate.set()
+        assert (done.result().returncode, "try again" in done.result().stdout) == (2, True)
 
 
 def test_a_warehouse_is_checked_table_by_table_with_its_records(start_daemon, warehouse, cli):
