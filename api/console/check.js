@@ -29,8 +29,30 @@ function startingText(schema) {
   return `{ "fields": [\n  ${lines.join(",\n  ")}\n] }`;
 }
 
+// A merge drops fields only if its schema has ids. A list's item goes by position, not by name.
+function withIds(schema, snapshot) {
+  let lastId = snapshot.max_field_id;
+  const convert = (fields, parent) => {
+    if (!Array.isArray(fields)) return fields;
+    const known = parent?.children ?? [];
+    const isItem = parent?.type !== "struct" && known.length === 1;
+    return fields.map((item) => {
+      const old = known.find(({ name }) => isItem || name === item?.name);
+      const paired = { id: old?.id ?? ++lastId, name: old?.name ?? item?.name };
+      return {
+        ...item,
+        ...(item?.id === undefined && paired),
+        children: convert(item?.children, old),
+      };
+    });
+  };
+  const top = { type: "struct", children: snapshot.schema.fields };
+  return { ...schema, fields: convert(schema?.fields, top) };
+}
+
 async function verdict({ api, id, query: { branch }, snapshot }, operation, schema) {
   const body = { operation, schema, read_version: snapshot.version };
+  if (operation === "merge") body.schema = withIds(schema, snapshot);
   try {
     const reply = await api.post(tablePath(id, "commit"), { dry_run: true, branch }, body);
     return [badge("Yes", "good"), schemaChanges(reply.schema_changes ?? []), causes(reply)];

@@ -115,7 +115,21 @@ def test_without_a_policy_a_table_can_lose_a_column_but_not_change_its_type(run,
     merge = table.commit("merge", read_version=1, schema=json.loads(retyped))
     merge.refused("type_mismatch", says="cast values")
     unrelated = json.dumps({"fields": [EXTRA]})
-    assert "--adopt" in run("check", table.id, "-", stdin=unrelated, code=1)
+    assert "adopt: no" in run("check", table.id, "-", stdin=unrelated, code=1)
+
+
+def test_adopting_pairs_nested_fields_up_by_name(run, table):
+    def schema(item, *children):
+        element = {"name": item, "type": "struct", "children": children}
+        return {
+            "fields": [ID, TEXT, {"name": "tags", "type": "list.struct", "children": [element]}]
+        }
+
+    table.commit("merge", read_version=1, schema=schema("item", ID, TEXT)).ok()
+    proposed = json.dumps(schema("element", ID, EXTRA))
+    report = json.loads(run("check", table.id, "-", "--adopt", "--json", stdin=proposed))
+    changes = [(each["field"], each["changes"]) for each in report["adopt"]["schema_changes"]]
+    assert changes == [("tags.item.extra", ["added"]), ("tags.item.text", ["dropped"])]
 
 
 def test_check_reads_a_lance_file(run, table, tmp_path):

@@ -124,25 +124,46 @@ static enum verdict ask_append(struct check *check)
     return report(check, "append", verdict_of(&answer), answer.body);
 }
 
-static bool drops_fields(const json_t *reply)
+/* A list's item has whatever name its writer chose. */
+static const json_t *counterpart(const json_t *field, const json_t *parent, const json_t *known)
 {
-    const json_t *changes = json_object_get(reply, "schema_changes");
-    for (size_t i = 0; i < json_array_size(changes); i++) {
-        if (!json_is_object(json_object_get(json_array_get(changes, i), "after")))
-            return true;
+    const char *type = json_string_value(json_object_get(parent, "type"));
+    if (type != NULL && !text_equal(type, "struct") && json_array_size(known) == 1)
+        return json_array_get(known, 0);
+    for (size_t i = 0; i < json_array_size(known); i++) {
+        const json_t *other = json_array_get(known, i);
+        if (json_equal(json_object_get(other, "name"), json_object_get(field, "name")))
+            return other;
     }
-    return false;
+    return NULL;
 }
 
-/* Nearly any schema can be adopted by dropping what does not fit, so that must be asked for. */
-static enum verdict ask_adopt(struct check *check, bool may_drop)
+/* Gives each field the id of its counterpart among the table's, or a new one. */
+static void give_ids(json_t *fields, const json_t *parent, const json_t *known, json_int_t *last_id)
 {
-    struct answer answer = dry_run(check, check->head_version == NULL ? "create" : "merge");
-    bool loses = answer_ok(&answer) && !may_drop && drops_fields(answer.body);
-    if (loses)
-        json_object_set_new(answer.body, "error",
-                            json_string("it would drop fields, which only --adopt accepts"));
-    return report(check, "adopt", loses ? VERDICT_NO : verdict_of(&answer), answer.body);
+    for (size_t i = 0; i < json_array_size(fields); i++) {
+        json_t *field = json_array_get(fields, i);
+        const json_t *old = counterpart(field, parent, known);
+        json_int_t id = old != NULL ? json_integer_value(json_object_get(old, "id")) : ++*last_id;
+        if (json_object_get(field, "id") == NULL)
+            json_object_update_new(
+                field, json_pack("{s:I, s:O*}", "id", id, "name", json_object_get(old, "name")));
+        give_ids(json_object_get(field, "children"), old, json_object_get(old, "children"),
+                 last_id);
+    }
+}
+
+/* Nearly any schema can be adopted by dropping what does not fit, so that must be asked for. A
+ * merge drops fields only if its schema has ids. */
+static enum verdict ask_adopt(struct check *check, const json_t *head, bool may_drop)
+{
+    bool exists = check->head_version != NULL;
+    json_int_t last_id = json_integer_value(json_object_get(head, "max_field_id"));
+    if (exists && may_drop)
+        give_ids(json_object_get(check->schema, "fields"), NULL,
+                 json_object_get(json_object_get(head, "schema"), "fields"), &last_id);
+    struct answer answer = dry_run(check, exists ? "merge" : "create");
+    return report(check, "adopt", verdict_of(&answer), answer.body);
 }
 
 static int run_check(struct check *check, bool append, bool adopt)
@@ -164,7 +185,7 @@ static int run_check(struct check *check, bool append, bool adopt)
         terminal_line(remote->arena, "%s does not exist, and would be created.", check->table);
 
     enum verdict appending = append || !adopt ? ask_append(check) : VERDICT_YES;
-    enum verdict adopting = adopt || !append ? ask_adopt(check, adopt) : VERDICT_YES;
+    enum verdict adopting = adopt || !append ? ask_adopt(check, head.body, adopt) : VERDICT_YES;
     if (remote->json)
         terminal_json(check->report);
     /* Of questions that were named, every one must pass; otherwise one is enough. */
