@@ -223,7 +223,12 @@ class Twins:
             assert seen.version < error["conflicting_version"] <= self.table.version
             if version is None:
                 return "both refuse"
-            assert any(words in error["error"] for words in STRICTER), reply
+            if "covering rewritten fragments" in error["error"]:
+                # Lance first prunes the fragments whose indexed column was updated.
+                since = self.twin.open().get_transactions(version - seen.version)
+                assert any(getattr(each.operation, "fields_modified", None) for each in since)
+            else:
+                assert any(words in error["error"] for words in STRICTER), reply
             take_back(self.twin, version)
             return "stricter"
         if version is None:
