@@ -65,7 +65,7 @@ def installed(tmp_path_factory):
             author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
             for command in (["init"], ["add", "."], [*author, "commit", "--message", "Add"]):
                 run("git", *command, cwd=source)
-            requirement = f"lance-commit[sql] @ git+{source.as_uri()}#subdirectory=api/python"
+            requirement = f"git+{source.as_uri()}#subdirectory=api/python"
         run(python, "-m", "pip", "install", *offline, requirement, cwd=folder)
         assert os.path.exists(f"{packages}/lance_commit/py.typed")
         shutil.rmtree(source)
