@@ -9,6 +9,7 @@ cd "$root"
 configure build-tsan -DCOMMITD_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-g1
 cmake --build build-tsan --target lance-commitd -- --quiet
 export COMMITD_BINARY=$root/build-tsan/lance-commitd
+export TSAN_OPTIONS=suppressions=$root/tests/tsan.suppressions
 
 if (($# == 0)); then
     set -- --numprocesses 2 tests/integration/test_{grouping,cluster,audit,overload,cleanup_races}.py

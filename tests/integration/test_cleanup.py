@@ -283,9 +283,10 @@ def test_keys_and_the_audit_outlast_the_versions_without_a_daemon(start_daemon, 
 
 @on_disk
 def test_old_receipts_expire(start_daemon, warehouse):
-    managed = ManagedDataset(start_daemon())
+    daemon = start_daemon()
+    managed = ManagedDataset(daemon)
     managed.write(pa.table({"id": [1]}))
-    wait_until(lambda: warehouse.list("_catalog/receipts"), "the receipt is stored")
+    daemon.stop()  # the receipt is stored after the reply
     (receipt,) = warehouse.list("_catalog/receipts")
     sweep(managed.table)
     assert warehouse.exists(receipt)
