@@ -50,7 +50,8 @@ static void read_append(const struct json_at *body, struct commit_request *reque
     Pb__Append *append = request->transaction->append;
     read_schema(json_member(body, "schema"), request);
     append->fragments = read_new_rows(body, &append->n_fragments);
-    bool lists_rows = json_member(body, "files").value != NULL || json_member(body, "fragments").value != NULL;
+    bool lists_rows =
+        json_member(body, "files").value != NULL || json_member(body, "fragments").value != NULL;
     if (!lists_rows && !(request->dry_run && request->schema != NULL))
         json_refuse(body, "an append needs \"files\" or \"fragments\"");
 }
@@ -64,15 +65,18 @@ static void read_overwrite(const struct json_at *body, struct commit_request *re
     ENTRIES_STORE(overwrite, config, entries_from_json(&config));
     request->data_storage_version = json_read_text(json_member(body, "data_storage_version"));
     request->stable_row_ids = json_read_bool(json_member(body, "enable_stable_row_ids"), false);
-    request->v1_manifest_names = !json_read_bool(json_member(body, "enable_v2_manifest_paths"), true);
+    request->v1_manifest_names =
+        !json_read_bool(json_member(body, "enable_v2_manifest_paths"), true);
     request->semantic_types = read_choice(json_member(body, "semantic_types"));
 }
 
 static void read_delete(const struct json_at *body, struct commit_request *request)
 {
     Pb__Delete *deletion = request->transaction->deletion;
-    deletion->updated_fragments = fragments_from_json(json_member(body, "updated_fragments"), true, &deletion->n_updated_fragments);
-    READ_EACH(json_member(body, "deleted_fragment_ids"), deletion, removed_fragment_ids, json_read_u64(item, UINT32_MAX));
+    deletion->updated_fragments = fragments_from_json(json_member(body, "updated_fragments"), true,
+                                                      &deletion->n_updated_fragments);
+    READ_EACH(json_member(body, "deleted_fragment_ids"), deletion, removed_fragment_ids,
+              json_read_u64(item, UINT32_MAX));
     char *predicate = json_read_text(json_member(body, "predicate"));
     deletion->predicate = predicate == NULL ? "" : predicate;
 }
@@ -120,7 +124,9 @@ static void read_written_rows(struct json_at at, const Pb__Transaction *transact
         if (rows == NULL) {
             const Pb__Fragment *fragment = transaction_updated(transaction, written->fragment_id);
             if (fragment == NULL || fragment->physical_rows == 0)
-                json_refuse(&rows_at, "\"all\" needs that fragment, with its physical_rows, in updated_fragments");
+                json_refuse(
+                    &rows_at,
+                    "\"all\" needs that fragment, with its physical_rows, in updated_fragments");
             rows = rowset_full(arena, fragment == NULL ? 0 : fragment->physical_rows);
         }
         written->bitmap = wire_data(rowset_encode(arena, rows));
@@ -132,10 +138,14 @@ static void read_update(const struct json_at *body, struct commit_request *reque
 {
     Pb__Update *update = request->transaction->update;
     read_schema(json_member(body, "schema"), request);
-    update->updated_fragments = fragments_from_json(json_member(body, "updated_fragments"), true, &update->n_updated_fragments);
-    update->new_fragments = fragments_from_json(json_member(body, "new_fragments"), false, &update->n_new_fragments);
-    READ_EACH(json_member(body, "removed_fragment_ids"), update, removed_fragment_ids, json_read_u64(item, UINT32_MAX));
-    READ_EACH(json_member(body, "fields_modified"), update, fields_modified, (uint32_t)json_read_u64(item, INT32_MAX));
+    update->updated_fragments = fragments_from_json(json_member(body, "updated_fragments"), true,
+                                                    &update->n_updated_fragments);
+    update->new_fragments =
+        fragments_from_json(json_member(body, "new_fragments"), false, &update->n_new_fragments);
+    READ_EACH(json_member(body, "removed_fragment_ids"), update, removed_fragment_ids,
+              json_read_u64(item, UINT32_MAX));
+    READ_EACH(json_member(body, "fields_modified"), update, fields_modified,
+              (uint32_t)json_read_u64(item, INT32_MAX));
     READ_EACH(json_member(body, "fields_for_preserving_frag_bitmap"), update, fields_changed,
               (uint32_t)json_read_u64(item, INT32_MAX));
     update->inserted_rows = read_key_filter(json_member(body, "inserted_rows"));
@@ -144,11 +154,13 @@ static void read_update(const struct json_at *body, struct commit_request *reque
     struct json_at mode_at = json_member(body, "update_mode");
     const char *mode = json_read_text(mode_at);
     if (mode == NULL || *mode == '\0')
-        update->mode = update->n_fields_modified + update->n_written_rows > 0 ? UPDATE_COLUMNS : UPDATE_ROWS;
+        update->mode =
+            update->n_fields_modified + update->n_written_rows > 0 ? UPDATE_COLUMNS : UPDATE_ROWS;
     else if (text_equal(mode, "rewrite_columns"))
         update->mode = UPDATE_COLUMNS;
     else if (!text_equal(mode, "rewrite_rows"))
-        json_refuse(&mode_at, "expected \"rewrite_rows\" or \"rewrite_columns\", found \"%.50s\"", mode);
+        json_refuse(&mode_at, "expected \"rewrite_rows\" or \"rewrite_columns\", found \"%.50s\"",
+                    mode);
 }
 
 static void read_merge(const struct json_at *body, struct commit_request *request)
@@ -198,14 +210,17 @@ static void read_project(const struct json_at *body, struct commit_request *requ
         LIST_PUSH(body->reader->arena, &request->column_edits,
                   (struct column_edit){.path = json_read_text(json_item(&drop, i)), .drop = true});
     if ((request->schema != NULL) == (request->column_edits.count > 0))
-        json_refuse(body, "a project needs either \"schema\", or some of \"rename\", \"drop\" and \"nullable\"");
+        json_refuse(
+            body,
+            "a project needs either \"schema\", or some of \"rename\", \"drop\" and \"nullable\"");
 }
 
 static void read_update_config(const struct json_at *body, struct commit_request *request)
 {
     Pb__UpdateConfig *update = request->transaction->update_config;
     bool replace = json_read_bool(json_member(body, "replace"), false);
-    struct json_at config = json_member(body, "config"), table = json_member(body, "table_metadata"),
+    struct json_at config = json_member(body, "config"),
+                   table = json_member(body, "table_metadata"),
                    schema = json_member(body, "schema_metadata");
     update->config = map_update_from_json(&config, replace);
     update->table_metadata = map_update_from_json(&table, replace);
@@ -213,8 +228,10 @@ static void read_update_config(const struct json_at *body, struct commit_request
     read_column_edits(json_member(body, "field_metadata"), request, read_metadata);
     for (size_t i = 0; i < request->column_edits.count && json_status(body) == STATUS_OK; i++)
         request->column_edits.items[i].metadata->replace = replace;
-    if (!update->config && !update->table_metadata && !update->schema_metadata && request->column_edits.count == 0)
-        json_refuse(body, "an update_config needs \"config\", \"table_metadata\", \"schema_metadata\" or \"field_metadata\"");
+    if (!update->config && !update->table_metadata && !update->schema_metadata &&
+        request->column_edits.count == 0)
+        json_refuse(body, "an update_config needs \"config\", \"table_metadata\", "
+                          "\"schema_metadata\" or \"field_metadata\"");
 }
 
 static void read_restore(const struct json_at *body, struct commit_request *request)
@@ -224,15 +241,18 @@ static void read_restore(const struct json_at *body, struct commit_request *requ
 
 static void read_reserve(const struct json_at *body, struct commit_request *request)
 {
-    request->transaction->reserve->count = (uint32_t)json_read_u64(json_need(body, "num_fragments"), UINT32_MAX);
+    request->transaction->reserve->count =
+        (uint32_t)json_read_u64(json_need(body, "num_fragments"), UINT32_MAX);
 }
 
 static Pb__RewriteGroup *read_group(struct json_at at)
 {
     json_only(&at, "old_fragments new_fragments");
     Pb__RewriteGroup *group = wire_new(at.reader->arena, &pb__rewrite_group__descriptor);
-    group->old_fragments = fragments_from_json(json_need(&at, "old_fragments"), true, &group->n_old_fragments);
-    group->new_fragments = fragments_from_json(json_need(&at, "new_fragments"), false, &group->n_new_fragments);
+    group->old_fragments =
+        fragments_from_json(json_need(&at, "old_fragments"), true, &group->n_old_fragments);
+    group->new_fragments =
+        fragments_from_json(json_need(&at, "new_fragments"), false, &group->n_new_fragments);
     return group;
 }
 
@@ -241,14 +261,17 @@ static void read_rewrite(const struct json_at *body, struct commit_request *requ
     Pb__Rewrite *rewrite = request->transaction->rewrite;
     read_schema(json_member(body, "schema"), request);
     READ_EACH(json_need(body, "groups"), rewrite, groups, read_group(item));
-    READ_EACH(json_member(body, "rewritten_indices"), rewrite, rewritten_indices, rewritten_index_from_json(item));
+    READ_EACH(json_member(body, "rewritten_indices"), rewrite, rewritten_indices,
+              rewritten_index_from_json(item));
 }
 
 static void read_create_index(const struct json_at *body, struct commit_request *request)
 {
     Pb__CreateIndex *change = request->transaction->create_index;
-    READ_EACH(json_member(body, "new_indices"), change, new_indices, index_from_json(item, request->transaction->read_version));
-    READ_EACH(json_member(body, "removed_indices"), change, removed_indices, index_reference_from_json(item));
+    READ_EACH(json_member(body, "new_indices"), change, new_indices,
+              index_from_json(item, request->transaction->read_version));
+    READ_EACH(json_member(body, "removed_indices"), change, removed_indices,
+              index_reference_from_json(item));
     if (change->n_new_indices + change->n_removed_indices == 0)
         json_refuse(body, "a create_index needs \"new_indices\" or \"removed_indices\"");
 }
@@ -271,7 +294,8 @@ static Pb__Replacement *read_one_replacement(struct json_at at)
 static void read_replacement(const struct json_at *body, struct commit_request *request)
 {
     read_schema(json_member(body, "schema"), request);
-    READ_EACH(json_need(body, "replacements"), request->transaction->replacement, replacements, read_one_replacement(item));
+    READ_EACH(json_need(body, "replacements"), request->transaction->replacement, replacements,
+              read_one_replacement(item));
 }
 
 static Pb__BasePath *read_base(struct json_at at)
@@ -282,13 +306,15 @@ static Pb__BasePath *read_base(struct json_at at)
     base->is_dataset_root = json_read_bool(json_member(&at, "is_dataset_root"), false);
     base->id = (uint32_t)json_read_u64(json_member(&at, "id"), INT32_MAX);
     base->name = json_read_text(json_member(&at, "name"));
-    base->named_case = base->name != NULL ? PB__BASE_PATH__NAMED_NAME : PB__BASE_PATH__NAMED__NOT_SET;
+    base->named_case =
+        base->name != NULL ? PB__BASE_PATH__NAMED_NAME : PB__BASE_PATH__NAMED__NOT_SET;
     return base;
 }
 
 static void read_update_bases(const struct json_at *body, struct commit_request *request)
 {
-    READ_EACH(json_need(body, "new_bases"), request->transaction->update_bases, new_bases, read_base(item));
+    READ_EACH(json_need(body, "new_bases"), request->transaction->update_bases, new_bases,
+              read_base(item));
 }
 
 #define OVERWRITE_KEYS "schema files fragments data_storage_version config"
@@ -297,16 +323,20 @@ static const struct kind {
     const char *keys; /* NULL for what has no JSON form */
     void (*read)(const struct json_at *body, struct commit_request *request);
 } kinds[OPERATION_UNKNOWN + 1] = {
-    [OPERATION_CREATE] = {OVERWRITE_KEYS " enable_stable_row_ids enable_v2_manifest_paths semantic_types", read_overwrite},
+    [OPERATION_CREATE] = {OVERWRITE_KEYS
+                          " enable_stable_row_ids enable_v2_manifest_paths semantic_types",
+                          read_overwrite},
     [OPERATION_APPEND] = {"files fragments schema", read_append},
     [OPERATION_OVERWRITE] = {OVERWRITE_KEYS, read_overwrite},
     [OPERATION_DELETE] = {"updated_fragments deleted_fragment_ids predicate", read_delete},
     [OPERATION_UPDATE] = {"updated_fragments new_fragments removed_fragment_ids fields_modified "
                           "fields_for_preserving_frag_bitmap update_mode updated_fragment_offsets "
-                          "inserted_rows schema", read_update},
+                          "inserted_rows schema",
+                          read_update},
     [OPERATION_MERGE] = {"schema fragments nulls_checked", read_merge},
     [OPERATION_PROJECT] = {"schema rename drop nullable nulls_checked", read_project},
-    [OPERATION_UPDATE_CONFIG] = {"config table_metadata schema_metadata field_metadata replace", read_update_config},
+    [OPERATION_UPDATE_CONFIG] = {"config table_metadata schema_metadata field_metadata replace",
+                                 read_update_config},
     [OPERATION_RESTORE] = {"version", read_restore},
     [OPERATION_RESERVE] = {"num_fragments", read_reserve},
     [OPERATION_REWRITE] = {"groups rewritten_indices schema", read_rewrite},
@@ -339,8 +369,10 @@ static void read_conversions(struct json_at at, struct commit_request *request)
     for (size_t i = 0; i < json_count(&at); i++) {
         struct json_at item = json_item(&at, i);
         json_only(&item, "field from to");
-        if (json_object_get(item.value, "from") == NULL || json_object_get(item.value, "to") == NULL)
-            json_refuse(&item, "a conversion needs \"from\" and \"to\"; null stands for no extension");
+        if (json_object_get(item.value, "from") == NULL ||
+            json_object_get(item.value, "to") == NULL)
+            json_refuse(&item,
+                        "a conversion needs \"from\" and \"to\"; null stands for no extension");
         Pb__Conversion *conversion = wire_new(at.reader->arena, &pb__conversion__descriptor);
         conversion->field = json_read_text(json_need(&item, "field"));
         conversion->from = read_extension(json_member(&item, "from"));
@@ -354,10 +386,12 @@ static enum status refuse_operation(struct arena *arena, const char *name, struc
     const char *known = NULL;
     for (enum operation operation = 0; operation < OPERATION_UNKNOWN; operation++) {
         if (kinds[operation].keys != NULL)
-            known = known == NULL ? operation_name(operation) : arena_printf(arena, "%s, %s", known, operation_name(operation));
+            known = known == NULL ? operation_name(operation)
+                                  : arena_printf(arena, "%s, %s", known, operation_name(operation));
     }
-    return error_set(err, operation_parse(name) == OPERATION_UNKNOWN ? STATUS_INVALID : STATUS_UNSUPPORTED,
-                     "operation: \"%.100s\" is none of %s", name, known);
+    return error_set(
+        err, operation_parse(name) == OPERATION_UNKNOWN ? STATUS_INVALID : STATUS_UNSUPPORTED,
+        "operation: \"%.100s\" is none of %s", name, known);
 }
 
 enum status commit_from_json(struct arena *arena, json_t *json, struct commit_request *request,
@@ -372,11 +406,14 @@ enum status commit_from_json(struct arena *arena, json_t *json, struct commit_re
     if (kind->keys == NULL)
         return refuse_operation(arena, name, err);
     const char *more = assignment_json_keys(operation);
-    json_only(&body, arena_printf(arena, "operation %s%s%s%sread_version message table_uid conversions", kind->keys,
-                                  *kind->keys == '\0' ? "" : " ", more, *more == '\0' ? "" : " "));
+    json_only(&body,
+              arena_printf(arena, "operation %s%s%s%sread_version message table_uid conversions",
+                           kind->keys, *kind->keys == '\0' ? "" : " ", more,
+                           *more == '\0' ? "" : " "));
 
     request_begin(arena, request, operation);
-    request->transaction->read_version = json_read_u64(json_member(&body, "read_version"), INT64_MAX);
+    request->transaction->read_version =
+        json_read_u64(json_member(&body, "read_version"), INT64_MAX);
     struct json_at message = json_member(&body, "message");
     request->message = json_read_text(message);
     if (request->message != NULL && strlen(request->message) > message_bytes_max)
@@ -399,14 +436,16 @@ json_t *commit_result_to_json(struct arena *arena, const struct commit_result *r
     if (result->warnings.count > 0)
         json_object_set_new(reply, "warnings", json_findings(&result->warnings));
     if (result->schema_changes.count > 0 && (result->before != NULL || dry_run))
-        json_object_set_new(reply, "schema_changes", schema_diff_to_json(arena, &result->schema_changes));
+        json_object_set_new(reply, "schema_changes",
+                            schema_diff_to_json(arena, &result->schema_changes));
     if (dry_run)
         json_object_set_new(reply, "dry_run", json_true());
     if (dry_run && result->after != NULL) {
         json_object_set_new(reply, "features", features_to_json(result->features));
-        json_object_set_new(reply, "schema",
-                            schema_to_json(arena, result->after, result->schema_metadata,
-                                           snapshot_encodings(arena, result->after, result->features)));
+        json_object_set_new(
+            reply, "schema",
+            schema_to_json(arena, result->after, result->schema_metadata,
+                           snapshot_encodings(arena, result->after, result->features)));
     }
     return reply;
 }

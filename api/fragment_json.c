@@ -36,13 +36,17 @@ Pb__DataFile *data_file_from_json(const struct json_at *at)
         return file;
     }
     /* file_metadata_size_bytes is a hint to readers, which work as well without it. */
-    json_only(at, "path fields column_indices file_major_version file_minor_version file_size_bytes "
-                  "base_id file_metadata_size_bytes");
+    json_only(at,
+              "path fields column_indices file_major_version file_minor_version file_size_bytes "
+              "base_id file_metadata_size_bytes");
     file->path = read_path(json_need(at, "path"));
     file->fields = ids_from_json(json_member(at, "fields"), FIELD_TOMBSTONE, &file->n_fields);
-    file->column_indices = ids_from_json(json_member(at, "column_indices"), -1, &file->n_column_indices);
-    file->major_version = (uint32_t)json_read_u64(json_member(at, "file_major_version"), UINT16_MAX);
-    file->minor_version = (uint32_t)json_read_u64(json_member(at, "file_minor_version"), UINT16_MAX);
+    file->column_indices =
+        ids_from_json(json_member(at, "column_indices"), -1, &file->n_column_indices);
+    file->major_version =
+        (uint32_t)json_read_u64(json_member(at, "file_major_version"), UINT16_MAX);
+    file->minor_version =
+        (uint32_t)json_read_u64(json_member(at, "file_minor_version"), UINT16_MAX);
     file->size_bytes = json_read_u64(json_member(at, "file_size_bytes"), UINT64_MAX);
     if (json_member(at, "base_id").value != NULL) {
         file->base_case = PB__DATA_FILE__BASE_BASE_ID;
@@ -88,14 +92,16 @@ static Pb__Fragment *read_fragment(struct json_at at, bool need_id)
     Pb__Fragment *fragment = wire_new(arena, &pb__fragment__descriptor);
     /* Older releases of pylance give the JSON as text. */
     struct error fault;
-    if (json_is_string(at.value) && json_parse(arena, bytes_of_text(json_string_value(at.value)), &at.value, &fault) != STATUS_OK)
+    if (json_is_string(at.value) && json_parse(arena, bytes_of_text(json_string_value(at.value)),
+                                               &at.value, &fault) != STATUS_OK)
         json_refuse(&at, "expected a fragment, found a string; file names go in \"files\"");
     json_only(&at, "id files physical_rows deletion_file row_id_meta created_at_version_meta "
                    "last_updated_at_version_meta overlays clustering_id metadata");
     refuse_if_used(&at, "overlays", "data overlays");
     refuse_if_used(&at, "clustering_id", "clustering");
     refuse_if_used(&at, "metadata", "fragment metadata");
-    fragment->id = json_read_u64(need_id ? json_need(&at, "id") : json_member(&at, "id"), UINT32_MAX);
+    fragment->id =
+        json_read_u64(need_id ? json_need(&at, "id") : json_member(&at, "id"), UINT32_MAX);
     struct json_at files = json_need(&at, "files");
     fragment->n_files = json_count(&files);
     fragment->files = NEW_ARRAY(arena, Pb__DataFile *, fragment->n_files);
@@ -162,13 +168,11 @@ static json_t *sequence_to_json(const char *key, ProtobufCBinaryData sequence)
 
 static json_t *data_file_to_json(const Pb__DataFile *file)
 {
-    return json_pack("{s:s, s:o, s:o, s:I, s:I, s:o, s:o?}",
-                     "path", file->path,
-                     "fields", ids_to_json(file->fields, file->n_fields),
-                     "column_indices", ids_to_json(file->column_indices, file->n_column_indices),
-                     "file_major_version", (json_int_t)file->major_version,
-                     "file_minor_version", (json_int_t)file->minor_version,
-                     "file_size_bytes", known(file->size_bytes),
+    return json_pack("{s:s, s:o, s:o, s:I, s:I, s:o, s:o?}", "path", file->path, "fields",
+                     ids_to_json(file->fields, file->n_fields), "column_indices",
+                     ids_to_json(file->column_indices, file->n_column_indices),
+                     "file_major_version", (json_int_t)file->major_version, "file_minor_version",
+                     (json_int_t)file->minor_version, "file_size_bytes", known(file->size_bytes),
                      "base_id", file->base_case != 0 ? json_u64(file->base_id) : NULL);
 }
 
@@ -176,12 +180,11 @@ static json_t *deletion_file_to_json(const Pb__DeletionFile *file)
 {
     if (file == NULL)
         return json_null();
-    return json_pack("{s:o, s:o, s:s, s:o, s:o?}",
-                     "read_version", json_u64(file->read_version),
-                     "id", json_u64(file->id),
-                     "file_type", file->file_type == DELETION_BITMAP ? "bitmap" : "array",
-                     "num_deleted_rows", json_u64(file->deleted_rows),
-                     "base_id", file->base_case != 0 ? json_u64(file->base_id) : NULL);
+    return json_pack("{s:o, s:o, s:s, s:o, s:o?}", "read_version", json_u64(file->read_version),
+                     "id", json_u64(file->id), "file_type",
+                     file->file_type == DELETION_BITMAP ? "bitmap" : "array", "num_deleted_rows",
+                     json_u64(file->deleted_rows), "base_id",
+                     file->base_case != 0 ? json_u64(file->base_id) : NULL);
 }
 
 json_t *fragment_to_json(const Pb__Fragment *fragment)
@@ -189,12 +192,11 @@ json_t *fragment_to_json(const Pb__Fragment *fragment)
     json_t *files = json_array();
     for (size_t i = 0; i < fragment->n_files; i++)
         json_array_append_new(files, data_file_to_json(fragment->files[i]));
-    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
-                     "id", json_u64(fragment->id),
-                     "files", files,
-                     "physical_rows", json_u64(fragment->physical_rows),
-                     "deletion_file", deletion_file_to_json(fragment->deletion_file),
-                     "row_id_meta", sequence_to_json("Inline", fragment->row_ids),
-                     "created_at_version_meta", sequence_to_json("inline", fragment->created_at),
-                     "last_updated_at_version_meta", sequence_to_json("inline", fragment->updated_at));
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "id", json_u64(fragment->id), "files",
+                     files, "physical_rows", json_u64(fragment->physical_rows), "deletion_file",
+                     deletion_file_to_json(fragment->deletion_file), "row_id_meta",
+                     sequence_to_json("Inline", fragment->row_ids), "created_at_version_meta",
+                     sequence_to_json("inline", fragment->created_at),
+                     "last_updated_at_version_meta",
+                     sequence_to_json("inline", fragment->updated_at));
 }

@@ -45,14 +45,17 @@ static Pb__IndexFile **read_files(struct json_at at, size_t *count)
 Pb__Index *index_from_json(struct json_at at, uint64_t read_version)
 {
     struct arena *arena = at.reader->arena;
-    json_only(&at, "uuid name fields fragment_ids dataset_version index_version index_details files "
-                   "created_at base_id covering_fields");
+    json_only(&at,
+              "uuid name fields fragment_ids dataset_version index_version index_details files "
+              "created_at base_id covering_fields");
     Pb__Index *index = wire_new(arena, &pb__index__descriptor);
     index->uuid = read_uuid(json_need(&at, "uuid"));
     index->name = json_read_text(json_need(&at, "name"));
     index->fields = ids_from_json(json_need(&at, "fields"), 0, &index->n_fields);
-    index->covering_fields = ids_from_json(json_member(&at, "covering_fields"), 0, &index->n_covering_fields);
-    struct json_at covered_at = json_need(&at, "fragment_ids"), built = json_member(&at, "dataset_version");
+    index->covering_fields =
+        ids_from_json(json_member(&at, "covering_fields"), 0, &index->n_covering_fields);
+    struct json_at covered_at = json_need(&at, "fragment_ids"),
+                   built = json_member(&at, "dataset_version");
     const rowset *covered = rows_from_json(&covered_at);
     if (covered == NULL)
         json_refuse(&covered_at, "expected the ids of the fragments that the index was built from");
@@ -88,7 +91,8 @@ Pb__RewrittenIndex *rewritten_index_from_json(struct json_at at)
     rewritten->old_id = read_uuid(json_need(&at, "old_id"));
     rewritten->new_id = read_uuid(json_need(&at, "new_id"));
     rewritten->new_details = read_details(json_member(&at, "new_index_details"));
-    rewritten->new_version = (uint32_t)json_read_u64(json_member(&at, "new_index_version"), INT32_MAX);
+    rewritten->new_version =
+        (uint32_t)json_read_u64(json_member(&at, "new_index_version"), INT32_MAX);
     rewritten->new_files = read_files(json_member(&at, "new_index_files"), &rewritten->n_new_files);
     return rewritten;
 }
@@ -111,22 +115,21 @@ json_t *index_to_json(struct arena *arena, const Pb__Index *index)
 {
     json_t *files = json_array(), *details = NULL;
     for (size_t i = 0; i < index->n_files; i++)
-        json_array_append_new(files, json_pack("{s:s, s:o}", "path", index->files[i]->path, "size_bytes",
-                                               json_u64(index->files[i]->size_bytes)));
+        json_array_append_new(files,
+                              json_pack("{s:s, s:o}", "path", index->files[i]->path, "size_bytes",
+                                        json_u64(index->files[i]->size_bytes)));
     if (index->details != NULL)
         details = json_pack("{s:s, s:o}", "type_url", index->details->type_url, "value",
                             json_base64(wire_bytes(index->details->value)));
     bool has_uuid = index->uuid != NULL && index->uuid->bytes.len == 16;
-    return json_pack("{s:s?, s:s, s:o, s:o, s:o, s:i, s:o?, s:o, s:o?, s:o?, s:o}",
-                     "uuid", has_uuid ? uuid_format(arena, index->uuid->bytes.data) : NULL,
-                     "name", index->name,
-                     "fields", ids_to_json(index->fields, index->n_fields),
-                     "fragment_ids", coverage_to_json(arena, index),
-                     "dataset_version", json_u64(index->dataset_version),
-                     "index_version", index->versioned_case != 0 ? index->index_version : 0,
-                     "index_details", details,
-                     "files", files,
-                     "created_at", index->dated_case != 0 ? json_u64(index->created_at_ms) : NULL,
-                     "base_id", index->base_case != 0 ? json_u64(index->base_id) : NULL,
-                     "covering_fields", ids_to_json(index->covering_fields, index->n_covering_fields));
+    return json_pack("{s:s?, s:s, s:o, s:o, s:o, s:i, s:o?, s:o, s:o?, s:o?, s:o}", "uuid",
+                     has_uuid ? uuid_format(arena, index->uuid->bytes.data) : NULL, "name",
+                     index->name, "fields", ids_to_json(index->fields, index->n_fields),
+                     "fragment_ids", coverage_to_json(arena, index), "dataset_version",
+                     json_u64(index->dataset_version), "index_version",
+                     index->versioned_case != 0 ? index->index_version : 0, "index_details",
+                     details, "files", files, "created_at",
+                     index->dated_case != 0 ? json_u64(index->created_at_ms) : NULL, "base_id",
+                     index->base_case != 0 ? json_u64(index->base_id) : NULL, "covering_fields",
+                     ids_to_json(index->covering_fields, index->n_covering_fields));
 }

@@ -10,7 +10,8 @@ struct entries entries_from_json(const struct json_at *at)
     json_t *members = json_members(at), *value;
     struct entries entries = {NEW_ARRAY(arena, Pb__Entry *, json_object_size(members)), 0};
     if (json_object_size(members) > entries_max)
-        json_refuse(at, "%zu keys are over the limit of %d", json_object_size(members), entries_max);
+        json_refuse(at, "%zu keys are over the limit of %d", json_object_size(members),
+                    entries_max);
     const char *key;
     json_object_foreach (members, key, value) {
         const char *text = json_read_text(json_need(at, key));
@@ -28,7 +29,8 @@ struct field_reader {
     LIST(bool) id_given;
 };
 
-static Pb__Field *add_field(struct field_reader *reader, int32_t parent, const char *name, const char *type)
+static Pb__Field *add_field(struct field_reader *reader, int32_t parent, const char *name,
+                            const char *type)
 {
     Pb__Field *field = wire_new(reader->arena, &pb__field__descriptor);
     field->parent_id = parent;
@@ -44,12 +46,13 @@ static void name_extension(struct arena *arena, Pb__Field *field, const char *na
 {
     struct entries metadata = ENTRIES(field, metadata);
     if (entries_find(metadata, KEY_EXTENSION_NAME) == NULL)
-        ENTRIES_STORE(field, metadata, entries_with(arena, metadata, KEY_EXTENSION_NAME, bytes_of_text(name)));
+        ENTRIES_STORE(field, metadata,
+                      entries_with(arena, metadata, KEY_EXTENSION_NAME, bytes_of_text(name)));
 }
 
 /* Spells JSON text and blobs, however they were declared, as Lance stores them. */
-static void spell_transformed(struct field_reader *reader, Pb__Field *field, enum type_family family,
-                              bool has_children)
+static void spell_transformed(struct field_reader *reader, Pb__Field *field,
+                              enum type_family family, bool has_children)
 {
     struct arena *arena = reader->arena;
     struct bytes extension = entries_value(ENTRIES(field, metadata), KEY_EXTENSION_NAME);
@@ -60,11 +63,13 @@ static void spell_transformed(struct field_reader *reader, Pb__Field *field, enu
         name_extension(arena, field, "lance.json");
     if (family != FAMILY_BLOB)
         return;
-    if (extension.len == 0 && entries_find(ENTRIES(field, metadata), "lance-encoding:blob") != NULL) {
+    if (extension.len == 0 &&
+        entries_find(ENTRIES(field, metadata), "lance-encoding:blob") != NULL) {
         field->logical_type = "large_binary";
         return;
     }
-    static const char *const parts[][2] = {{"data", "large_binary"}, {"uri", "string"}, {"position", "uint64"}, {"size", "uint64"}};
+    static const char *const parts[][2] = {
+        {"data", "large_binary"}, {"uri", "string"}, {"position", "uint64"}, {"size", "uint64"}};
     int32_t position = (int32_t)reader->fields.count - 1;
     field->logical_type = "struct";
     name_extension(arena, field, "lance.blob.v2");
@@ -72,7 +77,8 @@ static void spell_transformed(struct field_reader *reader, Pb__Field *field, enu
         add_field(reader, position, parts[i][0], parts[i][1]);
 }
 
-static void read_fields(struct field_reader *reader, const struct json_at *list, int32_t parent, size_t depth)
+static void read_fields(struct field_reader *reader, const struct json_at *list, int32_t parent,
+                        size_t depth)
 {
     size_t count = json_count(list);
     if (count > 0 && depth > schema_depth_max)
@@ -82,7 +88,8 @@ static void read_fields(struct field_reader *reader, const struct json_at *list,
         /* `output_encoding` is in our replies, which can be sent back as they are. */
         json_only(&at, "name type id nullable metadata children output_encoding");
         struct json_at type_at = json_need(&at, "type"), id = json_member(&at, "id");
-        struct json_at metadata = json_member(&at, "metadata"), children = json_member(&at, "children");
+        struct json_at metadata = json_member(&at, "metadata"),
+                       children = json_member(&at, "children");
         const char *name = json_read_text(json_need(&at, "name")), *text = json_read_text(type_at);
         struct logical_type type = {0};
         struct error fault;
@@ -104,7 +111,8 @@ static void read_fields(struct field_reader *reader, const struct json_at *list,
         if (encoding != NULL && (implied == NULL || !text_equal(encoding, implied)) &&
             entries_find(ENTRIES(field, metadata), KEY_OUTPUT_ENCODING) == NULL)
             ENTRIES_STORE(field, metadata,
-                          entries_with(reader->arena, ENTRIES(field, metadata), KEY_OUTPUT_ENCODING, bytes_of_text(encoding)));
+                          entries_with(reader->arena, ENTRIES(field, metadata), KEY_OUTPUT_ENCODING,
+                                       bytes_of_text(encoding)));
         spell_transformed(reader, field, type.family, json_count(&children) > 0);
         read_fields(reader, &children, position, depth + 1);
     }
@@ -145,7 +153,8 @@ struct declared_schema schema_from_json(const struct json_at *at)
         return declared;
     settle_ids(&reader);
     struct error fault;
-    if (schema_build(reader.arena, reader.fields.items, reader.fields.count, &declared.schema, &fault) != STATUS_OK) {
+    if (schema_build(reader.arena, reader.fields.items, reader.fields.count, &declared.schema,
+                     &fault) != STATUS_OK) {
         json_refuse(at, "%s", fault.message);
         return declared;
     }
@@ -158,26 +167,31 @@ json_t *entries_to_json(struct entries entries)
 {
     json_t *object = json_object();
     for (size_t i = 0; i < entries.count; i++)
-        json_object_set_new(object, entries.items[i]->key, json_text_of(wire_bytes(entries.items[i]->value)));
+        json_object_set_new(object, entries.items[i]->key,
+                            json_text_of(wire_bytes(entries.items[i]->value)));
     return object;
 }
 
-static json_t *fields_to_json(const struct field **fields, size_t count, const char *const *encodings);
+static json_t *fields_to_json(const struct field **fields, size_t count,
+                              const char *const *encodings);
 
 static json_t *field_to_json(const struct field *field, const char *const *encodings)
 {
-    json_t *json = json_pack("{s:s, s:s, s:i, s:b}", "name", field->pb->name, "type", field->pb->logical_type,
-                             "id", field->id, "nullable", field->pb->nullable);
+    json_t *json =
+        json_pack("{s:s, s:s, s:i, s:b}", "name", field->pb->name, "type", field->pb->logical_type,
+                  "id", field->id, "nullable", field->pb->nullable);
     if (field->pb->n_metadata > 0)
         json_object_set_new(json, "metadata", entries_to_json(ENTRIES(field->pb, metadata)));
     if (encodings != NULL && encodings[field->position] != NULL)
         json_object_set_new(json, "output_encoding", json_text(encodings[field->position]));
     if (field->child_count > 0)
-        json_object_set_new(json, "children", fields_to_json(field->children, field->child_count, encodings));
+        json_object_set_new(json, "children",
+                            fields_to_json(field->children, field->child_count, encodings));
     return json;
 }
 
-static json_t *fields_to_json(const struct field **fields, size_t count, const char *const *encodings)
+static json_t *fields_to_json(const struct field **fields, size_t count,
+                              const char *const *encodings)
 {
     json_t *array = json_array();
     for (size_t i = 0; i < count; i++)
@@ -189,8 +203,9 @@ json_t *schema_to_json(struct arena *arena, const struct schema *schema, struct 
                        const char *const *encodings)
 {
     (void)arena;
-    return json_pack("{s:o, s:o}", "fields", fields_to_json(schema->top, schema->top_count, encodings),
-                     "metadata", entries_to_json(metadata));
+    return json_pack("{s:o, s:o}", "fields",
+                     fields_to_json(schema->top, schema->top_count, encodings), "metadata",
+                     entries_to_json(metadata));
 }
 
 json_t *schema_diff_to_json(struct arena *arena, const diff_list *diffs)
@@ -204,10 +219,11 @@ json_t *schema_diff_to_json(struct arena *arena, const diff_list *diffs)
             if (diff->differences & bit)
                 json_array_append_new(changes, json_string(difference_name(bit)));
         }
-        json_array_append_new(array, json_pack("{s:s, s:o, s:o?, s:o?}", "field", (diff->after ? diff->after : diff->before)->path,
-                                               "changes", changes,
-                                               "before", diff->before ? field_to_json(diff->before, NULL) : NULL,
-                                               "after", diff->after ? field_to_json(diff->after, NULL) : NULL));
+        json_array_append_new(
+            array, json_pack("{s:s, s:o, s:o?, s:o?}", "field",
+                             (diff->after ? diff->after : diff->before)->path, "changes", changes,
+                             "before", diff->before ? field_to_json(diff->before, NULL) : NULL,
+                             "after", diff->after ? field_to_json(diff->after, NULL) : NULL));
     }
     return array;
 }

@@ -11,7 +11,8 @@ json_t *features_to_json(unsigned features);
 json_t *pairs_to_json(text_list pairs);
 
 /* Each field's output encoding, by position; NULL unless the table has semantic types. */
-const char **snapshot_encodings(struct arena *arena, const struct schema *schema, unsigned features);
+const char **snapshot_encodings(struct arena *arena, const struct schema *schema,
+                                unsigned features);
 /* The version, its features and its schema. `overrides`, or NULL, is the text of a JSON object
  * from field path to output encoding. The caller owns `*out`. */
 MUST_USE enum status snapshot_outline(struct arena *arena, const struct manifest *manifest,
@@ -19,8 +20,9 @@ MUST_USE enum status snapshot_outline(struct arena *arena, const struct manifest
 /* Adds the rest of a snapshot, but for its fragments, to an outline. */
 void snapshot_add_details(struct arena *arena, const struct manifest *manifest, json_t *outline);
 /* Adds the views to an outline. `fields`, or NULL, is the text of a JSON array of field paths. */
-MUST_USE enum status snapshot_add_views(struct arena *arena, const struct manifest *manifest, bool indices,
-                                        const char *fields, json_t *outline, struct error *err);
+MUST_USE enum status snapshot_add_views(struct arena *arena, const struct manifest *manifest,
+                                        bool indices, const char *fields, json_t *outline,
+                                        struct error *err);
 
 /* An entry of the history. `before` is the version that precedes it, or NULL. */
 json_t *history_entry_to_json(struct arena *arena, const struct manifest *manifest,

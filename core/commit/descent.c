@@ -4,7 +4,8 @@
 #include "core/schema/types.h"
 
 /* Whether `later` has the edit's files and deletions. */
-static bool reflects(struct arena *arena, const struct manifest *later, const struct fragment_edit *edit)
+static bool reflects(struct arena *arena, const struct manifest *later,
+                     const struct fragment_edit *edit)
 {
     const struct fragment_entry *entry = fragments_find(&later->fragments, edit->id);
     Pb__Fragment *fragment;
@@ -38,7 +39,8 @@ enum descent descent_of(struct arena *arena, const struct manifest *parent,
     /* A manifest does not name its parent, so only the contents can tell. */
     edit_list edits = {0};
     struct error ignored;
-    if (fragments_diff(arena, parent ? &parent->fragments : &none, &ours->fragments, &edits, &ignored) != STATUS_OK)
+    if (fragments_diff(arena, parent ? &parent->fragments : &none, &ours->fragments, &edits,
+                       &ignored) != STATUS_OK)
         return DESCENT_UNSURE;
     bool explained = true;
     for (size_t i = 0; i < edits.count; i++) {
@@ -50,13 +52,15 @@ enum descent descent_of(struct arena *arena, const struct manifest *parent,
     }
     if (!adjacent)
         return DESCENT_UNSURE;
-    bool keeps_settings = change->operation == OPERATION_APPEND || change->operation == OPERATION_RESERVE;
+    bool keeps_settings =
+        change->operation == OPERATION_APPEND || change->operation == OPERATION_RESERVE;
     if (!explained || (keeps_settings && !same_settings(arena, ours, later)))
         return DESCENT_NO;
     return DESCENT_YES;
 }
 
-bool descent_keeps_field_ids(struct arena *arena, const struct manifest *a, const struct manifest *b)
+bool descent_keeps_field_ids(struct arena *arena, const struct manifest *a,
+                             const struct manifest *b)
 {
     struct fragment_cursor cursor = fragments_from(&a->fragments, 0);
     for (const struct fragment_entry *entry; (entry = fragments_next(&cursor)) != NULL;) {
@@ -64,9 +68,11 @@ bool descent_keeps_field_ids(struct arena *arena, const struct manifest *a, cons
             return true;
     }
     for (size_t i = 0; i < a->schema->count; i++) {
-        const struct field *field = a->schema->fields[i], *namesake = schema_by_path(b->schema, field->path);
+        const struct field *field = a->schema->fields[i],
+                           *namesake = schema_by_path(b->schema, field->path);
         const struct field *successor = schema_by_id(b->schema, field->id);
-        if (successor != NULL && ((namesake != NULL && namesake != successor) || !field_same_type(arena, field, successor, true)))
+        if (successor != NULL && ((namesake != NULL && namesake != successor) ||
+                                  !field_same_type(arena, field, successor, true)))
             return false;
     }
     return a->fragments.totals.count == 0;

@@ -15,8 +15,8 @@ enum {
 };
 
 /* Takes the reference to `body`, and replies with it if `status` is STATUS_OK. */
-static enum status reply_with_place(struct request *request, const struct table_state *state, json_t *body,
-                                    enum status status)
+static enum status reply_with_place(struct request *request, const struct table_state *state,
+                                    json_t *body, enum status status)
 {
     if (status != STATUS_OK) {
         json_decref(body);
@@ -30,8 +30,8 @@ static enum status reply_with_place(struct request *request, const struct table_
 }
 
 /* A snapshot's token is <version>-<the next fragment's id>. */
-static enum status read_fragment_token(const struct request *request, uint64_t *version, uint64_t *from,
-                                       struct error *err)
+static enum status read_fragment_token(const struct request *request, uint64_t *version,
+                                       uint64_t *from, struct error *err)
 {
     const char *token = request_query(request, "page_token");
     *version = *from = 0;
@@ -40,12 +40,13 @@ static enum status read_fragment_token(const struct request *request, uint64_t *
     size_t length = strcspn(token, "-");
     if (token[length] != '-' || !text_to_u64(token, length, version) || *version == 0 ||
         !text_to_u64(token + length + 1, strlen(token + length + 1), from))
-        return error_set(err, STATUS_INVALID, "page_token: \"%.50s\" is not one that a snapshot gave", token);
+        return error_set(err, STATUS_INVALID,
+                         "page_token: \"%.50s\" is not one that a snapshot gave", token);
     return STATUS_OK;
 }
 
-static enum status add_fragments(const struct manifest *manifest, uint64_t from, uint64_t limit, json_t *body,
-                                 struct error *err)
+static enum status add_fragments(const struct manifest *manifest, uint64_t from, uint64_t limit,
+                                 json_t *body, struct error *err)
 {
     json_t *page = json_array();
     json_object_set_new(body, "fragments", page);
@@ -53,7 +54,8 @@ static enum status add_fragments(const struct manifest *manifest, uint64_t from,
     struct fragment_cursor cursor = fragments_from(&manifest->fragments, from);
     const struct fragment_entry *entry;
     enum status status = STATUS_OK;
-    while (status == STATUS_OK && (entry = fragments_next(&cursor)) != NULL && json_array_size(page) < limit) {
+    while (status == STATUS_OK && (entry = fragments_next(&cursor)) != NULL &&
+           json_array_size(page) < limit) {
         Pb__Fragment *fragment;
         status = fragment_decode(scratch, entry, &fragment, err);
         if (status == STATUS_OK)
@@ -61,7 +63,8 @@ static enum status add_fragments(const struct manifest *manifest, uint64_t from,
     }
     arena_free(scratch);
     if (status == STATUS_OK && entry != NULL && limit > 0)
-        json_object_set_new(body, "page_token", json_sprintf("%" PRIu64 "-%" PRIu32, manifest->version, entry->id));
+        json_object_set_new(body, "page_token",
+                            json_sprintf("%" PRIu64 "-%" PRIu32, manifest->version, entry->id));
     return status;
 }
 
@@ -74,7 +77,8 @@ static enum status handle_snapshot(struct request *request, struct error *err)
     TRY(request_query_u64(request, "limit", fragments_max, &limit, err));
     TRY(read_fragment_token(request, &version, &from, err));
     TRY(lookup_snapshot(request, version, &state, &manifest, err));
-    TRY(snapshot_outline(request->arena, manifest, request_query(request, "output_encodings"), &body, err));
+    TRY(snapshot_outline(request->arena, manifest, request_query(request, "output_encodings"),
+                         &body, err));
     snapshot_add_details(request->arena, manifest, body);
     return reply_with_place(request, &state, body, add_fragments(manifest, from, limit, body, err));
 }
@@ -87,9 +91,11 @@ static enum status handle_view(struct request *request, struct error *err)
     json_t *body;
     TRY(request_query_bool(request, "indices", &indices, err));
     TRY(lookup_snapshot(request, 0, &state, &manifest, err));
-    TRY(snapshot_outline(request->arena, manifest, request_query(request, "output_encodings"), &body, err));
+    TRY(snapshot_outline(request->arena, manifest, request_query(request, "output_encodings"),
+                         &body, err));
     return reply_with_place(request, &state, body,
-                            snapshot_add_views(request->arena, manifest, indices, request_query(request, "fields"), body, err));
+                            snapshot_add_views(request->arena, manifest, indices,
+                                               request_query(request, "fields"), body, err));
 }
 
 /* Adds the first `count` of `listed`; the one after them, if any, is read for its schema. */
@@ -105,11 +111,13 @@ static enum status add_versions(const struct table_state *state, const struct ve
     for (size_t i = 0; i < count && status == STATUS_OK; i++) {
         const struct version *version = &versions[i];
         if (version->status == STATUS_OK)
-            json_array_append_new(page, history_entry_to_json(arena, version->manifest, version->transaction,
+            json_array_append_new(page, history_entry_to_json(arena, version->manifest,
+                                                              version->transaction,
                                                               versions[i + 1].manifest));
         else if (version->status == STATUS_DAMAGED)
-            json_array_append_new(page, json_pack("{s:o, s:s, s:o}", "version", json_u64(version->number), "operation",
-                                                  "unknown", "error", json_text(version->failure)));
+            json_array_append_new(page, json_pack("{s:o, s:s, s:o}", "version",
+                                                  json_u64(version->number), "operation", "unknown",
+                                                  "error", json_text(version->failure)));
         else if (version->status != STATUS_VERSION_NOT_FOUND)
             status = error_set(err, version->status, "%s", version->failure);
     }
@@ -133,14 +141,16 @@ static enum status handle_history(struct request *request, struct error *err)
     enum status status = STATUS_OK;
     for (size_t start = 0; start < shown && status == STATUS_OK; start += batch) {
         size_t count = MIN(batch, shown - start);
-        status = add_versions(&state, listed.items + start, count, start + count < listed.count, page, err);
+        status = add_versions(&state, listed.items + start, count, start + count < listed.count,
+                              page, err);
     }
     if (status != STATUS_OK) {
         json_decref(body);
         return status;
     }
     if (shown > 0 && shown < listed.count)
-        json_object_set_new(body, "page_token", json_sprintf("%" PRIu64, listed.items[shown - 1].version));
+        json_object_set_new(body, "page_token",
+                            json_sprintf("%" PRIu64, listed.items[shown - 1].version));
     return reply_json(request, 200, body);
 }
 
@@ -156,10 +166,11 @@ static enum status handle_diff(struct request *request, struct error *err)
     TRY(request_query_u64(request, "to", INT64_MAX, &to, err));
     TRY(lookup_version(request, &state, from, &before, err));
     TRY(lookup_version(request, &state, to, &after, err));
-    return reply_json(request, 200,
-                      json_pack("{s:o, s:o, s:o}", "from", json_u64(from), "to", json_u64(to), "schema_changes",
-                                schema_changes_to_json(request->arena, before, after,
-                                                       descent_keeps_field_ids(request->arena, before, after))));
+    return reply_json(
+        request, 200,
+        json_pack("{s:o, s:o, s:o}", "from", json_u64(from), "to", json_u64(to), "schema_changes",
+                  schema_changes_to_json(request->arena, before, after,
+                                         descent_keeps_field_ids(request->arena, before, after))));
 }
 
 const struct route reading_routes[] = {
@@ -167,7 +178,8 @@ const struct route reading_routes[] = {
      .query = "branch version tag limit page_token output_encodings"},
     {"GET", "/v1/table/{id}/view", SCOPE_TABLE, ROLE_READ, handle_view,
      .query = "branch version tag indices fields output_encodings"},
-    {"GET", "/v1/table/{id}/history", SCOPE_TABLE, ROLE_READ, handle_history, .query = "branch limit page_token before"},
+    {"GET", "/v1/table/{id}/history", SCOPE_TABLE, ROLE_READ, handle_history,
+     .query = "branch limit page_token before"},
     {"GET", "/v1/table/{id}/diff", SCOPE_TABLE, ROLE_READ, handle_diff, .query = "branch from to"},
     {0},
 };

@@ -80,7 +80,8 @@ static void *run(void *argument)
             continue;
         }
         int64_t due = system_monotonic_ns() + (int64_t)delay_ms * NS_PER_MS;
-        while (!checkpointer->stopping && system_wait_until(&checkpointer->changed, &checkpointer->lock, due)) {
+        while (!checkpointer->stopping &&
+               system_wait_until(&checkpointer->changed, &checkpointer->lock, due)) {
         }
         struct journal *waiting = checkpointer->waiting;
         bool may_retry = !checkpointer->stopping;

@@ -12,5 +12,5 @@ void checkpointer_stop(struct checkpointer *checkpointer);
 /* Holds a reference to the journal until it is saved. */
 void checkpointer_add(struct checkpointer *checkpointer, struct journal *journal);
 /* Saves the journal now, on this thread. */
-MUST_USE enum status checkpointer_save_now(struct checkpointer *checkpointer, struct journal *journal,
-                                           struct error *err);
+MUST_USE enum status checkpointer_save_now(struct checkpointer *checkpointer,
+                                           struct journal *journal, struct error *err);

@@ -59,7 +59,8 @@ static void supply_version(struct inputs *inputs, struct input *input, const str
                            const struct manifest *head, struct recent *recent)
 {
     if (read->status != STATUS_OK) {
-        inputs_fail(inputs, input, read->status == STATUS_VERSION_NOT_FOUND ? STATUS_NOT_FOUND : read->status,
+        inputs_fail(inputs, input,
+                    read->status == STATUS_VERSION_NOT_FOUND ? STATUS_NOT_FOUND : read->status,
                     read->failure);
         return;
     }
@@ -98,8 +99,8 @@ static void fetch_versions(const struct version_log *log, const struct manifest 
     }
 }
 
-static bool supply_from_memory(struct inputs *inputs, struct input *input, const struct manifest *head,
-                               struct recent *recent)
+static bool supply_from_memory(struct inputs *inputs, struct input *input,
+                               const struct manifest *head, struct recent *recent)
 {
     if (input->kind == INPUT_CHANGE)
         input->change = recent_change(recent, inputs->arena, input->version);
@@ -112,8 +113,9 @@ static bool supply_from_memory(struct inputs *inputs, struct input *input, const
     return input->status == STATUS_OK;
 }
 
-void fetch_inputs(const struct version_log *log, const struct manifest *head, struct recent **recent,
-                  struct inputs *inputs, struct store_call *extra, size_t extra_count)
+void fetch_inputs(const struct version_log *log, const struct manifest *head,
+                  struct recent **recent, struct inputs *inputs, struct store_call *extra,
+                  size_t extra_count)
 {
     while (inputs->wanted.count + extra_count > 0) {
         input_list objects = {0}, versions = {0};
@@ -125,7 +127,8 @@ void fetch_inputs(const struct version_log *log, const struct manifest *head, st
                 LIST_PUSH(inputs->arena, &versions, input);
         }
         inputs->wanted.count = 0;
-        for (size_t start = 0; start < objects.count || extra_count > 0; start += objects_per_batch) {
+        for (size_t start = 0; start < objects.count || extra_count > 0;
+             start += objects_per_batch) {
             fetch_objects(log->store, inputs, objects.count == 0 ? NULL : objects.items + start,
                           MIN(objects_per_batch, objects.count - start), extra, extra_count);
             extra_count = 0;
@@ -136,7 +139,8 @@ void fetch_inputs(const struct version_log *log, const struct manifest *head, st
     }
 }
 
-void versions_fetch(const struct version_log *log, const struct manifest *like, struct inputs *inputs)
+void versions_fetch(const struct version_log *log, const struct manifest *like,
+                    struct inputs *inputs)
 {
     fetch_inputs(log, like, NULL, inputs, NULL, 0);
 }

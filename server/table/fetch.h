@@ -6,5 +6,6 @@
 
 /* As versions_fetch, but looks in `*recent` first and adds to it; `recent` may be NULL. The
  * `extra` calls ride in the first batch, with their results in the inputs' arena. */
-void fetch_inputs(const struct version_log *log, const struct manifest *head, struct recent **recent,
-                  struct inputs *inputs, struct store_call *extra, size_t extra_count);
+void fetch_inputs(const struct version_log *log, const struct manifest *head,
+                  struct recent **recent, struct inputs *inputs, struct store_call *extra,
+                  size_t extra_count);

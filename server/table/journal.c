@@ -9,16 +9,19 @@
 
 enum { reloads_max = 4 };
 
-struct journal *journal_new(struct store *store, const char *uid, const char *branch, int64_t window_ns)
+struct journal *journal_new(struct store *store, const char *uid, const char *branch,
+                            int64_t window_ns)
 {
     struct arena *scratch = arena_new();
     uint8_t digest[32];
     const char *suffix = "";
     if (branch != NULL) {
         system_sha256(bytes_of_text(branch), digest);
-        suffix = arena_printf(scratch, "-%s", bytes_hex(scratch, (struct bytes){digest, scope_bytes}));
+        suffix =
+            arena_printf(scratch, "-%s", bytes_hex(scratch, (struct bytes){digest, scope_bytes}));
     }
-    const char *folder = arena_printf(scratch, "%s/_catalog/tables/%s/journal%s", store_warehouse(store), uid, suffix);
+    const char *folder = arena_printf(scratch, "%s/_catalog/tables/%s/journal%s",
+                                      store_warehouse(store), uid, suffix);
     struct journal *journal = heap_alloc(1, sizeof(*journal) + strlen(folder) + 1);
     memcpy(journal->folder, folder, strlen(folder) + 1);
     arena_free(scratch);
@@ -66,7 +69,8 @@ size_t journal_memory(struct journal *journal)
 {
     size_t bytes = sizeof(*journal) + strlen(journal->folder);
     pthread_mutex_lock(&journal->lock);
-    for (const struct segment *segment = journal->segments; segment != NULL; segment = segment->next)
+    for (const struct segment *segment = journal->segments; segment != NULL;
+         segment = segment->next)
         bytes += sizeof(*segment) + segment->count * sizeof(uint64_t);
     pthread_mutex_unlock(&journal->lock);
     return bytes;
@@ -74,7 +78,8 @@ size_t journal_memory(struct journal *journal)
 
 void journal_set_state(struct journal *journal, const Pb__JournalSegment *state)
 {
-    snprintf(journal->transaction_file, sizeof(journal->transaction_file), "%s", state->transaction_file);
+    snprintf(journal->transaction_file, sizeof(journal->transaction_file), "%s",
+             state->transaction_file);
     journal->state = *state;
     journal->state.base.n_unknown_fields = 0;
     journal->state.format = JOURNAL_FORMAT;
@@ -113,7 +118,9 @@ void journal_disown(struct journal *journal)
 static struct bytes scope_of(struct arena *arena, char kind, const char *caller, const char *key)
 {
     uint8_t digest[32];
-    system_sha256(bytes_of_text(arena_printf(arena, "%c%zu:%s%s", kind, strlen(caller), caller, key)), digest);
+    system_sha256(
+        bytes_of_text(arena_printf(arena, "%c%zu:%s%s", kind, strlen(caller), caller, key)),
+        digest);
     return bytes_copy(arena, (struct bytes){digest, scope_bytes});
 }
 
@@ -135,7 +142,8 @@ static void remember(struct journal *journal, const struct change *change, const
     record->body_hash = wire_data(bytes_copy(arena, wire_bytes(member->body_hash)));
     record->version = change->version;
     record->n_fragment_ids = member->n_fragment_ids;
-    record->fragment_ids = arena_copy(arena, member->fragment_ids, member->n_fragment_ids * sizeof(uint64_t));
+    record->fragment_ids =
+        arena_copy(arena, member->fragment_ids, member->n_fragment_ids * sizeof(uint64_t));
     record->time_ns = change->time_ns;
     LIST_PUSH(arena, &journal->unsaved->keys, record);
     map_put(arena, &journal->unsaved->by_scope, wire_bytes(record->scope), record);
@@ -149,7 +157,8 @@ void journal_absorb(struct journal *journal, const struct change *change)
     unsigned lost = state.features & ~change->features;
     if (member_count == 0 && lost != 0) {
         state.features_lost |= lost;
-        state.features_lost_at = state.features_lost_at != 0 ? state.features_lost_at : change->version;
+        state.features_lost_at =
+            state.features_lost_at != 0 ? state.features_lost_at : change->version;
     } else if (member_count > 0 && change->operation == OPERATION_RESTORE) {
         state.features_lost = 0;
         state.features_lost_at = 0;
@@ -181,8 +190,8 @@ static bool is_current(const struct journal *journal, int64_t time_ns)
 }
 
 /* Looks in memory, and names the checkpoints that may have the key. */
-static const Pb__KeyRecord *find_unsaved(struct journal *journal, struct arena *arena, struct bytes scope,
-                                         text_list *candidates)
+static const Pb__KeyRecord *find_unsaved(struct journal *journal, struct arena *arena,
+                                         struct bytes scope, text_list *candidates)
 {
     const Pb__KeyRecord *found = NULL;
     uint64_t hash = load_le(scope.data, sizeof(hash));
@@ -192,7 +201,8 @@ static const Pb__KeyRecord *find_unsaved(struct journal *journal, struct arena *
     if (found != NULL)
         found = wire_copy(arena, found);
     for (const struct segment *at = journal->segments; at != NULL && found == NULL; at = at->next) {
-        if (!at->disowned && bsearch(&hash, at->hashes, at->count, sizeof(hash), compare_u64) != NULL)
+        if (!at->disowned &&
+            bsearch(&hash, at->hashes, at->count, sizeof(hash), compare_u64) != NULL)
             LIST_PUSH(arena, candidates, arena_strdup(arena, at->name));
     }
     pthread_mutex_unlock(&journal->lock);
@@ -211,7 +221,8 @@ static enum status find_once(struct journal *journal, struct arena *arena, struc
         Pb__JournalSegment *segment;
         status = segment_read(journal, scratch, candidates.items[i], &segment, err);
         for (size_t j = 0; status == STATUS_OK && j < segment->n_keys; j++) {
-            if (bytes_equal(wire_bytes(segment->keys[j]->scope), scope) && is_current(journal, segment->keys[j]->time_ns))
+            if (bytes_equal(wire_bytes(segment->keys[j]->scope), scope) &&
+                is_current(journal, segment->keys[j]->time_ns))
                 *out = wire_copy(arena, segment->keys[j]);
         }
         arena_free(scratch);
@@ -233,7 +244,9 @@ static enum status find(struct journal *journal, struct arena *arena, struct byt
 
 static const char *uuid_of(const struct commit_request *request)
 {
-    return request->staged == NULL && *request->transaction->uuid != '\0' ? request->transaction->uuid : NULL;
+    return request->staged == NULL && *request->transaction->uuid != '\0'
+               ? request->transaction->uuid
+               : NULL;
 }
 
 enum status journal_find(struct journal *journal, struct arena *arena,
@@ -257,5 +270,6 @@ bool journal_doubts(const struct journal *journal, const struct commit_request *
         request->staged != NULL || !is_current(journal, state->gap_end_ns))
         return false;
     /* It cannot have landed before it read the table, nor before its files were written. */
-    return request->transaction->read_version + 1 < state->gap_end_version && newest_file_ns <= state->gap_end_ns;
+    return request->transaction->read_version + 1 < state->gap_end_version &&
+           newest_file_ns <= state->gap_end_ns;
 }

@@ -14,7 +14,8 @@
 struct journal;
 
 /* A journal with nothing loaded. The caller owns one reference. */
-struct journal *journal_new(struct store *store, const char *uid, const char *branch, int64_t window_ns);
+struct journal *journal_new(struct store *store, const char *uid, const char *branch,
+                            int64_t window_ns);
 struct journal *journal_ref(struct journal *journal);
 /* Accepts NULL. */
 void journal_unref(struct journal *journal);
@@ -38,11 +39,13 @@ void journal_note_gap(struct journal *journal, uint64_t version, int64_t modifie
 MUST_USE enum status journal_find(struct journal *journal, struct arena *arena,
                                   const struct commit_request *request, const Pb__KeyRecord **out,
                                   struct error *err);
-/* Whether the request, which has no record, may have succeeded in a version that vanished unread. */
+/* Whether the request, which has no record, may have succeeded in a version that vanished unread.
+ */
 bool journal_doubts(const struct journal *journal, const struct commit_request *request,
                     int64_t newest_file_ns);
 
-/* Writes a checkpoint for each journal that has news, in one batch; the status of each of `outcomes` tells how it went.
- * `before_writing`, or NULL, runs once it is settled which versions they cover. */
-void journals_save(struct journal **journals, size_t count, void (*before_writing)(void *), void *context,
-                   struct error *outcomes);
+/* Writes a checkpoint for each journal that has news, in one batch; the status of each of
+ * `outcomes` tells how it went. `before_writing`, or NULL, runs once it is settled which versions
+ * they cover. */
+void journals_save(struct journal **journals, size_t count, void (*before_writing)(void *),
+                   void *context, struct error *outcomes);

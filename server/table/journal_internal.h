@@ -48,5 +48,5 @@ struct journal {
 void journal_set_state(struct journal *journal, const Pb__JournalSegment *state);
 void unsaved_free(struct unsaved *unsaved);
 /* STATUS_NOT_FOUND if another daemon has merged it away. */
-MUST_USE enum status segment_read(const struct journal *journal, struct arena *arena, const char *name,
-                                  Pb__JournalSegment **out, struct error *err);
+MUST_USE enum status segment_read(const struct journal *journal, struct arena *arena,
+                                  const char *name, Pb__JournalSegment **out, struct error *err);

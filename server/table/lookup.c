@@ -11,16 +11,18 @@ enum status lookup_branch(const struct request *request, const char **branch, st
     return *branch == NULL ? STATUS_OK : refs_check_branch_name(*branch, err);
 }
 
-static enum status read_branch(struct request *request, const char *branch, struct table_state *state,
-                               struct error *err)
+static enum status read_branch(struct request *request, const char *branch,
+                               struct table_state *state, struct error *err)
 {
     TRY(tables_read(request->service->tables, request->arena, &request->id, branch, state, err));
     if (state->head != NULL)
         return STATUS_OK;
     if (branch != NULL)
-        return error_set(err, STATUS_BRANCH_NOT_FOUND, "\"%s\" has no branch \"%s\"", request->id.text, branch);
+        return error_set(err, STATUS_BRANCH_NOT_FOUND, "\"%s\" has no branch \"%s\"",
+                         request->id.text, branch);
     return error_set(err, STATUS_TABLE_NOT_FOUND, "the table \"%s\" %s", request->id.text,
-                     state->entry.declared ? "is declared, but has no version yet" : "does not exist");
+                     state->entry.declared ? "is declared, but has no version yet"
+                                           : "does not exist");
 }
 
 enum status lookup_table(struct request *request, struct table_state *state, struct error *err)
@@ -30,8 +32,8 @@ enum status lookup_table(struct request *request, struct table_state *state, str
     return read_branch(request, branch, state, err);
 }
 
-enum status lookup_version(struct request *request, const struct table_state *state, uint64_t version,
-                           const struct manifest **out, struct error *err)
+enum status lookup_version(struct request *request, const struct table_state *state,
+                           uint64_t version, const struct manifest **out, struct error *err)
 {
     *out = state->head;
     if (version == state->head->version)
@@ -55,10 +57,12 @@ enum status lookup_snapshot(struct request *request, uint64_t version, struct ta
     if (tag != NULL) {
         const char *branch;
         uint64_t tagged;
-        TRY(refs_resolve_tag(state->log.store, request->arena, state->entry.location, tag, &branch, &tagged, err));
+        TRY(refs_resolve_tag(state->log.store, request->arena, state->entry.location, tag, &branch,
+                             &tagged, err));
         TRY(read_branch(request, branch, state, err));
         version = numbered ? version : tagged;
     }
-    TRY(lookup_version(request, state, numbered || tag != NULL ? version : state->head->version, out, err));
+    TRY(lookup_version(request, state, numbered || tag != NULL ? version : state->head->version,
+                       out, err));
     return features_check_read((*out)->header, request->features, err);
 }

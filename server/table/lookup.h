@@ -12,7 +12,10 @@ MUST_USE enum status lookup_snapshot(struct request *request, uint64_t version,
                                      struct error *err);
 
 /* Its parts, which look at no feature flag. `*branch` is NULL for main. */
-MUST_USE enum status lookup_branch(const struct request *request, const char **branch, struct error *err);
-MUST_USE enum status lookup_table(struct request *request, struct table_state *state, struct error *err);
+MUST_USE enum status lookup_branch(const struct request *request, const char **branch,
+                                   struct error *err);
+MUST_USE enum status lookup_table(struct request *request, struct table_state *state,
+                                  struct error *err);
 MUST_USE enum status lookup_version(struct request *request, const struct table_state *state,
-                                    uint64_t version, const struct manifest **out, struct error *err);
+                                    uint64_t version, const struct manifest **out,
+                                    struct error *err);

@@ -17,19 +17,22 @@ static void record(const struct service *service, const struct commit_job *job)
     const struct commit_result *result = &job->result;
     bool refused = job->error.status != STATUS_OK;
     if (!job->request.dry_run)
-        metrics_commit(result->operation, job->error.status, result->replayed, system_monotonic_ns() - job->queued_ns);
+        metrics_commit(result->operation, job->error.status, result->replayed,
+                       system_monotonic_ns() - job->queued_ns);
     /* A Lance client that loses a race simply tries the next version. */
-    bool routine = job->request.staged != NULL && job->error.other_version == job->request.staged->version;
+    bool routine =
+        job->request.staged != NULL && job->error.other_version == job->request.staged->version;
     if (!job->request.dry_run && (refused ? !routine : result->warnings.count > 0))
-        audit_record(service->audit, &(struct audit_event){
-                                         .object = job->id.text,
-                                         .is_table = true,
-                                         .action = operation_name(result->operation),
-                                         .caller = job->request.caller,
-                                         .request_id = job->request.request_id,
-                                         .refusal = refused ? &job->error : NULL,
-                                         .findings = refused ? &result->violations : &result->warnings,
-                                     });
+        audit_record(service->audit,
+                     &(struct audit_event){
+                         .object = job->id.text,
+                         .is_table = true,
+                         .action = operation_name(result->operation),
+                         .caller = job->request.caller,
+                         .request_id = job->request.request_id,
+                         .refusal = refused ? &job->error : NULL,
+                         .findings = refused ? &result->violations : &result->warnings,
+                     });
 }
 
 static void answer(const struct service *service, struct commit_job *job)
@@ -50,10 +53,12 @@ void tables_note_refusal(struct tables *tables, struct commit_job *job, const st
 static bool repeats(const struct commit_job *job, struct commit_job *const *group, size_t count)
 {
     const struct commit_request *request = &job->request;
-    for (size_t i = 0; i < count && (request->key != NULL || *request->transaction->uuid != '\0'); i++) {
+    for (size_t i = 0; i < count && (request->key != NULL || *request->transaction->uuid != '\0');
+         i++) {
         const struct commit_request *other = &group[i]->request;
         if ((request->key != NULL && other->key != NULL && text_equal(request->key, other->key)) ||
-            (*request->transaction->uuid != '\0' && text_equal(request->transaction->uuid, other->transaction->uuid)))
+            (*request->transaction->uuid != '\0' &&
+             text_equal(request->transaction->uuid, other->transaction->uuid)))
             return true;
     }
     return false;
@@ -93,7 +98,8 @@ static size_t take_group(struct table *table, struct commit_job **group)
 }
 
 /* With the store down, each waiting job would sit out the deadline in its turn. */
-static size_t take_overdue(struct table *table, struct commit_job **group, size_t count, int64_t started_ns)
+static size_t take_overdue(struct table *table, struct commit_job **group, size_t count,
+                           int64_t started_ns)
 {
     const struct error *outage = &group[0]->error;
     if (!group[0]->store_failed)
@@ -157,7 +163,8 @@ static struct table *enqueue(struct tables *tables, struct commit_job *job)
         return table;
     table_release(table);
     if (full) {
-        error_set(&job->error, STATUS_BUSY, "%zu commits are waiting for \"%s\", which is the limit; try again shortly",
+        error_set(&job->error, STATUS_BUSY,
+                  "%zu commits are waiting for \"%s\", which is the limit; try again shortly",
                   tables->settings.queue_length_max, job->id.text);
         answer(tables->service, job);
     }

@@ -79,7 +79,8 @@ static void put_first(struct recent *recent, size_t from, struct kept_manifest k
     recent->manifests[0] = kept;
 }
 
-const struct manifest *recent_manifest(struct recent *recent, struct arena *holder, uint64_t version)
+const struct manifest *recent_manifest(struct recent *recent, struct arena *holder,
+                                       uint64_t version)
 {
     for (size_t i = 0; recent != NULL && i < recent->manifest_count; i++) {
         if (recent->manifests[i].manifest->version == version) {
@@ -95,18 +96,21 @@ void recent_offer_manifest(struct recent *recent, const struct manifest *manifes
 {
     if (recent == NULL || manifest == NULL || head == NULL)
         return;
-    size_t bytes = manifest_memory(manifest, head), budget = MAX(manifest_bytes_min, head->file_size);
+    size_t bytes = manifest_memory(manifest, head),
+           budget = MAX(manifest_bytes_min, head->file_size);
     if (bytes > budget)
         return;
     while (recent->manifest_count == manifests_max || recent->manifest_bytes + bytes > budget)
         drop_oldest_manifest(recent);
-    put_first(recent, recent->manifest_count++, (struct kept_manifest){manifest_ref(manifest), bytes});
+    put_first(recent, recent->manifest_count++,
+              (struct kept_manifest){manifest_ref(manifest), bytes});
     recent->manifest_bytes += bytes;
 }
 
 const struct change *recent_change(struct recent *recent, struct arena *holder, uint64_t version)
 {
-    const struct kept_change *slot = recent == NULL ? NULL : &recent->changes[version % recent->change_slots];
+    const struct kept_change *slot =
+        recent == NULL ? NULL : &recent->changes[version % recent->change_slots];
     if (slot == NULL || slot->change == NULL || slot->change->version != version)
         return NULL;
     shared_keep(holder, slot->shared);
@@ -131,7 +135,8 @@ void recent_offer_change(struct recent *recent, const struct manifest *manifest,
     if (recent == NULL)
         return;
     uint64_t version = manifest->version;
-    if (recent->changes[version % recent->change_slots].change != NULL && recent->change_slots < changes_max)
+    if (recent->changes[version % recent->change_slots].change != NULL &&
+        recent->change_slots < changes_max)
         add_change_slots(recent);
     struct kept_change *slot = &recent->changes[version % recent->change_slots];
     if (slot->change != NULL && slot->change->version >= version)

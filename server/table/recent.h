@@ -13,7 +13,8 @@ void recent_enable(struct recent **recent);
 size_t recent_memory(const struct recent *recent);
 
 /* NULL if not kept. What is found lasts as long as `holder`. */
-const struct manifest *recent_manifest(struct recent *recent, struct arena *holder, uint64_t version);
+const struct manifest *recent_manifest(struct recent *recent, struct arena *holder,
+                                       uint64_t version);
 const struct change *recent_change(struct recent *recent, struct arena *holder, uint64_t version);
 
 /* `head` is the manifest with which it shares fragments. */

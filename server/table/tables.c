@@ -50,13 +50,15 @@ void tables_close(struct tables *tables)
     free(tables);
 }
 
-static struct table *table_new(struct tables *tables, const struct object_id *id, const char *branch)
+static struct table *table_new(struct tables *tables, const struct object_id *id,
+                               const char *branch)
 {
     struct arena *arena = arena_new();
     struct table *table = NEW(arena, struct table);
     table->tables = tables;
     table->arena = arena;
-    table->id = (struct object_id){NEW_ARRAY(arena, const char *, id->count), id->count, arena_strdup(arena, id->text)};
+    table->id = (struct object_id){NEW_ARRAY(arena, const char *, id->count), id->count,
+                                   arena_strdup(arena, id->text)};
     for (size_t i = 0; i < id->count; i++)
         table->id.parts[i] = arena_strdup(arena, id->parts[i]);
     table->branch = branch == NULL ? NULL : arena_strdup(arena, branch);
@@ -111,7 +113,8 @@ void table_release(struct table *table)
     DL_APPEND(tables->idle, table);
     /* A table larger than the cache stays beside it for as long as it is the one in use. */
     size_t bytes_max = tables->settings.cache_bytes;
-    shrink_and_unlock(tables, table->memory > bytes_max / 2 ? bytes_max / 2 + table->memory : bytes_max);
+    shrink_and_unlock(tables,
+                      table->memory > bytes_max / 2 ? bytes_max / 2 + table->memory : bytes_max);
 }
 
 struct sight table_sight(struct table *table)
@@ -122,11 +125,13 @@ struct sight table_sight(struct table *table)
     return sight;
 }
 
-void table_offer_sight(struct table *table, const struct sight *sight, const struct sight *replacing)
+void table_offer_sight(struct table *table, const struct sight *sight,
+                       const struct sight *replacing)
 {
     struct sight spare = sight_copy(sight);
     pthread_mutex_lock(&table->lock);
-    if (replacing == NULL || (replacing->binding == table->sight.binding && replacing->head == table->sight.head)) {
+    if (replacing == NULL ||
+        (replacing->binding == table->sight.binding && replacing->head == table->sight.head)) {
         struct sight old = table->sight;
         table->sight = spare;
         spare = old;

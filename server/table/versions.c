@@ -10,7 +10,8 @@ enum { batch_bytes = 16 << 20, batch_size_max = 64, list_slack = 16 };
 
 static int compare_versions(const void *a, const void *b)
 {
-    return compare_u64(&((const struct version_entry *)a)->version, &((const struct version_entry *)b)->version);
+    return compare_u64(&((const struct version_entry *)a)->version,
+                       &((const struct version_entry *)b)->version);
 }
 
 enum status versions_list(struct version_log *log, struct arena *arena, bool details,
@@ -28,7 +29,8 @@ enum status versions_list(struct version_log *log, struct arena *arena, bool det
         if (found->is_folder || !path_parse_manifest_name(found->name, &entry.version, &naming))
             continue;
         if (out->count > 0 && naming != log->naming)
-            return error_set(err, STATUS_DAMAGED, "%s mixes both schemes of manifest names, which Lance cannot open",
+            return error_set(err, STATUS_DAMAGED,
+                             "%s mixes both schemes of manifest names, which Lance cannot open",
                              list.location);
         log->naming = naming;
         LIST_PUSH(arena, out, entry);
@@ -53,7 +55,8 @@ enum status versions_list_before(struct version_log *log, struct arena *arena, u
     }
     struct store_call list = {.verb = STORE_LIST,
                               .location = arena_printf(arena, "%s/_versions", log->location),
-                              .after = strrchr(path_of_manifest(arena, "", NAMING_V2, before), '/') + 1,
+                              .after =
+                                  strrchr(path_of_manifest(arena, "", NAMING_V2, before), '/') + 1,
                               .limit = limit + list_slack};
     do {
         TRY(store_do(log->store, arena, &list, err));
@@ -61,7 +64,8 @@ enum status versions_list_before(struct version_log *log, struct arena *arena, u
             struct version_entry entry = {0};
             enum manifest_naming naming;
             list.after = list.entries.items[i].name;
-            if (path_parse_manifest_name(list.after, &entry.version, &naming) && naming == NAMING_V2)
+            if (path_parse_manifest_name(list.after, &entry.version, &naming) &&
+                naming == NAMING_V2)
                 LIST_PUSH(arena, out, entry);
         }
     } while (list.more && out->count < limit);
@@ -82,19 +86,23 @@ static void take_transaction(struct arena *arena, struct version *version, struc
         version->transaction = transaction;
 }
 
-static enum status take_manifest(struct arena *arena, const struct manifest *like, struct version *version,
-                                 const struct store_call *get, struct bytes *transaction, struct error *err)
+static enum status take_manifest(struct arena *arena, const struct manifest *like,
+                                 struct version *version, const struct store_call *get,
+                                 struct bytes *transaction, struct error *err)
 {
     if (get->status == STATUS_NOT_FOUND)
         return error_set(err, STATUS_VERSION_NOT_FOUND,
-                         "version %" PRIu64 " does not exist, or has been cleaned up", version->number);
+                         "version %" PRIu64 " does not exist, or has been cleaned up",
+                         version->number);
     TRY(store_call_status(get, err));
     const struct manifest *manifest;
     if (manifest_parse(get->content, like, &manifest, transaction, err) != STATUS_OK)
-        return error_wrap(err, STATUS_DAMAGED, "version %" PRIu64 " (%s)", version->number, get->location);
+        return error_wrap(err, STATUS_DAMAGED, "version %" PRIu64 " (%s)", version->number,
+                          get->location);
     manifest_give(arena, manifest);
     if (manifest->version != version->number)
-        return error_set(err, STATUS_DAMAGED, "%s is named for version %" PRIu64 ", but says version %" PRIu64,
+        return error_set(err, STATUS_DAMAGED,
+                         "%s is named for version %" PRIu64 ", but says version %" PRIu64,
                          get->location, version->number, manifest->version);
     version->manifest = manifest;
     version->tag = arena_strdup(arena, get->tag);
@@ -114,11 +122,13 @@ void versions_read(const struct version_log *log, struct arena *arena, const str
     struct arena *scratch = arena_new();
     struct store_call *gets = NEW_ARRAY(scratch, struct store_call, count);
     for (size_t i = 0; i < count; i++) {
-        versions[i] = (struct version){.number = versions[i].number, .make_durable = versions[i].make_durable};
-        gets[i] = (struct store_call){.verb = STORE_GET,
-                                      .location = path_of_manifest(scratch, log->location, log->naming, versions[i].number),
-                                      .bytes_max = manifest_bytes_max,
-                                      .make_durable = versions[i].make_durable};
+        versions[i] = (struct version){.number = versions[i].number,
+                                       .make_durable = versions[i].make_durable};
+        gets[i] = (struct store_call){
+            .verb = STORE_GET,
+            .location = path_of_manifest(scratch, log->location, log->naming, versions[i].number),
+            .bytes_max = manifest_bytes_max,
+            .make_durable = versions[i].make_durable};
     }
     store_run(log->store, scratch, gets, count);
 
@@ -136,8 +146,12 @@ void versions_read(const struct version_log *log, struct arena *arena, const str
         if (inlined.len > 0)
             take_transaction(arena, &versions[i], inlined);
         if (versions[i].transaction == NULL && path_is_plain(name)) {
-            const char *location = arena_printf(scratch, "%s/_transactions/%s", log->location, name);
-            LIST_PUSH(scratch, &files, (struct store_call){.verb = STORE_GET, .location = location, .bytes_max = manifest_bytes_max});
+            const char *location =
+                arena_printf(scratch, "%s/_transactions/%s", log->location, name);
+            LIST_PUSH(scratch, &files,
+                      (struct store_call){.verb = STORE_GET,
+                                          .location = location,
+                                          .bytes_max = manifest_bytes_max});
             LIST_PUSH(scratch, &owners, &versions[i]);
         }
     }
