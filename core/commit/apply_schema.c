@@ -55,13 +55,29 @@ static void store_schema(const struct draft *draft, Pb__Project *project, bool t
     project->preserves_nullability = !tightens;
 }
 
+/* A whole schema drops by leaving out, so it must say which columns its author could see. */
+static enum status check_drops_are_meant(const struct draft *draft, struct error *err)
+{
+    const struct schema *before = draft->head->schema;
+    for (size_t i = 0; draft->read_version == 0 && i < before->count; i++) {
+        if (schema_by_id(draft->schema, before->fields[i]->id) == NULL)
+            return error_in_field(err, STATUS_INVALID, before->fields[i]->path,
+                                  "the schema leaves it out; to drop it, send the version that the "
+                                  "schema was made from as read_version, or name it in \"drop\"");
+    }
+    return STATUS_OK;
+}
+
 enum status apply_project(struct draft *draft, struct error *err)
 {
     Pb__Project *project = draft->transaction->project;
-    if (draft->request->column_edits.count > 0)
+    if (draft->request->column_edits.count > 0) {
         TRY(edit_columns(draft, err));
-    else
+    } else {
         TRY(next_schema_take(draft, &project->schema, &project->n_schema, err));
+        TRY(judge_schema(draft, err));
+        TRY(check_drops_are_meant(draft, err));
+    }
     if (draft->request->schema_metadata != NULL)
         ENTRIES_STORE(&draft->header, schema_metadata, *draft->request->schema_metadata);
     struct schema_effect effect = judge_schema_effect(draft);

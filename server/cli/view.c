@@ -3,14 +3,14 @@
 #include "core/format/features.h"
 #include "server/catalog/refs.h"
 #include "server/cli/commands.h"
-#include "server/cli/options.h"
+#include "server/cli/place.h"
 #include "server/table/versions.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 struct view_settings {
-    struct store_settings store;
+    struct place place;
     uint64_t version;
     const char *tag, *branch, *fields, *output_encodings;
     bool indices;
@@ -19,8 +19,10 @@ struct view_settings {
 static enum status find_manifest(struct arena *arena, const struct view_settings *settings,
                                  struct version_log *log, struct version *out, struct error *err)
 {
-    const char *table = store_warehouse(log->store), *branch = settings->branch;
+    const char *table = settings->place.table, *branch = settings->branch;
     uint64_t version = settings->version;
+    if (table == NULL)
+        return error_set(err, STATUS_TABLE_NOT_FOUND, "there is no Lance table at that path");
     if (settings->tag != NULL && (version != 0 || branch != NULL))
         return error_set(err, STATUS_INVALID, "--tag goes with neither --version nor --branch");
     if (branch != NULL && text_equal(branch, "main"))
@@ -63,9 +65,10 @@ static enum status print_views(struct arena *arena, const struct view_settings *
 
 int view_main(struct arena *arena, int argc, char **argv)
 {
-    struct view_settings settings = {.store.read_only = true};
-    const struct cli_option options[] = {
-        {"version", "N", "A version other than the newest", .number = &settings.version, .min = 1},
+    struct view_settings settings = {0};
+    struct cli_option options[] = {
+        [place_option_count] = {"version", "N", "A version other than the newest",
+                                .number = &settings.version, .min = 1},
         {"tag", "NAME", "The version that a tag names", .text = &settings.tag},
         {"branch", "NAME", "A branch other than main", .text = &settings.branch},
         {"indices", NULL, "Keep the indices; never commit from such a view",
@@ -73,13 +76,8 @@ int view_main(struct arena *arena, int argc, char **argv)
         {"fields", "JSON", "Split by the layouts of these fields only", .text = &settings.fields},
         {"output-encodings", "JSON", "Override output encodings, by field",
          .text = &settings.output_encodings},
-        {"s3-addressing", "STYLE", "path or virtual; otherwise chosen from the endpoint",
-         .from_environment = true, .text = &settings.store.s3_addressing},
-        {"s3-ca-file", "FILE", "Trust these certificates for S3", .from_environment = true,
-         .text = &settings.store.s3_ca_file},
-        {"s3-instance-metadata", NULL, "Ask the instance metadata service for S3 credentials",
-         .from_environment = true, .flag = &settings.store.s3_instance_metadata},
     };
+    place_options(&settings.place, options);
     const struct cli_usage usage = {
         .synopsis = "view PATH [OPTIONS]",
         .description =
@@ -96,14 +94,9 @@ int view_main(struct arena *arena, int argc, char **argv)
     int exit_code;
     if (!options_parse(arena, &usage, argc, argv, &operands, &exit_code))
         return exit_code;
-    settings.store.warehouse = operands.items[0];
-
-    struct store *store;
     struct error err;
-    enum status status = store_open(&settings.store, &store, &err);
-    if (status == STATUS_OK) {
-        status = print_views(arena, &settings, store, &err);
-        store_close(store);
-    }
+    enum status status = place_open(arena, operands.items[0], true, &settings.place, &err);
+    if (status == STATUS_OK)
+        status = print_views(arena, &settings, settings.place.store, &err);
     return status == STATUS_OK ? 0 : cli_fail(EXIT_FAILURE, "%s", err.message);
 }

@@ -46,6 +46,7 @@ def test_rename_and_drop_at_any_depth(table):
         ({"rename": {"id": "_rowid"}}, "invalid_input", "reserves"),
         ({"schema": pa.schema([("id", pa.int32())])}, "type_mismatch", "a cast is a merge"),
         ({"schema": pa.schema([("new", pa.int32())])}, "schema_mismatch", "only a merge"),
+        ({"schema": pa.schema([("id", pa.int64())])}, "invalid_input", "as read_version"),
         ({}, "invalid_input", "needs either"),
     ],
 )
