@@ -114,8 +114,10 @@ def test_an_encoding_is_metadata_that_only_a_metadata_commit_changes(table):
 
     set_encoding("c", "dictionary:int16:large_utf8").ok()
     table.commit("append", files=[table.write_file({"c": LARGE})]).ok()
-    without_entry = pa.schema([("c", pa.large_string()), ("e", pa.int8())])
-    table.commit("merge", read_version=3, schema=without_entry, dry_run=True).ok()
+    without_entry = table.snapshot()["schema"]
+    without_entry["fields"][0] = {"name": "c", "type": "large_string"}
+    without_entry["fields"].append({"name": "e", "type": "int8"})
+    table.commit("merge", read_version=3, schema=without_entry).ok()
     assert column(table)["output_encoding"] == "dictionary:int16:large_utf8"
     for path, value in [("d", "decimal128"), ("c", "binary"), ("c", "utf16"), ("n", "utf8")]:
         assert set_encoding(path, value).refused("invalid_input", 400, value)["field"] == path
