@@ -128,7 +128,7 @@ struct bytes json_render(struct arena *arena, json_t *value)
         rest = digits + length + 1;
     }
     size_t left = strlen(rest);
-    end = (char *)memmove(end, rest, left) + left;
+    end = (char *)memmove(end, rest, left + 1) + left;
     *end++ = '\n';
     return (struct bytes){(uint8_t *)text, (size_t)(end - text)};
 }

@@ -19,7 +19,7 @@ apply_function apply_delete, apply_update;
 
 /* apply_columns.c */
 apply_function apply_merge, apply_replacement;
-/* The head's fragment `id`, which the request wants to change. */
+/* Fragment `id`, which the request wants to change, as the head and earlier members leave it. */
 MUST_USE enum status apply_find_target(struct draft *draft, uint64_t id, Pb__Fragment **out,
                                        struct error *err);
 /* Adds to `fragment`, a copy of the head's, the files that only `requested` has; they supersede

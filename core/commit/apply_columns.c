@@ -15,7 +15,11 @@
 enum status apply_find_target(struct draft *draft, uint64_t id, Pb__Fragment **out,
                               struct error *err)
 {
-    TRY(draft_fragment(draft, draft->head, id, out, err));
+    const struct fragment_edit *earlier = draft_earlier_edit(draft, id);
+    if (earlier != NULL)
+        *out = earlier->after;
+    else
+        TRY(draft_fragment(draft, draft->head, id, out, err));
     if (*out != NULL)
         return STATUS_OK;
     if (id < manifest_next_fragment_id(draft->head))

@@ -234,10 +234,10 @@ static enum status change_fragments(struct draft *draft, struct row_changes *cha
     }
     TRY(pending);
 
-    *changes =
-        (struct row_changes){.updated = NEW_ARRAY(draft->arena, Pb__Fragment *, draft->edits.count),
-                             .removed = NEW_ARRAY(draft->arena, uint64_t, draft->edits.count)};
-    for (size_t i = 0; i < draft->edits.count; i++) {
+    size_t count = draft->edits.count - draft->first_edit;
+    *changes = (struct row_changes){.updated = NEW_ARRAY(draft->arena, Pb__Fragment *, count),
+                                    .removed = NEW_ARRAY(draft->arena, uint64_t, count)};
+    for (size_t i = draft->first_edit; i < draft->edits.count; i++) {
         const struct fragment_edit *edit = &draft->edits.items[i];
         if (edit->after != NULL)
             changes->updated[changes->updated_count++] = edit->after;

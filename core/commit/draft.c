@@ -159,8 +159,19 @@ const struct change *draft_field_ended(const struct draft *draft, int32_t field_
     return NULL;
 }
 
+const struct fragment_edit *draft_earlier_edit(const struct draft *draft, uint64_t fragment_id)
+{
+    for (size_t i = draft->first_edit; i > 0; i--) {
+        if (draft->edits.items[i - 1].id == fragment_id)
+            return &draft->edits.items[i - 1];
+    }
+    return NULL;
+}
+
 uint64_t draft_last_toucher(const struct draft *draft, uint64_t fragment_id)
 {
+    if (draft_earlier_edit(draft, fragment_id) != NULL)
+        return draft->version;
     for (size_t i = draft->since.count; i > 0; i--) {
         if (change_touches(draft->since.items[i - 1], fragment_id))
             return draft->since.items[i - 1]->version;

@@ -36,7 +36,7 @@ struct draft {
     const struct manifest *head; /* the context's */
     uint64_t version;            /* the one being made */
 
-    /* The request at hand. In a group of appends these move from member to member. */
+    /* The request at hand. In a group these move from member to member. */
     const struct commit_request *request;
     struct commit_result *result;
     enum operation operation;
@@ -93,6 +93,8 @@ const struct change *draft_field_ended(const struct draft *draft, int32_t field_
 MUST_USE enum status draft_set_schema(struct draft *draft, Pb__Field **fields, size_t count,
                                       struct error *err);
 void draft_edit(struct draft *draft, const Pb__Fragment *before, Pb__Fragment *after);
+/* The last edit that an earlier member of the group made to the fragment, or NULL. */
+const struct fragment_edit *draft_earlier_edit(const struct draft *draft, uint64_t fragment_id);
 /* The newest version since read_version that touched the fragment; the head if none says so. */
 uint64_t draft_last_toucher(const struct draft *draft, uint64_t fragment_id);
 

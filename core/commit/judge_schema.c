@@ -189,10 +189,10 @@ enum status judge_schema(struct draft *draft, struct error *err)
     if (draft->head != NULL && schema_equal(draft->head->schema, draft->schema))
         return STATUS_OK;
     TRY(schema_check_distinct_names(draft->schema, err));
+    bool afresh = draft->head == NULL || draft_starts_afresh(draft);
     for (size_t i = 0; i < draft->schema->count; i++) {
         const struct field *field = draft->schema->fields[i];
-        const struct field *earlier =
-            draft_starts_afresh(draft) ? NULL : schema_by_id(draft->head->schema, field->id);
+        const struct field *earlier = afresh ? NULL : schema_by_id(draft->head->schema, field->id);
         TRY(earlier != NULL ? check_surviving(draft, earlier, field, err)
                             : check_new(draft, field, err));
     }

@@ -11,6 +11,8 @@
 
 #include <inttypes.h>
 
+enum { shared_delete_fragments_max = 16 };
+
 /* The request changes assignment state alone, which assignment_advance sees to. */
 static enum status apply_nothing(struct draft *draft, struct error *err)
 {
@@ -45,9 +47,20 @@ static const struct {
     [OPERATION_INVALIDATE] = {apply_nothing, false},
 };
 
+static bool is_shareable(const Pb__Transaction *transaction)
+{
+    if (operation_of(transaction) == OPERATION_APPEND)
+        return transaction->append->base.n_unknown_fields == 0;
+    /* Each delete looks through the edits of those before it, so only small ones share. */
+    const Pb__Delete *deletion = transaction->deletion;
+    return operation_of(transaction) == OPERATION_DELETE && deletion->base.n_unknown_fields == 0 &&
+           deletion->n_updated_fragments + deletion->n_removed_fragment_ids <=
+               shared_delete_fragments_max;
+}
+
 bool commit_can_share(const struct commit_request *request)
 {
-    if (request->staged != NULL || request->operation != OPERATION_APPEND || request->dry_run)
+    if (request->staged != NULL || request->dry_run || !is_shareable(request->transaction))
         return false;
     /* A version has room for one tag, one set of properties and one set of unknown fields. */
     const Pb__Transaction *transaction = request->transaction;
@@ -55,8 +68,7 @@ bool commit_can_share(const struct commit_request *request)
         entries_find(ENTRIES(transaction, properties), PROPERTY_COMMIT_MESSAGE) != NULL;
     return request->assignment == NULL && *transaction->tag == '\0' &&
            transaction->n_properties == (has_message ? 1 : 0) &&
-           transaction->base.n_unknown_fields == 0 &&
-           transaction->append->base.n_unknown_fields == 0;
+           transaction->base.n_unknown_fields == 0;
 }
 
 static enum status check_existence(struct draft *draft, struct error *err)
@@ -179,7 +191,7 @@ static enum status finish(struct draft *draft, const struct manifest *staged, Pb
 {
     if (count > 1) {
         draft->first_edit = 0;
-        seal_join_appends(draft);
+        TRY(seal_join(draft, err));
     }
     draft->transaction->members = members;
     draft->transaction->n_members = count;

@@ -19,7 +19,7 @@ struct commit_plan {
     const Pb__Transaction *transaction;
 };
 
-/* Whether the request may share a version with others like it. */
+/* Whether the request may share a version with others of its operation that may. */
 bool commit_can_share(const struct commit_request *request);
 
 /* Plans one request, or several that can share; a refused one leaves the others in. Returns

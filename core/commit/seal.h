@@ -5,8 +5,8 @@
 
 /* The record of the request at hand. */
 Pb__Member *seal_member(struct draft *draft);
-/* Makes the draft's transaction one Append of all its edits. */
-void seal_join_appends(struct draft *draft);
+/* Makes the draft's transaction one Append, or one Delete, of all its members' edits. */
+MUST_USE enum status seal_join(struct draft *draft, struct error *err);
 /* Adds the transaction file to the side objects. The draft's arena holds the manifest. */
 MUST_USE enum status seal_draft(struct draft *draft, const struct manifest **out, bytes_list *file,
                                 struct error *err);

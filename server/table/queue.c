@@ -73,7 +73,7 @@ static struct commit_job *first_staged(const struct table *table)
 }
 
 /* Takes the next jobs off the queue, with the table locked. Requests that are waiting together
- * are concurrent, so appends may pass the others. */
+ * are concurrent, so those that share a version may pass the others. */
 static size_t take_group(struct table *table, struct commit_job **group)
 {
     while (table->queue != NULL && table->hold_until_ns != 0 && first_staged(table) == NULL) {
@@ -86,7 +86,8 @@ static size_t take_group(struct table *table, struct commit_job **group)
     size_t count = 0;
     for (; job != NULL && count < group_size_max; job = next) {
         next = job->next;
-        if (count > 0 && (!commit_can_share(&job->request) || repeats(job, group, count)))
+        if (count > 0 && (job->request.operation != group[0]->request.operation ||
+                          !commit_can_share(&job->request) || repeats(job, group, count)))
             continue;
         DL_DELETE(table->queue, job);
         group[count++] = job;

@@ -79,7 +79,13 @@ def one_writer(bench):
     bench.target("1 writer, disk: rate over pylance's", ours.rate / theirs.rate, at_least=3)
 
 
+def send_at_once(request, **_):
+    """The proxy does not answer "Expect", for which boto3 would wait a second."""
+    request.headers.pop("Expect", None)
+
+
 def bare_puts(warehouse, size, count):
+    warehouse.s3.meta.events.register("before-send.s3.PutObject", send_at_once)
     latencies = []
     for i in range(count + 1):
         began = time.perf_counter()

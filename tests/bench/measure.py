@@ -26,13 +26,14 @@ class Run:
     cpu_seconds: float | None = None
     peak_mb: float | None = None
     storage_calls: int | None = None
+    unfinished: list[float] = dataclasses.field(default_factory=list)  # waits that were cut short
 
     @property
     def rate(self):
         return len(self.latencies) / self.seconds
 
     def ms(self, quantile):
-        ordered = sorted(self.latencies)
+        ordered = sorted(self.latencies + self.unfinished)
         return 1000 * ordered[min(int(quantile * len(ordered)), len(ordered) - 1)]
 
     def summary(self):
@@ -107,7 +108,7 @@ def by_lance(task):
     run = Run(result["seconds"], result["latencies"], result["failures"], len(result["latencies"]))
     run.cpu_seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     run.cpu_seconds -= result["setup_cpu_seconds"]
-    run.peak_mb = result["peak_mb"]
+    run.peak_mb, run.unfinished = result["peak_mb"], result["unfinished"]
     return run
 
 

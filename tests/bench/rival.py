@@ -1,7 +1,7 @@
 """Writers that use pylance or LanceDB, in a process of their own: a task in, a result out, as JSON.
 
 Each writer is a thread with its own handle, which Lance runs without the interpreter's lock. At the
-time limit the process ends; commits still under way count neither as done nor as failed.
+time limit the process ends; commits still under way are reported with their wait so far.
 """
 
 import json
@@ -52,15 +52,17 @@ def main():
     make = lancedb_writer if task["kind"] == "lancedb" else pylance_writer
     writers = [make(task) for _ in range(task["writers"])]
     items, latencies, failures = iter(task["items"]), [], []
+    under_way = {}
 
     def work(commit):
         for item in items:
-            began = time.perf_counter()
+            began = under_way[commit] = time.perf_counter()
             try:
                 commit(item)
                 latencies.append(time.perf_counter() - began)
             except (OSError, RuntimeError) as error:
                 failures.append(error)
+            del under_way[commit]
 
     threads = [threading.Thread(target=work, args=[commit], daemon=True) for commit in writers]
     setup_cpu, started = time.process_time(), time.perf_counter()
@@ -71,6 +73,7 @@ def main():
     result = {
         "seconds": time.perf_counter() - started,
         "latencies": list(latencies),
+        "unfinished": [time.perf_counter() - began for began in list(under_way.values())],
         "failures": len(failures),
         "setup_cpu_seconds": setup_cpu,
         "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,

@@ -1,4 +1,4 @@
-"""Appends that wait for a table share a version."""
+"""Appends that wait for a table share a version, and so do deletes."""
 
 import pytest
 
@@ -68,7 +68,7 @@ def test_waiting_appends_share_a_version_and_a_bad_one_fails_alone(brake):
     assert [member.get("message") for member in members] == ["nine", "ten", None]
 
 
-def test_appends_join_the_first_of_them_and_the_rest_keep_their_order(brake):
+def test_requests_join_the_first_of_their_operation(brake):
     table = brake.daemon.table()
     dataset = fill(table)
 
@@ -78,6 +78,38 @@ def test_appends_join_the_first_of_them_and_the_rest_keep_their_order(brake):
 
     requests = [delete(0), append(table, 9), delete(1), append(table, 10), delete(1)]
     *landed, late = queued(brake, table, requests)
-    assert [reply.ok()["version"] for reply in landed] == [3, 4, 5, 4]
-    assert late.refused("conflict")["conflicting_version"] == 5
+    assert [reply.ok()["version"] for reply in landed] == [3, 4, 3, 4]
+    assert late.refused("conflict")["conflicting_version"] == 3
     assert column(table) == [*range(2, 11)]
+
+
+@pytest.mark.parametrize("stable", [False, True])
+def test_waiting_deletes_share_a_version_and_one_that_overlaps_fails_alone(brake, stable):
+    table = brake.daemon.table()
+    table.write_dataset(numbered(0, 8), max_rows_per_file=3, enable_stable_row_ids=stable)
+    first, second, third = table.open().get_fragments()
+
+    def delete(fragment, where):
+        return "delete", {"read_version": 1, "updated_fragments": [fragment.delete(where)]}
+
+    requests = [
+        delete(first, "id = 0"),
+        delete(second, "id = 3"),
+        delete(first, "id in (0, 1)"),
+        delete(first, "id = 2"),
+        delete(second, "id = 4"),
+        delete(second, "id = 5"),
+        delete(second, "id = 5"),
+        delete(third, "id = 6"),
+    ]
+    written = set(table.objects())
+    replies = queued(brake, table, requests)
+    for refused in replies.pop(6), replies.pop(2):
+        assert refused.refused("conflict")["conflicting_version"] == 3
+    assert [reply.ok()["version"] for reply in replies] == [3] * 6
+
+    assert column(table) == [1, 7, 8]
+    table.open().validate()
+    stored = table.open().read_transaction(3).operation
+    assert ([f.id for f in stored.updated_fragments], stored.deleted_fragment_ids) == ([0, 2], [1])
+    assert len([path for path in set(table.objects()) - written if "_deletions" in path]) == 1
