@@ -9,8 +9,10 @@
 #include "server/pool.h"
 #include "server/table/object_cache.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/sysinfo.h>
 
 struct daemon {
     struct service service;
@@ -113,6 +115,8 @@ int serve_main(struct arena *arena, int argc, char **argv)
         return exit_code;
     /* Seeded now, because jansson's lazy seeding is a race between threads. */
     json_object_seed(0);
+    /* Work moves among many threads, and each of malloc's heaps would keep its own peak. */
+    mallopt(M_ARENA_MAX, get_nprocs());
     struct error err;
     if (settings.ephemeral && ephemeral_make(arena, &settings.store.warehouse, &err) != STATUS_OK)
         return cli_fail(EXIT_FAILURE, "%s", err.message);

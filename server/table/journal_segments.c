@@ -167,6 +167,7 @@ struct saving {
     LIST(struct store_call) deletes;
     const char *name;
     struct bytes content;
+    struct segment *segment; /* what memory keeps of it */
 };
 
 static void replace(struct saving *saving, const struct segment *segment)
@@ -201,7 +202,7 @@ static enum status delete_disowned(struct saving *saving, struct error *err)
 
 /* Takes in the newest segments once there are several of about one size, so that their number
  * grows with the logarithm of the keys; and lets go of those that have expired. */
-static void absorb_segments(struct saving *saving)
+static void absorb_segments(struct saving *saving, struct arena *scratch)
 {
     const struct journal *journal = saving->journal;
     int64_t horizon = system_now_ns() - journal->window_ns;
@@ -217,12 +218,12 @@ static void absorb_segments(struct saving *saving)
         Pb__JournalSegment *stored = NULL;
         struct error ignored;
         bool expired = at->newest_ns < horizon, merges = width >= merge_width && position < width;
-        if (!expired && (!merges || segment_read(journal, saving->arena, at->name, &stored,
-                                                 &ignored) != STATUS_OK))
+        if (!expired &&
+            (!merges || segment_read(journal, scratch, at->name, &stored, &ignored) != STATUS_OK))
             continue;
         for (size_t i = 0; stored != NULL && i < stored->n_keys; i++) {
             if (stored->keys[i]->time_ns >= horizon)
-                LIST_PUSH(saving->arena, &saving->keys, stored->keys[i]);
+                LIST_PUSH(scratch, &saving->keys, stored->keys[i]);
         }
         /* Another daemon's segment may be ahead of us, and then holds the newest state. */
         uint64_t version = 0;
@@ -247,11 +248,13 @@ static bool seal(struct saving *saving)
     if (!due)
         return false;
 
+    /* Unpacked keys take several times their bytes, so a batch holds one journal's at a time. */
+    struct arena *scratch = arena_new();
     for (const struct unsaved *at = saving->sealed; at != NULL; at = at->next) {
         for (size_t i = 0; i < at->keys.count; i++)
-            LIST_PUSH(saving->arena, &saving->keys, at->keys.items[i]);
+            LIST_PUSH(scratch, &saving->keys, at->keys.items[i]);
     }
-    absorb_segments(saving);
+    absorb_segments(saving, scratch);
     saving->stored.keys = saving->keys.items;
     saving->stored.n_keys = saving->keys.count;
     saving->content = wire_pack(saving->arena, &saving->stored);
@@ -259,13 +262,15 @@ static bool seal(struct saving *saving)
     system_random(&unique, sizeof(unique));
     saving->name =
         arena_printf(saving->arena, "%020" PRIu64 "-%016" PRIx64, saving->stored.version, unique);
+    saving->segment = segment_new(saving->name, &saving->stored);
+    arena_free(scratch);
     return true;
 }
 
 static void settle(struct saving *saving, bool stored)
 {
     struct journal *journal = saving->journal;
-    struct segment *segment = stored ? segment_new(saving->name, &saving->stored) : NULL;
+    struct segment *segment = saving->segment;
     pthread_mutex_lock(&journal->lock);
     if (stored) {
         segment->next = journal->segments;
@@ -280,6 +285,8 @@ static void settle(struct saving *saving, bool stored)
     pthread_mutex_unlock(&journal->lock);
     if (stored)
         unsaved_free(saving->sealed);
+    else
+        free(segment);
 }
 
 void journals_save(struct journal **journals, size_t count, void (*before_writing)(void *),
