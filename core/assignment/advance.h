@@ -4,7 +4,7 @@
 #include "core/commit/draft.h"
 
 /* Runs once per version, after the draft's schema and edits are final and have been judged; for
- * a group of appends, once for all of them. Sets `header.assignments`, writes the objects that
+ * a group of requests, once for them all. Sets `header.assignments`, writes the objects that
  * changed and notes in the transaction what later commits must know. The flags follow from
  * `header.assignments`. Refuses a request that races with an invalidation or cannot be followed,
  * and one that turns tracking on without naming the feature. */

@@ -8,7 +8,7 @@ cd "$root"
 
 {
     install_python "$envs/python" tests/bench/requirements.txt
-    configure build-bench -DCMAKE_BUILD_TYPE=Release
+    configure build-bench
     cmake --build build-bench --target lance-commitd bench_load
 } >&2
 export COMMITD_BINARY=$root/build-bench/lance-commitd
