@@ -71,6 +71,23 @@ bool commit_can_share(const struct commit_request *request)
            transaction->base.n_unknown_fields == 0;
 }
 
+void commit_foresee(struct inputs *inputs, const char *location, const struct manifest *head,
+                    const struct commit_request *append)
+{
+    const Pb__Append *added = append->transaction->append;
+    for (size_t i = 0; i < added->n_fragments; i++) {
+        for (size_t j = 0; j < added->fragments[i]->n_files; j++) {
+            const Pb__DataFile *file = added->fragments[i]->files[j];
+            const char *path;
+            const struct input *footer;
+            struct error ignored; /* planning will say what is wrong */
+            if (path_is_data_name(file->path) && path_of_data(inputs->arena, location, head->header,
+                                                              file, &path, &ignored) == STATUS_OK)
+                (void)!inputs_footer(inputs, path, &footer, &ignored);
+        }
+    }
+}
+
 static enum status check_existence(struct draft *draft, struct error *err)
 {
     /* To Lance, creating a table is overwriting nothing. */

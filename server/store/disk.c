@@ -6,7 +6,8 @@
  *   4. sync each folder, once.
  *
  * A failure before step 3 has changed nothing. After it, the outcome is unknown. An unreferenced
- * file has its name from step 1 on, and loses it if it fails. */
+ * file has its name from step 1 on, and loses it if it fails. A file behind a gate shares step 1,
+ * and takes the other steps after the rest have. */
 #include "server/store/disk.h"
 
 #include "server/store/beneath.h"
@@ -364,21 +365,16 @@ static bool is_open(const struct file *file)
     return file->fd >= 0 && file->call->status == STATUS_OK;
 }
 
-static void run_batch(struct arena *arena, const struct store_task *tasks, size_t count)
+static void sync_contents(struct arena *arena, struct file *files, struct file *end)
 {
-    struct batch batch = {.arena = arena};
-    struct file *files = batch.files, *end = files + count;
-    for (size_t i = 0; i < count; i++)
-        start(&batch, &files[i], &tasks[i]);
-    /* Only a hint; the first file's sync follows at once. */
-    for (struct file *file = files + 1; file < end; file++) {
-        if (is_open(file))
-            (void)sync_file_range(file->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
-    }
     for (struct file *file = files; file < end; file++) {
         if (is_open(file) && fdatasync(file->fd) != 0 && sync_failed(file, errno))
             disk_fail(arena, file->call, "sync the file");
     }
+}
+
+static void finish(struct arena *arena, struct file *files, struct file *end)
+{
     for (struct file *file = files; file < end; file++) {
         if (is_open(file) && call_writes(file->call) && !file->in_place)
             publish(arena, file);
@@ -386,6 +382,8 @@ static void run_batch(struct arena *arena, const struct store_task *tasks, size_
             (void)unlinkat(file->folder->fd, file->name, 0);
         if (file->temporary != NULL)
             (void)change_name(file, remove_temporary);
+        if (file->folder != NULL)
+            file->folder->synced = false;
     }
     for (struct file *file = files; file < end; file++) {
         if (file->folder != NULL && file->call->status == STATUS_OK)
@@ -393,14 +391,36 @@ static void run_batch(struct arena *arena, const struct store_task *tasks, size_
         if (file->fd >= 0)
             close(file->fd);
     }
+}
+
+static void run_batch(struct arena *arena, const struct store_task *tasks, size_t count,
+                      const struct store_gate *gate)
+{
+    struct batch batch = {.arena = arena};
+    struct file *files = batch.files, *end = files + count, *gated = gate != NULL ? end - 1 : end;
+    for (size_t i = 0; i < count; i++)
+        start(&batch, &files[i], &tasks[i]);
+    /* Only a hint; the first file's sync follows at once. */
+    for (struct file *file = files + 1; file < end; file++) {
+        if (is_open(file))
+            (void)sync_file_range(file->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    }
+    sync_contents(arena, files, gated);
+    finish(arena, files, gated);
+    sync_contents(arena, gated, end);
+    if (gate != NULL && is_open(gated))
+        (void)gate_admits(arena, gate, gated->call);
+    finish(arena, gated, end);
     for (size_t i = 0; i < batch.folder_count; i++)
         close(batch.folders[i].fd);
 }
 
-void disk_run(struct arena *arena, const struct store_task *tasks, size_t count)
+void disk_run(struct arena *arena, const struct store_task *tasks, size_t count,
+              const struct store_gate *gate)
 {
     for (size_t done = 0; done < count; done += open_files_max)
-        run_batch(arena, tasks + done, MIN(count - done, open_files_max));
+        run_batch(arena, tasks + done, MIN(count - done, open_files_max),
+                  count - done <= open_files_max ? gate : NULL);
 }
 
 /* The operator's own path may pass through links, so only the missing end is made with care. */

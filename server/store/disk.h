@@ -8,7 +8,9 @@
 /* Opens a root, made first if `make`. `*resolved` is its path without symbolic links. */
 MUST_USE enum status disk_open_root(struct arena *arena, const char *path, bool make, int *fd,
                                     const char **resolved, struct error *err);
-void disk_run(struct arena *arena, const struct store_task *tasks, size_t count);
+/* `gate` is for the last task, or NULL. */
+void disk_run(struct arena *arena, const struct store_task *tasks, size_t count,
+              const struct store_gate *gate);
 /* Removes what the task names, and all in it. */
 void disk_remove_tree(struct arena *arena, const struct store_task *task);
 

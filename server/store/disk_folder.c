@@ -1,6 +1,7 @@
 /* Folders on disk: stamps, listing and removal. */
 #include "server/store/beneath.h"
 #include "server/store/disk.h"
+#include "server/store/disk_watch.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -8,14 +9,17 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { depth_max = 64, removal_passes_max = 8 };
+enum { depth_max = 64, removal_passes_max = 8, watched_entries_min = 64 };
 
 uint64_t disk_folder_stamp(int folder_fd)
 {
     struct stat info;
-    /* A file system that keeps whole seconds would hide far too much. */
-    if (fstat(folder_fd, &info) != 0 || info.st_ctim.tv_nsec == 0)
+    if (fstat(folder_fd, &info) != 0)
         return 0;
+    uint64_t watched = disk_watch_stamp(&info);
+    /* A file system that keeps whole seconds would hide far too much. */
+    if (watched != 0 || info.st_ctim.tv_nsec == 0)
+        return watched;
     uint64_t facts[] = {info.st_dev, info.st_ino, info.st_nlink, (uint64_t)info.st_size,
                         (uint64_t)disk_time_ns(info.st_ctim)};
     return bytes_hash((struct bytes){(const uint8_t *)facts, sizeof(facts)});
@@ -96,6 +100,15 @@ static bool list_name(void *context, int folder_fd, const char *name, bool is_fo
     return true;
 }
 
+static void watch_folder(const struct store_task *task)
+{
+    int fd = beneath_open(task->root_fd, task->path, O_RDONLY | O_DIRECTORY);
+    if (fd < 0)
+        return;
+    disk_watch_start(fd, task->call->stamp_suffix);
+    close(fd);
+}
+
 void disk_list(struct arena *arena, const struct store_task *task)
 {
     struct store_call *call = task->call;
@@ -113,6 +126,8 @@ void disk_list(struct arena *arena, const struct store_task *task)
         call->unchanged = true;
         close(fd);
     } else if (visit_folder(fd, list_name, &(struct listing){.arena = arena, .call = call})) {
+        if (known != 0 && call->stamp_suffix != NULL && call->entries.count >= watched_entries_min)
+            watch_folder(task);
         call_finish_listing(call);
     } else {
         disk_fail(arena, call, "list the folder");

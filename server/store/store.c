@@ -119,7 +119,9 @@ static bool prepare(const struct store *store, struct arena *arena, struct store
     return call->status == STATUS_OK;
 }
 
-void store_run(struct store *store, struct arena *arena, struct store_call *calls, size_t count)
+/* `gate` is for the last call, which is then on disk as all the others are; or NULL. */
+static void run(struct store *store, struct arena *arena, struct store_call *calls, size_t count,
+                const struct store_gate *gate)
 {
     /* Disk tasks fill the array from the front and S3 tasks from the back. */
     struct store_task *tasks = NEW_ARRAY(arena, struct store_task, count);
@@ -131,13 +133,35 @@ void store_run(struct store *store, struct arena *arena, struct store_call *call
         atomic_fetch_add_explicit(&store->call_counts[calls[i].verb], 1, memory_order_relaxed);
         tasks[task.bucket == NULL ? on_disk++ : count - ++on_s3] = task;
     }
-    disk_run(arena, tasks, on_disk);
+    disk_run(arena, tasks, on_disk,
+             gate != NULL && calls[count - 1].status == STATUS_OK ? gate : NULL);
     if (on_s3 > 0)
         s3_run(store->s3, arena, tasks + count - on_s3, on_s3);
     for (size_t i = 0; i < count; i++) {
         if (calls[i].status != STATUS_OK)
             calls[i].stamp = 0;
     }
+}
+
+void store_run(struct store *store, struct arena *arena, struct store_call *calls, size_t count)
+{
+    run(store, arena, calls, count, NULL);
+}
+
+void store_run_then_create(struct store *store, struct arena *arena, struct store_call *calls,
+                           size_t count, int64_t until_ns)
+{
+    struct store_gate gate = {calls, count - 1, until_ns};
+    bool on_disk = true;
+    for (size_t i = 0; i < count; i++)
+        on_disk &= text_after(calls[i].location, s3_scheme) == NULL;
+    if (on_disk) {
+        run(store, arena, calls, count, &gate);
+        return;
+    }
+    store_run(store, arena, calls, gate.count);
+    if (gate_admits(arena, &gate, &calls[gate.count]))
+        store_run(store, arena, &calls[gate.count], 1);
 }
 
 enum status store_call_status(const struct store_call *call, struct error *err)

@@ -51,6 +51,9 @@ struct store_call {
      * CREATE moves it past its own write if it held until then, and otherwise sets it to 0.
      * It can miss a change made within milliseconds of the one that it records. */
     uint64_t stamp;
+    /* LIST: the stamp need only follow names with this ending, which is a constant and the same in
+     * every call for the folder. */
+    const char *stamp_suffix;
 
     /* STATUS_OK, STATUS_NOT_FOUND, STATUS_EXISTS (CREATE: other bytes are there),
      * STATUS_UNAVAILABLE (nothing was written) or STATUS_OUTCOME_UNKNOWN (a write may have landed,
@@ -72,6 +75,11 @@ struct store_call {
 /* Runs the calls, in parallel and in no order, within the store's deadline. Results are in
  * `arena`. */
 void store_run(struct store *store, struct arena *arena, struct store_call *calls, size_t count);
+/* The same, but the last call, a CREATE, takes effect only after all the others have succeeded, and
+ * only before `until_ns` on the monotonic clock. If not, it is STATUS_PENDING and has done nothing.
+ * On disk its bytes are written beside theirs. */
+void store_run_then_create(struct store *store, struct arena *arena, struct store_call *calls,
+                           size_t count, int64_t until_ns);
 /* A finished call's status, with the location and the cause in `err`. */
 MUST_USE enum status store_call_status(const struct store_call *call, struct error *err);
 /* Runs one call and returns store_call_status. */

@@ -1,5 +1,7 @@
 #include "server/store/task.h"
 
+#include "server/system.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +13,16 @@ void call_fail(struct arena *arena, struct store_call *call, enum status status,
     call->status = status;
     call->failure = arena_vprintf(arena, format, arguments);
     va_end(arguments);
+}
+
+bool gate_admits(struct arena *arena, const struct store_gate *gate, struct store_call *last)
+{
+    bool admits = system_monotonic_ns() < gate->until_ns;
+    for (size_t i = 0; i < gate->count; i++)
+        admits &= gate->others[i].status == STATUS_OK;
+    if (!admits)
+        call_fail(arena, last, STATUS_PENDING, "the calls before it failed or took too long");
+    return admits;
 }
 
 bool call_writes(const struct store_call *call)

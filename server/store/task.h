@@ -11,6 +11,16 @@ struct store_task {
     const char *path;   /* under the root or in the bucket; no empty, "." or ".." part */
 };
 
+/* What the last call of store_run_then_create waits for. */
+struct store_gate {
+    const struct store_call *others;
+    size_t count;
+    int64_t until_ns;
+};
+
+/* Asked once the others have ended. If it is shut, fails `last`. */
+bool gate_admits(struct arena *arena, const struct store_gate *gate, struct store_call *last);
+
 PRINTF_LIKE(4, 5)
 void call_fail(struct arena *arena, struct store_call *call, enum status status, const char *format,
                ...);

@@ -1,11 +1,12 @@
 /* The way of a group of requests, and what it guarantees:
  *
- * 1. Plan against the cached head, only to learn which files to read.
- * 2. Read them, and in the same batch find the true head, the catalog entry and the policy.
+ * 1. Learn from the cached head which files to read.
+ * 2. Read those that were not read ahead, and in the same batch find the true head, the catalog
+ *    entry and the policy.
  * 3. Follow the versions that others wrote, and answer repeats from the journal.
  * 4. Plan for real, reading more as core/ asks.
  * 5. Write the side objects, then the manifest with create-if-absent. That write is the commit.
- *    If another writer took the number, go back to 1.
+ *    Meanwhile the next group's files are read. If another writer took the number, go back to 1.
  *
  * Nobody is answered, not even refused, from a head that was not confirmed after they arrived.
  * Success is reported only once the manifest is durable. While an outcome is unknown nothing is
@@ -16,12 +17,16 @@
 #include "server/system.h"
 #include "server/table/fetch.h"
 #include "server/table/publish.h"
+#include "server/table/read_ahead.h"
+#include "server/table/turn.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 enum {
     races_max = 100,
+    races_before_turn = 2,
+    races_per_turn = 8, /* by then it may have been taken from us */
     race_pause_ms_max = 200,
     planning_rounds_max = 64,
     hold_ms = 1000,         /* for a Lance client to come back after losing a race to our route */
@@ -39,13 +44,17 @@ struct group {
     struct sight sight;
     int64_t seen_ns;
     struct inputs *inputs;
+    bool was_read_ahead; /* some inputs may be older than some requests */
     struct commit_plan plan;
+    bool must_yield;  /* another daemon has the turn */
+    const char *turn; /* while we have it */
 };
 
 static void start_inputs(struct group *group)
 {
     group->inputs = NEW(group->arena, struct inputs);
     group->inputs->arena = group->arena;
+    group->was_read_ahead = false;
 }
 
 /* Takes job `i`, which has its answer, out of the group. The others keep their order. */
@@ -90,11 +99,36 @@ static enum status plan_once(struct group *group)
     return status;
 }
 
-static void fetch(struct group *group, struct probe probe)
+static void fetch(struct group *group, struct store_call *extra, size_t extra_count)
 {
     struct version_log log = sight_log(group->store, &group->sight);
-    fetch_inputs(&log, group->sight.head, &group->table->ledger.recent, group->inputs, probe.calls,
-                 probe.count);
+    fetch_inputs(&log, group->sight.head, &group->table->ledger.recent, group->inputs, extra,
+                 extra_count);
+}
+
+static void fetch_and_probe(struct group *group, struct probe *probe)
+{
+    struct store_call *calls = NEW_ARRAY(group->arena, struct store_call, probe->count + 1);
+    probe->calls = memcpy(calls, probe->calls, probe->count * sizeof(*calls));
+    calls[probe->count] = turn_probe(group->store, group->arena, group->sight.binding);
+    fetch(group, calls, probe->count + 1);
+    group->must_yield = group->turn == NULL && calls[probe->count].status == STATUS_OK;
+}
+
+static bool is_of_appends(const struct group *group)
+{
+    return group->count > 0 && group->jobs[0]->request.operation == OPERATION_APPEND;
+}
+
+static void want_files(struct group *group)
+{
+    if (!is_of_appends(group) || group->sight.head == NULL) {
+        (void)!plan_once(group);
+        return;
+    }
+    for (size_t i = 0; i < group->count; i++)
+        commit_foresee(group->inputs, group->sight.binding->location, group->sight.head,
+                       &group->jobs[i]->request);
 }
 
 static enum status find_head(struct group *group, struct error *err)
@@ -103,12 +137,12 @@ static enum status find_head(struct group *group, struct error *err)
     struct probe probe = {0};
     uint64_t resets = table->ledger.resets;
     if (group->sight.binding != NULL && ledger_is_at(&table->ledger, &group->sight)) {
-        (void)!plan_once(group);
+        want_files(group);
         probe = sight_probe(group->arena, &group->sight);
     }
     group->seen_ns = system_monotonic_ns();
     if (probe.count > 0)
-        fetch(group, probe);
+        fetch_and_probe(group, &probe);
     TRY(sight_refresh(group->store, &table->id, table->branch, &group->sight,
                       probe.count > 0 ? &probe : NULL, err));
     table->moved_by_our_route &= ledger_is_at(&table->ledger, &group->sight);
@@ -116,6 +150,23 @@ static enum status find_head(struct group *group, struct error *err)
     if (table->ledger.resets != resets)
         start_inputs(group);
     return STATUS_OK;
+}
+
+static enum status check_built_upon(struct group *group, uint64_t version, int64_t modified_ns,
+                                    struct error *err)
+{
+    struct version_log log = sight_log(group->store, &group->sight);
+    struct store_call stat = {
+        .verb = STORE_STAT,
+        .location = path_of_manifest(group->arena, log.location, log.naming, version + 1)};
+    if (store_do(group->store, group->arena, &stat, err) == STATUS_UNAVAILABLE)
+        return STATUS_UNAVAILABLE;
+    if (!version_is_stranded(modified_ns, stat.status, stat.modified_ns))
+        return STATUS_OK;
+    return error_set(err, STATUS_OUTCOME_UNKNOWN,
+                     "this manifest is version %" PRIu64 ", but the table does not show that later "
+                     "versions were built on it; look at the newest before committing again",
+                     version);
 }
 
 /* Each of the next three returns STATUS_PENDING if the job has yet to be planned. */
@@ -131,16 +182,18 @@ static enum status check_staged_repeat(struct group *group, struct commit_job *j
             group->sight.naming);
     if (head == NULL || staged->version > head->version)
         return STATUS_PENDING;
-    struct store_call get = {.verb = STORE_GET,
-                             .location =
-                                 path_of_manifest(group->arena, group->sight.binding->location,
-                                                  staged->naming, staged->version),
-                             .bytes_max = staged->file.len};
+    struct version_log log = sight_log(group->store, &group->sight);
+    struct store_call get = {
+        .verb = STORE_GET,
+        .location = path_of_manifest(group->arena, log.location, log.naming, staged->version),
+        .bytes_max = staged->file.len};
     enum status status = store_do(group->store, group->arena, &get, &job->error);
     if (status == STATUS_UNAVAILABLE)
         return status;
     if (status != STATUS_OK || !bytes_equal(get.content, staged->file))
         return STATUS_PENDING;
+    if (staged->version < head->version)
+        TRY(check_built_upon(group, staged->version, get.modified_ns, &job->error));
     job->result = (struct commit_result){
         .operation = job->result.operation, .version = staged->version, .replayed = true};
     job->manifest_tag = get.tag;
@@ -227,7 +280,7 @@ static enum status plan(struct group *group, struct error *err)
     group->plan = (struct commit_plan){0};
     for (int round = 0; round < planning_rounds_max; round++) {
         if (plan_once(group) == STATUS_PENDING)
-            fetch(group, (struct probe){0});
+            fetch(group, NULL, 0);
         else if (!retire_doubted(group))
             return STATUS_OK;
     }
@@ -307,13 +360,32 @@ static enum status write_with_hold(struct group *group, struct error *err)
     return status;
 }
 
+static bool has_refusal(const struct group *group)
+{
+    for (size_t i = 0; i < group->count; i++) {
+        if (group->jobs[i]->error.status != STATUS_OK)
+            return true;
+    }
+    return false;
+}
+
 /* STATUS_PENDING after a lost race. */
 static enum status attempt(struct group *group, struct error *err)
 {
+    size_t count = group->count;
     TRY(find_head(group, err));
     TRY(plan(group, err));
+    /* A file may have been mended since it was read for a request that is not in the plan. */
+    if (group->was_read_ahead && (group->count < count || has_refusal(group))) {
+        start_inputs(group);
+        return STATUS_PENDING;
+    }
     if (group->plan.manifest == NULL || group->jobs[0]->request.dry_run)
         return STATUS_OK;
+    /* A staged manifest cannot be rebased, so to wait would be to lose. */
+    if (group->must_yield && group->jobs[0]->request.staged == NULL)
+        return STATUS_PENDING;
+    read_ahead_start(group->table, &group->sight);
     return write_with_hold(group, err);
 }
 
@@ -333,12 +405,24 @@ static void fail(struct commit_job *job, const struct error *err)
     job->error.retryable = keyed;
 }
 
-static void pause_after_race(int races)
+static void end_turn(struct group *group)
+{
+    if (group->turn != NULL)
+        turn_release(group->store, group->arena, group->turn);
+    group->turn = NULL;
+}
+
+static void pause_after_race(struct group *group, int races)
 {
     uint32_t draw;
     system_random(&draw, sizeof(draw));
-    if (races > 1)
+    if (races > races_before_turn)
         system_sleep_ms(draw % (unsigned)MIN(races * races, race_pause_ms_max));
+    if (races % races_per_turn == 0)
+        end_turn(group);
+    if (group->turn == NULL && (group->must_yield || races >= races_before_turn))
+        group->turn = turn_take(group->store, group->arena, group->sight.binding);
+    group->must_yield = false;
 }
 
 void committer_run(struct table *table, struct commit_job **jobs, size_t count)
@@ -357,13 +441,18 @@ void committer_run(struct table *table, struct commit_job **jobs, size_t count)
         .count = count,
         .sight = table_sight(table),
     };
-    start_inputs(&group);
+    group.inputs = read_ahead_take(table, group.arena);
+    group.was_read_ahead = group.inputs != NULL;
+    if (!group.was_read_ahead)
+        start_inputs(&group);
     struct error err;
     enum status status = STATUS_PENDING;
     for (int races = 0; status == STATUS_PENDING && races < races_max; races++) {
-        pause_after_race(races);
+        if (races > 0)
+            pause_after_race(&group, races);
         status = attempt(&group, &err);
     }
+    end_turn(&group);
     if (status == STATUS_PENDING)
         status = error_set(&err, STATUS_BUSY,
                            "other writers of \"%s\" came first %d times; try again shortly",

@@ -72,8 +72,7 @@ static void move_tip(struct ledger *ledger, const struct sight *sight)
 static bool is_stranded(const struct version *version, const struct version *next)
 {
     return version->transaction != NULL && version->transaction->n_members > 0 &&
-           (next->status == STATUS_VERSION_NOT_FOUND ||
-            (next->status == STATUS_OK && next->modified_ns < version->modified_ns));
+           version_is_stranded(version->modified_ns, next->status, next->modified_ns);
 }
 
 /* Whether the journal's newest version is not one of this table's: the folder has been removed

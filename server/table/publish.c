@@ -8,25 +8,37 @@
 /* Longer than this after looking, others may have committed twice and cleaned up our number. */
 enum { sight_lasts_ms = 1000, sight_lasts_round_trips = 8 };
 
-static bool is_stale(int64_t seen_ns)
+static int64_t stale_at_ns(int64_t seen_ns)
 {
-    return system_monotonic_ns() - seen_ns > (int64_t)sight_lasts_ms * NS_PER_MS;
+    return seen_ns + (int64_t)sight_lasts_ms * NS_PER_MS;
 }
 
-static enum status run_on_side_objects(const struct publication *publication, struct arena *arena,
-                                       enum store_verb verb, struct error *err)
+/* With room for one more call at the end. */
+static struct store_call *side_object_calls(const struct commit_plan *plan, struct arena *arena,
+                                            enum store_verb verb)
 {
-    const side_object_list *objects = &publication->plan->side_objects;
-    struct store_call *calls = NEW_ARRAY(arena, struct store_call, objects->count);
+    const side_object_list *objects = &plan->side_objects;
+    struct store_call *calls = NEW_ARRAY(arena, struct store_call, objects->count + 1);
     for (size_t i = 0; i < objects->count; i++)
         calls[i] = (struct store_call){.verb = verb,
                                        .location = objects->items[i].location,
                                        .parts = &objects->items[i].content,
                                        .part_count = 1,
                                        .unreferenced = true};
-    if (objects->count > 0)
-        store_run(publication->store, arena, calls, objects->count);
-    for (size_t i = 0; i < objects->count; i++) {
+    return calls;
+}
+
+/* Writes the side objects, and then the manifest unless the sight has gone stale by then. */
+static enum status write_all(const struct publication *publication, struct arena *arena,
+                             struct store_call *manifest, struct error *err)
+{
+    size_t count = publication->plan->side_objects.count;
+    struct store_call *calls = side_object_calls(publication->plan, arena, STORE_CREATE);
+    calls[count] = *manifest;
+    store_run_then_create(publication->store, arena, calls, count + 1,
+                          stale_at_ns(publication->seen_ns));
+    *manifest = calls[count];
+    for (size_t i = 0; i < count; i++) {
         enum status status = store_call_status(&calls[i], err);
         if (status == STATUS_OUTCOME_UNKNOWN || status == STATUS_EXISTS)
             return error_set(err, STATUS_UNAVAILABLE, "%s", err->message);
@@ -35,11 +47,11 @@ static enum status run_on_side_objects(const struct publication *publication, st
     return STATUS_OK;
 }
 
-/* No manifest names them, and one that stays behind harms nothing. */
+/* No manifest names the side objects, and one that stays behind harms nothing. */
 static enum status give_way(const struct publication *publication, struct arena *arena)
 {
-    struct error ignored;
-    (void)!run_on_side_objects(publication, arena, STORE_DELETE, &ignored);
+    store_run(publication->store, arena, side_object_calls(publication->plan, arena, STORE_DELETE),
+              publication->plan->side_objects.count);
     return STATUS_PENDING;
 }
 
@@ -133,16 +145,8 @@ enum status publish(const struct publication *publication, struct arena *arena, 
                     struct error *err)
 {
     const struct commit_plan *plan = publication->plan;
-    int64_t seen_ns = publication->seen_ns, round_trip_ns = system_monotonic_ns() - seen_ns;
-    TRY(run_on_side_objects(publication, arena, STORE_CREATE, err));
-    if (is_stale(seen_ns)) {
-        bool holds;
-        seen_ns = system_monotonic_ns();
-        TRY(look_again(publication, sight, &holds, err));
-        if (!holds)
-            return give_way(publication, arena);
-    }
-
+    int64_t seen_ns = publication->seen_ns, sent_ns = system_monotonic_ns();
+    int64_t round_trip_ns = sent_ns - seen_ns, trips = plan->side_objects.count > 0 ? 2 : 1;
     struct store_call create = {.verb = STORE_CREATE,
                                 .location =
                                     path_of_manifest(arena, sight->binding->location, sight->naming,
@@ -150,10 +154,22 @@ enum status publish(const struct publication *publication, struct arena *arena, 
                                 .parts = plan->file.items,
                                 .part_count = plan->file.count,
                                 .stamp = sight->stamp};
-    int64_t sent_ns = system_monotonic_ns();
-    enum status status = store_do(publication->store, arena, &create, err);
+    TRY(write_all(publication, arena, &create, err));
+    if (create.status == STATUS_PENDING) {
+        bool holds;
+        seen_ns = system_monotonic_ns();
+        TRY(look_again(publication, sight, &holds, err));
+        if (!holds)
+            return give_way(publication, arena);
+        create.stamp = sight->stamp;
+        sent_ns = system_monotonic_ns();
+        trips = 1;
+        store_run(publication->store, arena, &create, 1);
+    }
+
+    enum status status = store_call_status(&create, err);
     int64_t now_ns = system_monotonic_ns();
-    round_trip_ns = MIN(round_trip_ns, now_ns - sent_ns);
+    round_trip_ns = MIN(round_trip_ns, (now_ns - sent_ns) / trips);
     /* Without a stamp, only time tells whether others can have changed the folder twice over. */
     bool in_doubt = sight->stamp != 0 ? create.stamp == 0
                                       : now_ns - seen_ns > sight_lasts_round_trips * round_trip_ns;
@@ -164,7 +180,7 @@ enum status publish(const struct publication *publication, struct arena *arena, 
 
     struct sight published = sight_copy(sight);
     sight_set_head(&published, plan->manifest, create.tag);
-    if (in_doubt || is_stale(seen_ns))
+    if (in_doubt || now_ns > stale_at_ns(seen_ns))
         status = confirm(publication, arena, sight->head, &published, create.location, err);
     if (status != STATUS_OK) {
         sight->stamp = 0;

@@ -6,6 +6,7 @@
 #include "server/pool.h"
 #include "server/system.h"
 #include "server/table/committer.h"
+#include "server/table/read_ahead.h"
 
 #include <semaphore.h>
 #include <utlist.h>
@@ -135,7 +136,10 @@ static void drain(void *argument)
         metrics_queue_moved(-(int64_t)count);
         int64_t started_ns = system_monotonic_ns();
         committer_run(table, group, count);
+        size_t taken = count;
         count = take_overdue(table, group, count, started_ns);
+        if (count > taken)
+            read_ahead_drop(table);
         for (size_t i = 0; i < count; i++)
             answer(table->tables->service, group[i]);
     }

@@ -92,6 +92,7 @@ struct probe sight_probe(struct arena *arena, const struct sight *sight)
         .location = arena_printf(arena, "%s/_versions", binding->location),
         .limit = sight->naming == NAMING_V2 ? first_page_entries : 0,
         .stamp = sight->head != NULL ? sight->stamp : 0,
+        .stamp_suffix = ".manifest",
     };
     for (uint64_t ahead = 0; sight->head != NULL && ahead <= (sight->stamp != 0); ahead++)
         probe.calls[probe.count++] = (struct store_call){

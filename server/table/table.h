@@ -38,9 +38,10 @@ struct table {
 
     /* The committer's. */
     struct ledger ledger;
-    int64_t hold_until_ns;   /* until then, only staged manifests are taken */
-    unsigned holds_in_a_row; /* since a staged manifest was last published */
-    bool moved_by_our_route; /* the head is not a staged manifest's */
+    struct read_ahead *ahead; /* for the next group, or NULL */
+    int64_t hold_until_ns;    /* until then, only staged manifests are taken */
+    unsigned holds_in_a_row;  /* since a staged manifest was last published */
+    bool moved_by_our_route;  /* the head is not a staged manifest's */
 };
 
 /* The table stays in memory until it is released. */

@@ -113,8 +113,7 @@ def by_lance(task):
 
 
 def by_storage(directory, size, count):
-    with tempfile.TemporaryDirectory(dir=directory) as scratch:
-        command = [LOAD, "create", scratch, str(size), str(count)]
-        run = parse(subprocess.check_output(command, text=True))
+    command = [LOAD, "create", tempfile.mkdtemp(dir=directory), str(size), str(count)]
+    run = parse(subprocess.check_output(command, text=True))
     run.versions = count
     return run

@@ -65,6 +65,35 @@ def test_haproxy_sends_each_table_to_one_daemon_and_fails_over(start_daemon):
 
 
 @pytest.mark.stores("s3")
+def test_a_busy_daemon_lets_another_have_its_turn(start_daemon, s3):
+    with FaultProxy(s3.endpoint, latency=0.02) as proxy:
+        env = s3.through(proxy.endpoint).env
+        busy = start_daemon(env=env)
+        other = start_daemon(warehouse=busy.warehouse, env=env)
+        table = busy.table()
+        table.create(row(-1))
+        with Writers(table, [busy.url] * 8) as writers:
+            writers.wait_for_more(8)
+            for number in -2, -3:
+                body = {"operation": "append", "files": [table.write_file(row(number))]}
+                other.client.post(table.route("commit"), body).ok()
+        for daemon in busy, other:
+            daemon.stop()
+    assert writers.check() == {-1: 1, -2: 1, -3: 1}
+    assert not [path for path in table.warehouse.list("_catalog/tables") if "/turn-" in path]
+
+
+@pytest.mark.stores("disk")
+def test_a_turn_that_a_dead_daemon_left_expires(table):
+    uid = table.create(row(0))["table_uid"]
+    turn = f"_catalog/tables/{uid}/turn-cbf29ce484222325"
+    table.warehouse.write(turn, b"dead")
+    table.append(row(1))
+    assert ids(table) == [0, 1]
+    assert not table.warehouse.exists(turn)
+
+
+@pytest.mark.stores("s3")
 def test_soak(start_daemon, s3):
     """Three daemons and plain Lance share a table, on a failing store, while daemons are killed."""
     commits, between_kills, scale = (10_000, 250, 5) if LONG_FORM else (300, 50, 1)

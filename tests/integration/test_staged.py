@@ -1,5 +1,7 @@
 """version/create publishes the very bytes that a Lance client staged, and refuses forged ones."""
 
+import time
+
 import lance
 import pyarrow as pa
 import pytest
@@ -425,6 +427,20 @@ def test_a_repeat_succeeds_once_on_any_daemon_and_a_rival_does_not(table, start_
     table.client.post(route, rival).refused("conflict", 409)
     publish(table, table.warehouse.read(manifest_path(table, NEXT)), NEXT).ok()
     assert [row["id"] for row in table.rows("id")] == list(range(1, 11))
+
+
+@pytest.mark.parametrize("next_is_gone", [False, True])
+def test_a_manifest_stranded_behind_the_head_is_no_success(table, next_is_gone):
+    """As when its write timed out, and landed after others had taken and freed its number."""
+    fill(table)
+    ours = staged_append(table)
+    for start in 10, 11, 12:
+        table.open().insert(data(start, start + 1))
+    if next_is_gone:
+        take_back(table, NEXT + 1)
+    time.sleep(1.1 if table.warehouse.kind == "s3" else 0.02)  # the grain of the store's clock
+    table.warehouse.write(manifest_path(table, NEXT), ours)
+    publish(table, ours, NEXT).refused("outcome_unknown")
 
 
 def test_only_the_version_after_the_true_head_is_published(table):

@@ -1,4 +1,5 @@
 /* What only the disk store has to get right; store_test.c has the rest. */
+#include "server/store/disk_watch.h"
 #include "server/system.h"
 #include "tests/unit/store_fixture.h"
 
@@ -64,6 +65,55 @@ START_TEST(stamps_follow_only_our_own_writes)
 }
 END_TEST
 
+static bool manifests_are_unchanged(uint64_t *stamp)
+{
+    struct store_call list = {
+        .verb = STORE_LIST, .location = at("v"), .stamp = *stamp, .stamp_suffix = ".manifest"};
+    store_run(store, arena, &list, 1);
+    *stamp = list.stamp;
+    return list.unchanged;
+}
+
+static void touch(const char *path)
+{
+    ck_assert_int_eq(mknod(at(path), S_IFREG | 0600, 0), 0);
+}
+
+START_TEST(a_watched_folder_shows_every_change_to_a_manifest)
+{
+    ck_assert_int_eq(mkdir(at("v"), 0700), 0);
+    for (int i = 0; i < 100; i++)
+        touch(arena_printf(arena, "v/%d.manifest", i));
+    uint64_t stamp = 1; /* an outdated one starts the watch */
+    ck_assert(!manifests_are_unchanged(&stamp));
+    struct stat folder;
+    ck_assert_int_eq(stat(at("v"), &folder), 0);
+    if (disk_watch_stamp(&folder) == 0)
+        return; /* not a file system that can be watched */
+    ck_assert(!manifests_are_unchanged(&stamp));
+
+    touch("v/100.manifest-staged");
+    ck_assert(manifests_are_unchanged(&stamp));
+    ck_assert_int_eq(rename(at("v/100.manifest-staged"), at("v/100.manifest")), 0);
+    ck_assert(!manifests_are_unchanged(&stamp));
+    ck_assert_int_eq(unlink(at("v/7.manifest")), 0);
+    ck_assert(!manifests_are_unchanged(&stamp));
+    ck_assert(manifests_are_unchanged(&stamp));
+
+    /* More events than the kernel's queue holds, and then one that counts. */
+    touch("v/a");
+    for (int i = 0; i < 10000; i++)
+        ck_assert_int_eq(rename(at(i % 2 ? "v/b" : "v/a"), at(i % 2 ? "v/a" : "v/b")), 0);
+    touch("v/101.manifest");
+    ck_assert(!manifests_are_unchanged(&stamp));
+    (void)manifests_are_unchanged(&stamp);
+
+    ck_assert_int_eq(rename(at("v"), at("w")), 0);
+    ck_assert_int_eq(mkdir(at("v"), 0700), 0);
+    ck_assert(!manifests_are_unchanged(&stamp));
+}
+END_TEST
+
 void unit_register(TCase *tests)
 {
     unsetenv("STORE_TEST_WAREHOUSE");
@@ -71,4 +121,5 @@ void unit_register(TCase *tests)
     tcase_add_test(tests, links_and_dots_do_not_lead_out);
     tcase_add_test(tests, odd_files_are_not_objects);
     tcase_add_test(tests, stamps_follow_only_our_own_writes);
+    tcase_add_test(tests, a_watched_folder_shows_every_change_to_a_manifest);
 }

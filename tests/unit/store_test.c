@@ -1,4 +1,5 @@
 /* What store.h promises of both stores. tests/integration/test_s3.py runs this on S3 too. */
+#include "server/system.h"
 #include "tests/unit/store_fixture.h"
 
 #include <pthread.h>
@@ -156,6 +157,33 @@ START_TEST(each_name_has_one_winner)
 }
 END_TEST
 
+/* The outcome of creating `last` after `first` and forty other objects. */
+static enum status create_after(const char *first, const char *last, int64_t until_ns)
+{
+    struct bytes content = bytes_of_text(last);
+    struct store_call calls[42];
+    for (size_t i = 0; i < ARRAY_LEN(calls); i++)
+        calls[i] = (struct store_call){.verb = STORE_CREATE,
+                                       .location = at(arena_printf(arena, "%s-%zu", last, i)),
+                                       .parts = &content,
+                                       .part_count = 1};
+    calls[0].location = at(first);
+    calls[41].location = at(last);
+    store_run_then_create(store, arena, calls, ARRAY_LEN(calls), until_ns);
+    ck_assert_int_eq(run(STORE_STAT, last, "", 0).status,
+                     calls[41].status == STATUS_OK ? STATUS_OK : STATUS_NOT_FOUND);
+    return calls[41].status;
+}
+
+START_TEST(the_last_create_needs_all_the_others_in_time)
+{
+    ck_assert_int_eq(create_after("free", "a", INT64_MAX), STATUS_OK);
+    ck_assert_int_eq(create_after("a", "b", INT64_MAX), STATUS_PENDING);
+    ck_assert_int_eq(create_after("../outside", "c", INT64_MAX), STATUS_PENDING);
+    ck_assert_int_eq(create_after("late", "d", system_monotonic_ns()), STATUS_PENDING);
+}
+END_TEST
+
 void unit_register(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
@@ -165,4 +193,5 @@ void unit_register(TCase *tests)
     tcase_add_test(tests, listings_span_pages);
     tcase_add_test(tests, long_batches_and_many_parts_are_whole);
     tcase_add_test(tests, each_name_has_one_winner);
+    tcase_add_test(tests, the_last_create_needs_all_the_others_in_time);
 }
