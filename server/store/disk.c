@@ -11,6 +11,7 @@
 #include "server/store/disk.h"
 
 #include "server/store/beneath.h"
+#include "server/store/disk_write.h"
 #include "server/system.h"
 
 #include <errno.h>
@@ -20,13 +21,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 enum {
     open_files_max = 32, /* a longer batch is run in pieces */
     /* Too short for another process to publish two versions and clean the first one up. */
     stamp_window_ns = NS_PER_MS,
+    /* A large table's manifests, each soon outdated, would crowd all else out of the page cache. */
+    uncached_bytes_min = 1 << 20,
 };
 
 struct folder {
@@ -162,26 +164,6 @@ static void start_read(struct batch *batch, struct file *file, const struct stor
         close(fd);
 }
 
-static bool write_parts(int fd, const struct bytes *parts, size_t count)
-{
-    size_t done = 0; /* of parts[0] */
-    for (;;) {
-        for (; count > 0 && done >= parts->len; parts++, count--)
-            done -= parts->len;
-        if (count == 0)
-            return true;
-        struct iovec vector[IOV_MAX];
-        size_t used = MIN(count, ARRAY_LEN(vector));
-        vector[0] = (struct iovec){(void *)(parts->data + done), parts->len - done};
-        for (size_t i = 1; i < used; i++)
-            vector[i] = (struct iovec){(void *)parts[i].data, parts[i].len};
-        ssize_t wrote = writev(fd, vector, (int)used);
-        if (wrote < 0 && errno != EINTR)
-            return false;
-        done += (size_t)MAX(wrote, 0);
-    }
-}
-
 /* Without a name, a crash leaves nothing behind. Linking such a file takes /proc. */
 static int open_unnamed(int folder_fd)
 {
@@ -239,7 +221,7 @@ static void start_write(struct batch *batch, struct file *file, const struct sto
         file->fd = open_unnamed(file->folder->fd);
     if (file->fd < 0)
         file->fd = open_temporary(batch->arena, file);
-    if (file->fd < 0 || !write_parts(file->fd, call->parts, call->part_count))
+    if (file->fd < 0 || !disk_write(file->fd, call->parts, call->part_count))
         disk_fail(batch->arena, call, "write the file");
 }
 
@@ -388,6 +370,8 @@ static void finish(struct arena *arena, struct file *files, struct file *end)
     for (struct file *file = files; file < end; file++) {
         if (file->folder != NULL && file->call->status == STATUS_OK)
             sync_name(arena, file);
+        if (is_open(file) && call_writes(file->call) && file->call->size >= uncached_bytes_min)
+            (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
         if (file->fd >= 0)
             close(file->fd);
     }
@@ -398,6 +382,7 @@ static void run_batch(struct arena *arena, const struct store_task *tasks, size_
 {
     struct batch batch = {.arena = arena};
     struct file *files = batch.files, *end = files + count, *gated = gate != NULL ? end - 1 : end;
+    disk_work_begins();
     for (size_t i = 0; i < count; i++)
         start(&batch, &files[i], &tasks[i]);
     /* Only a hint; the first file's sync follows at once. */
@@ -413,6 +398,7 @@ static void run_batch(struct arena *arena, const struct store_task *tasks, size_
     finish(arena, gated, end);
     for (size_t i = 0; i < batch.folder_count; i++)
         close(batch.folders[i].fd);
+    disk_work_ends();
 }
 
 void disk_run(struct arena *arena, const struct store_task *tasks, size_t count,
