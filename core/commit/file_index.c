@@ -80,7 +80,9 @@ void file_index_advance(struct file_index *index, const struct manifest *earlier
                         const struct manifest *manifest)
 {
     /* Start over once most of what it holds must have gone. */
-    if (earlier == NULL || index->count > 1024 + manifest->fragments.totals.encoded_bytes / 16) {
+    if (earlier == NULL ||
+        manifest->fragments.totals.encoded_bytes < earlier->fragments.totals.encoded_bytes / 2 ||
+        index->count > 1024 + manifest->fragments.totals.encoded_bytes / 16) {
         free(index->slots);
         *index = (struct file_index){0};
         earlier = NULL;

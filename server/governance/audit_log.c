@@ -17,8 +17,8 @@ enum {
     number_digits = 12,
     read_ahead = 8,
     steps_before_listing = 4,
-    cache_slots = 1024,
-    cache_bytes_max = 16 << 20,
+    cache_slots = 256,
+    cache_bytes_max = 4 << 20,
     clock_skew_s_max = 30, /* between the writers of a warehouse */
 };
 

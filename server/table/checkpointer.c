@@ -5,9 +5,10 @@
 #include "server/system.h"
 #include "server/table/journal_internal.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
-enum { delay_ms = 250, journals_per_batch = 32 };
+enum { delay_ms = 250, journals_per_batch = 32, rounds_per_trim = 8 };
 
 struct checkpointer {
     struct audit *audit;
@@ -58,7 +59,9 @@ static void save_all(struct checkpointer *checkpointer, struct journal *waiting,
             batch[count++] = waiting;
         }
         pthread_mutex_unlock(&checkpointer->lock);
-        journals_save(batch, count, flush_audit, checkpointer, outcomes);
+        for (size_t done = 0; done < count;)
+            done += journals_save(batch + done, count - done, flush_audit, checkpointer,
+                                  outcomes + done);
         for (size_t i = 0; i < count; i++) {
             if (outcomes[i].status != STATUS_OK)
                 log_line(LOG_LEVEL_WARN, NULL, "a checkpoint failed: %s", outcomes[i].message);
@@ -73,6 +76,7 @@ static void save_all(struct checkpointer *checkpointer, struct journal *waiting,
 static void *run(void *argument)
 {
     struct checkpointer *checkpointer = argument;
+    unsigned rounds = 0;
     pthread_mutex_lock(&checkpointer->lock);
     while (!checkpointer->stopping || checkpointer->waiting != NULL) {
         if (checkpointer->waiting == NULL) {
@@ -88,6 +92,9 @@ static void *run(void *argument)
         checkpointer->waiting = NULL;
         pthread_mutex_unlock(&checkpointer->lock);
         save_all(checkpointer, waiting, may_retry);
+        /* Lasting keys lie between passing requests, so malloc returns little by itself. */
+        if (++rounds % rounds_per_trim == 0)
+            malloc_trim(0);
         pthread_mutex_lock(&checkpointer->lock);
     }
     pthread_mutex_unlock(&checkpointer->lock);

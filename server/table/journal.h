@@ -46,6 +46,6 @@ bool journal_doubts(const struct journal *journal, const struct commit_request *
 
 /* Writes a checkpoint for each journal that has news, in one batch; the status of each of
  * `outcomes` tells how it went. `before_writing`, or NULL, runs once it is settled which versions
- * they cover. */
-void journals_save(struct journal **journals, size_t count, void (*before_writing)(void *),
-                   void *context, struct error *outcomes);
+ * they cover. Returns how many it dealt with: at least one, but not all if they are large. */
+size_t journals_save(struct journal **journals, size_t count, void (*before_writing)(void *),
+                     void *context, struct error *outcomes);

@@ -12,7 +12,13 @@
 #include <string.h>
 #include <utlist.h>
 
-enum { merge_width = 8, merged_keys_max = 16384, segment_bytes_max = 256 << 20, listings_max = 16 };
+enum {
+    merge_width = 8,
+    merged_keys_max = 16384,
+    segment_bytes_max = 256 << 20,
+    listings_max = 16,
+    batch_bytes = 1 << 20, /* a batch of checkpoints takes no more once it has these */
+};
 
 static const char *location_of(const struct journal *journal, struct arena *arena, const char *name)
 {
@@ -289,13 +295,17 @@ static void settle(struct saving *saving, bool stored)
         free(segment);
 }
 
-void journals_save(struct journal **journals, size_t count, void (*before_writing)(void *),
-                   void *context, struct error *outcomes)
+size_t journals_save(struct journal **journals, size_t count, void (*before_writing)(void *),
+                     void *context, struct error *outcomes)
 {
     struct arena *arena = arena_new();
     struct saving *savings = NEW_ARRAY(arena, struct saving, count);
     LIST(struct store_call) creates = {0}, deletes = {0};
     for (size_t i = 0; i < count; i++) {
+        if (arena_size(arena) >= batch_bytes) {
+            count = i;
+            break;
+        }
         struct saving *saving = &savings[i];
         *saving = (struct saving){.journal = journals[i], .arena = arena};
         pthread_mutex_lock(&journals[i]->storage_lock);
@@ -324,4 +334,5 @@ void journals_save(struct journal **journals, size_t count, void (*before_writin
     if (deletes.count > 0)
         store_run(journals[0]->store, arena, deletes.items, deletes.count);
     arena_free(arena);
+    return count;
 }
