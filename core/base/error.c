@@ -16,6 +16,11 @@ const char *status_reason(enum status status)
     return reasons[status];
 }
 
+static bool is_passing(enum status status)
+{
+    return status == STATUS_BUSY || status == STATUS_UNAVAILABLE;
+}
+
 PRINTF_LIKE(3, 0)
 static void fill(struct error *err, enum status status, const char *format, va_list arguments)
 {
@@ -24,7 +29,7 @@ static void fill(struct error *err, enum status status, const char *format, va_l
     vsnprintf(message, sizeof(message), format, arguments);
     memcpy(err->message, message, strlen(message) + 1);
     err->status = status;
-    err->retryable = status == STATUS_BUSY || status == STATUS_UNAVAILABLE;
+    err->retryable = is_passing(status);
     err->other_version = 0;
     err->field[0] = '\0';
 }
@@ -78,6 +83,7 @@ enum status error_wrap(struct error *err, enum status status, const char *format
     memcpy(mempcpy(err->message, prefix, length), (char[]){':', ' '}, 2);
     err->message[length + 2 + kept] = '\0';
     err->status = status;
+    err->retryable |= is_passing(status);
     return status;
 }
 

@@ -111,23 +111,14 @@ static enum status find_newest(struct store *store, struct arena *arena, struct 
 {
     *newest = 0;
     sight->stamp = list.stamp;
-    for (;;) {
-        for (size_t i = 0; i < list.entries.count; i++) {
-            uint64_t version;
-            enum manifest_naming naming;
-            list.after = list.entries.items[i].name;
-            if (list.entries.items[i].is_folder ||
-                !path_parse_manifest_name(list.after, &version, &naming))
-                continue;
-            if (*newest != 0 && naming != sight->naming)
-                return error_set(err, STATUS_DAMAGED,
-                                 "%s mixes both schemes of manifest names, which Lance cannot open",
-                                 list.location);
-            sight->naming = naming;
-            *newest = MAX(*newest, version);
-        }
+    for (version_list versions = {0};;) {
+        TRY(versions_in_listing(arena, &list, &sight->naming, &versions, err));
+        for (size_t i = 0; i < versions.count; i++)
+            *newest = MAX(*newest, versions.items[i].version);
         if (!list.more || (*newest != 0 && sight->naming == NAMING_V2))
             return STATUS_OK;
+        if (list.entries.count > 0)
+            list.after = list.entries.items[list.entries.count - 1].name;
         list.limit = *newest != 0 ? 0 : next_page_entries;
         list.stamp = 0;
         TRY(store_do(store, arena, &list, err));

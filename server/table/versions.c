@@ -14,6 +14,26 @@ static int compare_versions(const void *a, const void *b)
                        &((const struct version_entry *)b)->version);
 }
 
+enum status versions_in_listing(struct arena *arena, const struct store_call *list,
+                                enum manifest_naming *naming, version_list *versions,
+                                struct error *err)
+{
+    for (size_t i = 0; i < list->entries.count; i++) {
+        const struct store_entry *found = &list->entries.items[i];
+        struct version_entry entry = {0, found->size, found->modified_ns};
+        enum manifest_naming scheme;
+        if (found->is_folder || !path_parse_manifest_name(found->name, &entry.version, &scheme))
+            continue;
+        if (versions->count > 0 && scheme != *naming)
+            return error_set(err, STATUS_DAMAGED,
+                             "%s mixes both schemes of manifest names, which Lance cannot open",
+                             list->location);
+        *naming = scheme;
+        LIST_PUSH(arena, versions, entry);
+    }
+    return STATUS_OK;
+}
+
 enum status versions_list(struct version_log *log, struct arena *arena, bool details,
                           version_list *out, struct error *err)
 {
@@ -22,19 +42,7 @@ enum status versions_list(struct version_log *log, struct arena *arena, bool det
                               .details = details};
     TRY(store_do(log->store, arena, &list, err));
     *out = (version_list){0};
-    for (size_t i = 0; i < list.entries.count; i++) {
-        const struct store_entry *found = &list.entries.items[i];
-        struct version_entry entry = {0, found->size, found->modified_ns};
-        enum manifest_naming naming;
-        if (found->is_folder || !path_parse_manifest_name(found->name, &entry.version, &naming))
-            continue;
-        if (out->count > 0 && naming != log->naming)
-            return error_set(err, STATUS_DAMAGED,
-                             "%s mixes both schemes of manifest names, which Lance cannot open",
-                             list.location);
-        log->naming = naming;
-        LIST_PUSH(arena, out, entry);
-    }
+    TRY(versions_in_listing(arena, &list, &log->naming, out, err));
     if (out->count > 0)
         qsort(out->items, out->count, sizeof(*out->items), compare_versions);
     return STATUS_OK;

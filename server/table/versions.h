@@ -18,6 +18,10 @@ struct version_entry {
 
 typedef LIST(struct version_entry) version_list;
 
+/* Adds the manifests in one page of a listing of _versions/, and sets `*naming` by them. */
+MUST_USE enum status versions_in_listing(struct arena *arena, const struct store_call *list,
+                                         enum manifest_naming *naming, version_list *versions,
+                                         struct error *err);
 /* Every version, oldest first; sizes and times come with `details`. Sets `log->naming`. */
 MUST_USE enum status versions_list(struct version_log *log, struct arena *arena, bool details,
                                    version_list *out, struct error *err);
