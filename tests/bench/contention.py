@@ -43,24 +43,28 @@ def manifest_bytes(table):
     return len(table.warehouse.read(paths[len(paths) // 2]))
 
 
-def race(bench, daemon, count, writers, storage_options=None):
-    ours, theirs = daemon.table(), daemon.table()
-    commits, fragments = appends(ours, ready_fragments(ours, count)), ready_fragments(theirs, count)
+def race(bench, daemon, count, writers, storage_options=None, repeats=1):
+    """The daemon's run can be over in a tenth of a second, so the median of `repeats` counts."""
+    tables, theirs = [daemon.table() for _ in range(repeats)], daemon.table()
+    work = [appends(table, ready_fragments(table, count)) for table in tables]
+    fragments = ready_fragments(theirs, count)
     os.sync()
-    runs = {"daemon": by_daemon(daemon, commits, writers)}
+    ours = sorted((by_daemon(daemon, commits, writers) for commits in work), key=lambda r: r.rate)
+    runs = {"daemon": ours[repeats // 2]}
     task = {"kind": "append", "location": theirs.location, "storage_options": storage_options}
     runs["pylance"] = by_lance(
         task | {"items": fragments, "writers": writers, "seconds": bench.seconds}
     )
-    verify(ours, runs["daemon"])
     verify(theirs, runs["pylance"])
-    assert ours.open().count_rows() == count * ROWS_PER_FILE
-    return runs, manifest_bytes(ours)
+    for table in tables:
+        verify(table, runs["daemon"])
+        assert table.open().count_rows() == count * ROWS_PER_FILE
+    return runs, manifest_bytes(tables[0])
 
 
 def race_on_disk(bench, title, count, writers):
     with bench.daemon() as daemon:
-        runs, size = race(bench, daemon, count, writers)
+        runs, size = race(bench, daemon, count, writers, repeats=5)
     runs["limit"] = by_storage(bench.directory, size, 300)
     bench.record(title, runs)
     return runs["daemon"], runs["pylance"]

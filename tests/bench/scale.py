@@ -145,4 +145,8 @@ def million_commits(bench):
         assert daemon.table("t199").open().count_rows() == 2490
     bench.record("Commits over 200 tables", {"first 50,000": runs[0], "last 50,000": runs[-1]})
     bench.target(f"Peak MB over {50000 * len(runs):,} commits", runs[-1].peak_mb, at_most=64)
-    bench.target("Growth in MB over their second half", memory[-1] - memory[len(memory) // 2 - 1])
+    # Between medians, since memory rises and falls with the merging of checkpoints.
+    quarter = max(len(memory) // 4, 1)
+    early, late = memory[quarter : 2 * quarter], memory[-quarter:]
+    growth = statistics.median(late) - statistics.median(early)
+    bench.target("Growth in MB from their second quarter to the last", growth)
