@@ -436,15 +436,14 @@ json_t *commit_result_to_json(struct arena *arena, const struct commit_result *r
     if (result->warnings.count > 0)
         json_object_set_new(reply, "warnings", json_findings(&result->warnings));
     if (result->schema_changes.count > 0 && (result->before != NULL || dry_run))
-        json_object_set_new(reply, "schema_changes",
-                            schema_diff_to_json(arena, &result->schema_changes));
+        json_object_set_new(reply, "schema_changes", schema_diff_to_json(&result->schema_changes));
     if (dry_run)
         json_object_set_new(reply, "dry_run", json_true());
     if (dry_run && result->after != NULL) {
         json_object_set_new(reply, "features", features_to_json(result->features));
         json_object_set_new(
             reply, "schema",
-            schema_to_json(arena, result->after, result->schema_metadata,
+            schema_to_json(result->after, result->schema_metadata,
                            snapshot_encodings(arena, result->after, result->features)));
     }
     return reply;

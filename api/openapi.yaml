@@ -27,7 +27,8 @@ paths:
       summary: Check a change, rebase it on the head and publish it
       description: >-
         A 200 means that the change is durable and in the table once. Appends that wait together
-        share a version, as do small deletes. Changing the schema needs the role alter; other commits need write.
+        share a version, as do small deletes. Changing the schema needs the role alter; other
+        commits need write.
       parameters:
         - $ref: '#/components/parameters/id'
         - $ref: '#/components/parameters/delimiter'

@@ -199,18 +199,16 @@ static json_t *fields_to_json(const struct field **fields, size_t count,
     return array;
 }
 
-json_t *schema_to_json(struct arena *arena, const struct schema *schema, struct entries metadata,
+json_t *schema_to_json(const struct schema *schema, struct entries metadata,
                        const char *const *encodings)
 {
-    (void)arena;
     return json_pack("{s:o, s:o}", "fields",
                      fields_to_json(schema->top, schema->top_count, encodings), "metadata",
                      entries_to_json(metadata));
 }
 
-json_t *schema_diff_to_json(struct arena *arena, const diff_list *diffs)
+json_t *schema_diff_to_json(const diff_list *diffs)
 {
-    (void)arena;
     json_t *array = json_array();
     for (size_t i = 0; i < diffs->count; i++) {
         const struct field_diff *diff = &diffs->items[i];

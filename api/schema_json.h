@@ -18,7 +18,7 @@ struct entries entries_from_json(const struct json_at *at);
 json_t *entries_to_json(struct entries entries);
 /* In the form that schema_from_json reads. With `encodings`, one per position, each field also
  * reports its output encoding, unless that is NULL. */
-json_t *schema_to_json(struct arena *arena, const struct schema *schema, struct entries metadata,
+json_t *schema_to_json(const struct schema *schema, struct entries metadata,
                        const char *const *encodings);
 /* [{"field", "changes": ["renamed", ...], "before", "after"}] */
-json_t *schema_diff_to_json(struct arena *arena, const diff_list *diffs);
+json_t *schema_diff_to_json(const diff_list *diffs);

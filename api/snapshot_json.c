@@ -77,12 +77,12 @@ enum status snapshot_outline(struct arena *arena, const struct manifest *manifes
     if (overrides != NULL &&
         override(arena, manifest->schema, overrides, encodings, err) != STATUS_OK)
         return error_wrap(err, STATUS_INVALID, "output_encodings");
-    *out = json_pack("{s:o, s:o, s:s, s:b, s:o}", "version", json_u64(manifest->version),
-                     "features", features_to_json(features), "data_storage_version",
-                     data_version_name(manifest->data_version), "stable_row_ids",
-                     manifest_has_stable_row_ids(manifest), "schema",
-                     schema_to_json(arena, manifest->schema,
-                                    ENTRIES(manifest->header, schema_metadata), encodings));
+    *out = json_pack(
+        "{s:o, s:o, s:s, s:b, s:o}", "version", json_u64(manifest->version), "features",
+        features_to_json(features), "data_storage_version",
+        data_version_name(manifest->data_version), "stable_row_ids",
+        manifest_has_stable_row_ids(manifest), "schema",
+        schema_to_json(manifest->schema, ENTRIES(manifest->header, schema_metadata), encodings));
     return STATUS_OK;
 }
 
@@ -185,7 +185,7 @@ json_t *schema_changes_to_json(struct arena *arena, const struct manifest *befor
         features_of(after->header) | (before == NULL ? 0 : features_of(before->header));
     diff_list diffs = schema_diff(arena, before == NULL ? NULL : before->schema, after->schema,
                                   ids_hold, (features & FEATURE_SEMANTIC_TYPES) != 0);
-    return schema_diff_to_json(arena, &diffs);
+    return schema_diff_to_json(&diffs);
 }
 
 static json_t *unless_empty(const char *text)

@@ -16,6 +16,9 @@ MUST_USE enum status apply_new_fragments(struct draft *draft, Pb__Fragment **fra
 
 /* apply_rows.c */
 apply_function apply_delete, apply_update;
+/* The first column that the update gives another file, by `moved`, without owning up to it in
+ * fields_modified; or NULL. `deletes` is whether it also deletes rows of that fragment. */
+const struct field *apply_find_unlisted(struct draft *draft, const bool *moved, bool deletes);
 
 /* apply_columns.c */
 apply_function apply_merge, apply_replacement;

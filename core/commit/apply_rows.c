@@ -120,15 +120,36 @@ static enum status delete_rows(struct draft *draft, const Pb__Fragment *seen,
     return STATUS_OK;
 }
 
-static bool is_listed(const Pb__Update *update, const struct field *field)
+/* By position, whether fields_modified names the field, one above it, or a part of its column. */
+static bool *find_listed(struct arena *arena, const struct schema *schema, const Pb__Update *update)
 {
-    for (; field != NULL; field = field->parent) {
-        for (size_t i = 0; i < update->n_fields_modified; i++) {
-            if (update->fields_modified[i] == (uint32_t)field->id)
-                return true;
-        }
+    bool *listed = NEW_ARRAY(arena, bool, schema->count);
+    for (size_t i = 0; i < update->n_fields_modified; i++) {
+        const struct field *field = schema_by_id(schema, update->fields_modified[i]);
+        for (const struct field *above = field; above != NULL; above = above->parent)
+            listed[above->position] |= above == field || field_is_one_column(above);
     }
-    return false;
+    for (size_t i = 0; i < schema->count; i++) {
+        const struct field *parent = schema->fields[i]->parent;
+        listed[i] |= parent != NULL && listed[parent->position];
+    }
+    return listed;
+}
+
+const struct field *apply_find_unlisted(struct draft *draft, const bool *moved, bool deletes)
+{
+    const Pb__Update *update = draft->transaction->update;
+    /* One that lists nothing is taken at its files, if rewriting columns is all that it can mean.
+     */
+    if (update->n_fields_modified == 0 && (update->mode == UPDATE_COLUMNS || !deletes))
+        return NULL;
+    const bool *listed = find_listed(draft->arena, draft->schema, update);
+    for (size_t i = 0; i < draft->schema->count; i++) {
+        const struct field *field = draft->schema->fields[i];
+        if (moved[i] && !listed[i] && field_is_one_column(field))
+            return field;
+    }
+    return NULL;
 }
 
 static enum status stamp_written(struct draft *draft, const Pb__Fragment *seen,
@@ -162,23 +183,18 @@ static enum status write_columns(struct draft *draft, const Pb__Fragment *seen,
                                  const Pb__Fragment *current, const Pb__Fragment *requested,
                                  Pb__Fragment *fragment, struct error *err)
 {
-    const Pb__Update *update = draft->transaction->update;
     TRY(apply_graft(draft, fragment, requested, err));
     const bool *moved = fragment_moved_fields(draft->arena, current, fragment, draft->schema);
     if (moved == NULL)
         return STATUS_OK;
-    bool infers = update->n_fields_modified == 0 &&
-                  (update->mode == UPDATE_COLUMNS || fragment_same_deletions(requested, seen));
-    for (size_t i = 0; !infers && i < draft->schema->count; i++) {
-        const struct field *field = draft->schema->fields[i];
-        if (moved[i] && field_is_one_column(field) && !is_listed(update, field))
-            return error_conflict(err, draft_last_toucher(draft, current->id), true,
-                                  "the request gives field \"%s\" of fragment %" PRIu64
-                                  " another file than the table has, without naming it in "
-                                  "fields_modified",
-                                  field->path, current->id);
-        i = field_is_one_column(field) ? field->end - 1 : i;
-    }
+    const struct field *unlisted =
+        apply_find_unlisted(draft, moved, !fragment_same_deletions(requested, seen));
+    if (unlisted != NULL)
+        return error_conflict(err, draft_last_toucher(draft, current->id), true,
+                              "the request gives field \"%s\" of fragment %" PRIu64
+                              " another file than the table has, without naming it in "
+                              "fields_modified",
+                              unlisted->path, current->id);
     if (!fragment_same_deletions(seen, current) ||
         fragment_moved_fields(draft->arena, seen, current, draft->schema))
         return error_conflict(err, draft_last_toucher(draft, current->id), true,
@@ -297,17 +313,23 @@ static enum status check_update(struct draft *draft, const Pb__Update *update, s
 /* Completes fields_modified, by which later commits see that columns were rewritten. */
 static void list_modified(struct draft *draft, Pb__Update *update)
 {
+    const struct schema *schema = draft->schema;
+    bool *listed = find_listed(draft->arena, schema, update);
+    LIST(uint32_t) ids = {update->fields_modified, update->n_fields_modified, 0};
     for (size_t i = 0; i < draft->edits.count; i++) {
         const struct fragment_edit *edit = &draft->edits.items[i];
         const bool *moved = edit->after == NULL ? NULL
                                                 : fragment_moved_fields(draft->arena, edit->before,
-                                                                        edit->after, draft->schema);
-        for (size_t j = 0; moved != NULL && j < draft->schema->count; j++) {
-            const struct field *field = draft->schema->fields[j];
-            if (moved[j] && field_is_one_column(field) && !is_listed(update, field))
-                WIRE_APPEND(draft->arena, update, fields_modified, (uint32_t)field->id);
+                                                                        edit->after, schema);
+        for (size_t j = 0; moved != NULL && j < schema->count; j++) {
+            if (moved[j] && !listed[j] && field_is_one_column(schema->fields[j])) {
+                LIST_PUSH(draft->arena, &ids, (uint32_t)schema->fields[j]->id);
+                listed[j] = true;
+            }
         }
     }
+    update->fields_modified = ids.items;
+    update->n_fields_modified = ids.count;
 }
 
 enum status apply_update(struct draft *draft, struct error *err)

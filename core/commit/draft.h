@@ -50,6 +50,7 @@ struct draft {
      * clone of the source's: replace its arrays, never write into them. */
     Pb__Manifest header;
     const struct schema *schema;
+    const struct schema *judged; /* the last one that passed judge_schema */
     Pb__IndexSection indices;
     struct bytes dictionaries;
     const struct manifest *origin; /* whose fragments `edits` apply to; NULL if none are kept */

@@ -8,7 +8,7 @@
  * the schemas of the result. */
 MUST_USE enum status judge_draft(struct draft *draft, struct error *err);
 
-/* The parts, for a merge to run early. */
+/* The parts, for a merge or a project to run early. A schema is judged only once. */
 MUST_USE enum status judge_schema(struct draft *draft, struct error *err);
 struct schema_effect judge_schema_effect(struct draft *draft);
 MUST_USE enum status judge_fragments(struct draft *draft, struct error *err);

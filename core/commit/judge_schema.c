@@ -186,7 +186,8 @@ static enum status check_new(struct draft *draft, const struct field *field, str
 
 enum status judge_schema(struct draft *draft, struct error *err)
 {
-    if (draft->head != NULL && schema_equal(draft->head->schema, draft->schema))
+    if (draft->judged == draft->schema ||
+        (draft->head != NULL && schema_equal(draft->head->schema, draft->schema)))
         return STATUS_OK;
     TRY(schema_check_distinct_names(draft->schema, err));
     bool afresh = draft->head == NULL || draft_starts_afresh(draft);
@@ -196,5 +197,6 @@ enum status judge_schema(struct draft *draft, struct error *err)
         TRY(earlier != NULL ? check_surviving(draft, earlier, field, err)
                             : check_new(draft, field, err));
     }
+    draft->judged = draft->schema;
     return STATUS_OK;
 }

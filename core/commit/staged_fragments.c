@@ -83,28 +83,6 @@ static enum status match_additions(struct draft *draft, struct error *err)
     return pending;
 }
 
-static enum status check_moves_are_listed(struct draft *draft, const struct fragment_edit *edit,
-                                          const bool *moved, struct error *err)
-{
-    const Pb__Update *update = draft->transaction->update;
-    bool *listed = NEW_ARRAY(draft->arena, bool, draft->schema->count);
-    for (size_t i = 0; i < update->n_fields_modified; i++) {
-        const struct field *field = schema_by_id(draft->schema, update->fields_modified[i]);
-        for (size_t j = field == NULL ? 0 : field->position; field != NULL && j < field->end; j++)
-            listed[j] = true;
-    }
-    bool unstated =
-        update->n_fields_modified == 0 && fragment_same_deletions(edit->before, edit->after);
-    for (size_t i = 0; !unstated && i < draft->schema->count; i++) {
-        if (moved[i] && !listed[i] && draft->schema->fields[i]->child_count == 0)
-            return refuse(draft,
-                          arena_printf(draft->arena, "rewrites field \"%s\" of",
-                                       draft->schema->fields[i]->path),
-                          edit->id, err);
-    }
-    return STATUS_OK;
-}
-
 static enum status take_change(struct draft *draft, const struct fragment_edit *edit, bool named,
                                struct error *err)
 {
@@ -113,7 +91,8 @@ static enum status take_change(struct draft *draft, const struct fragment_edit *
     if (edit->after == NULL)
         return named && operation != OPERATION_REPLACEMENT ? STATUS_OK
                                                            : refuse(draft, "drops", edit->id, err);
-    if (!fragment_same_deletions(edit->before, edit->after) && !(named && deletes))
+    bool deletions_differ = !fragment_same_deletions(edit->before, edit->after);
+    if (deletions_differ && !(named && deletes))
         return refuse(draft, "changes the deletions of", edit->id, err);
 
     bool writes = operation == OPERATION_MERGE ||
@@ -130,8 +109,12 @@ static enum status take_change(struct draft *draft, const struct fragment_edit *
     }
     const bool *moved =
         fragment_moved_fields(draft->arena, edit->before, edit->after, draft->schema);
-    if (moved != NULL && operation == OPERATION_UPDATE && writes)
-        TRY(check_moves_are_listed(draft, edit, moved, err));
+    const struct field *unlisted = moved != NULL && operation == OPERATION_UPDATE && writes
+                                       ? apply_find_unlisted(draft, moved, deletions_differ)
+                                       : NULL;
+    if (unlisted != NULL)
+        return refuse(draft, arena_printf(draft->arena, "rewrites field \"%s\" of", unlisted->path),
+                      edit->id, err);
     return pending;
 }
 

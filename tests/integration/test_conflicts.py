@@ -92,7 +92,7 @@ def test_a_later_version_can_rule_a_retry_out(table):
     assert (error["conflicting_version"], error["retryable"]) == (3, False)
 
 
-@pytest.mark.parametrize(("theirs", "ours"), itertools.product(["array", "bitmap"], repeat=2))
+@pytest.mark.parametrize(("theirs", "ours"), [*itertools.product(["array", "bitmap"], repeat=2)])
 def test_deletes_of_different_rows_both_land(table, theirs, ours):
     count = 14000
     table.create({"id": range(count)})
@@ -130,7 +130,7 @@ def test_many_stale_deletes_and_updates_empty_a_fragment(table, stable):
         assert rows["_row_last_updated_at_version"].to_pylist() == [1, 1, 1, 3, 4, 4]
 
 
-@pytest.mark.parametrize(("first", "late"), itertools.product(["delete", "rows"], repeat=2))
+@pytest.mark.parametrize(("first", "late"), [*itertools.product(["delete", "rows"], repeat=2)])
 def test_the_same_row_conflicts_and_names_the_version_that_took_it(table, first, late):
     dataset = fill(table)
     for kind, turn in ((first, 1), ("delete", 2), ("append", 0)):

@@ -72,7 +72,7 @@ static enum status read_schema(struct arena *arena, const char *path, json_t **o
             return error_wrap(err, status, "%s", path);
     }
     if (footer != NULL) {
-        *out = json_give(arena, schema_to_json(arena, footer->schema, (struct entries){0}, NULL));
+        *out = json_give(arena, schema_to_json(footer->schema, (struct entries){0}, NULL));
         forget_ids(json_object_get(*out, "fields"));
         json_object_del(*out, "metadata");
         return STATUS_OK;
