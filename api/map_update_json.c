@@ -1,6 +1,6 @@
 #include "api/map_update_json.h"
 
-#include "core/format/wire.h"
+#include "core/commit/map_update.h"
 
 Pb__MapUpdate *map_update_from_json(const struct json_at *at, bool replace)
 {
@@ -8,19 +8,10 @@ Pb__MapUpdate *map_update_from_json(const struct json_at *at, bool replace)
     if (members == NULL)
         return NULL;
     struct arena *arena = at->reader->arena;
-    Pb__MapUpdate *update = wire_new(arena, &pb__map_update__descriptor);
-    update->replace = replace;
-    update->changes = NEW_ARRAY(arena, Pb__MapChange *, json_object_size(members));
+    Pb__MapUpdate *update = map_update_new(arena, json_object_size(members), replace);
     const char *key;
-    json_object_foreach (members, key, value) {
-        Pb__MapChange *change = wire_new(arena, &pb__map_change__descriptor);
-        change->key = arena_strdup(arena, key);
-        char *text = json_read_text(json_member(at, key));
-        if (text != NULL) {
-            change->set_case = PB__MAP_CHANGE__SET_VALUE;
-            change->value = text;
-        }
-        update->changes[update->n_changes++] = change;
-    }
+    json_object_foreach (members, key, value)
+        map_update_add(arena, update, arena_strdup(arena, key),
+                       json_read_text(json_member(at, key)));
     return update;
 }

@@ -3,6 +3,7 @@
 #include "core/commit/apply.h"
 #include "core/commit/indices.h"
 #include "core/commit/lineage.h"
+#include "core/commit/map_update.h"
 #include "core/commit/next_schema.h"
 #include "core/format/features.h"
 
@@ -183,12 +184,8 @@ enum status apply_overwrite(struct draft *draft, struct error *err)
     const struct entries *given = draft->request->schema_metadata;
     ENTRIES_STORE(&draft->header, schema_metadata,
                   given ? *given : ENTRIES(overwrite, schema_metadata));
-    if (overwrite->n_config > entries_max)
-        return error_set(err, STATUS_INVALID, "config has over %d keys", entries_max);
-    for (size_t i = 0; i < overwrite->n_config; i++)
-        ENTRIES_STORE(&draft->header, config,
-                      entries_with(draft->arena, ENTRIES(&draft->header, config),
-                                   overwrite->config[i]->key,
-                                   wire_bytes(overwrite->config[i]->value)));
+    Pb__MapUpdate *config = map_update_new(draft->arena, overwrite->n_config, false);
+    TRY(map_update_add_all(draft->arena, config, ENTRIES(overwrite, config), err));
+    MAP_UPDATE(draft->arena, &draft->header, config, config, err);
     return add_rows(draft, overwrite->fragments, &overwrite->n_fragments, err);
 }

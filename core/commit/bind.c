@@ -106,6 +106,7 @@ struct binding {
     enum data_version format;
     struct comparison comparison;
     const struct field **checked; /* the file's field, by position in the table's schema */
+    LIST(Pb__Layout *) layouts;
 };
 
 static enum status check_name(struct binding *binding, const struct field *field,
@@ -131,7 +132,7 @@ static void note_layout(struct binding *binding, const struct field *field,
     const char *layout = field_layout(arena, stored);
     if (field_blob_version(field) == 0 &&
         !text_equal(layout, semantic_usual_layout(arena, &binding->draft->header, field)))
-        WIRE_APPEND(arena, binding->file, layouts, semantic_new_layout(arena, field->id, layout));
+        LIST_PUSH(arena, &binding->layouts, semantic_new_layout(arena, field->id, layout));
 }
 
 /* Checks a column, after the fields above it. */
@@ -263,9 +264,12 @@ static enum status check_whole_containers(const struct binding *binding, struct 
 enum status bind_check_columns(struct draft *draft, Pb__DataFile *file, const struct footer *footer,
                                struct error *err)
 {
-    struct binding binding = {draft, file, footer->version,
-                              admit_comparison(draft, describe(draft, file)),
-                              NEW_ARRAY(draft->arena, const struct field *, draft->schema->count)};
+    struct binding binding = {
+        .draft = draft,
+        .file = file,
+        .format = footer->version,
+        .comparison = admit_comparison(draft, describe(draft, file)),
+        .checked = NEW_ARRAY(draft->arena, const struct field *, draft->schema->count)};
     if (file->n_fields == 0 ||
         (footer->version > DATA_0_1 && file->n_column_indices != file->n_fields))
         return error_set(err, STATUS_FILE_MISMATCH,
@@ -274,6 +278,10 @@ enum status bind_check_columns(struct draft *draft, Pb__DataFile *file, const st
     for (size_t i = 0; i < file->n_fields; i++) {
         if (file->fields[i] != FIELD_TOMBSTONE)
             TRY(check_column(&binding, footer, i, err));
+    }
+    if (binding.comparison.semantic) {
+        file->layouts = binding.layouts.items;
+        file->n_layouts = binding.layouts.count;
     }
     TRY(check_whole_containers(&binding, err));
     return footer->version < DATA_2_1 ? check_parents_listed(&binding, err) : STATUS_OK;

@@ -1,6 +1,7 @@
 #include "core/commit/conflict.h"
 
 #include "core/commit/horizon.h"
+#include "core/commit/map_update.h"
 #include "core/commit/transaction.h"
 
 #include <inttypes.h>
@@ -30,7 +31,7 @@ static const char *const matrix[][OPERATION_CREATE] = {
 /* clang-format on */
 
 struct race {
-    struct arena *arena;
+    struct arena *arena; /* for one condition */
     const Pb__Transaction *mine, *theirs;
     const struct change *change;
     const rowset *touched; /* by mine */
@@ -166,13 +167,13 @@ static const char *common_key(const struct race *race, const Pb__MapUpdate *a,
         return NULL;
     if (a->replace || b->replace)
         return "changed the same map, which one of the two replaces";
+    struct map by_key = {0};
+    for (size_t i = 0; i < b->n_changes; i++)
+        map_put(race->arena, &by_key, bytes_of_text(b->changes[i]->key), b->changes[i]);
     for (size_t i = 0; i < a->n_changes; i++) {
-        for (size_t j = 0; j < b->n_changes; j++) {
-            bool sets = a->changes[i]->set_case != 0 || b->changes[j]->set_case != 0;
-            if (sets && text_equal(a->changes[i]->key, b->changes[j]->key))
-                return arena_printf(race->arena, "changed the key \"%.100s\" too",
-                                    a->changes[i]->key);
-        }
+        const Pb__MapChange *other = map_get(&by_key, bytes_of_text(a->changes[i]->key));
+        if (other != NULL && (other->set_case != 0 || a->changes[i]->set_case != 0))
+            return arena_printf(race->arena, "changed the key \"%.100s\" too", other->key);
     }
     return NULL;
 }
@@ -181,10 +182,11 @@ static const Pb__MapUpdate *config_update(struct arena *arena, const Pb__Transac
 {
     if (operation_of(transaction) == OPERATION_UPDATE_CONFIG)
         return transaction->update_config->config;
-    Pb__MapUpdate *update = NULL;
-    for (size_t i = 0; i < MIN(transaction->overwrite->n_config, entries_max); i++)
-        map_update_add(arena, &update, transaction->overwrite->config[i]->key, "");
-    return update;
+    const Pb__Overwrite *overwrite = transaction->overwrite;
+    Pb__MapUpdate *update = map_update_new(arena, overwrite->n_config, false);
+    for (size_t i = 0; i < overwrite->n_config; i++)
+        map_update_add(arena, update, overwrite->config[i]->key, "");
+    return overwrite->n_config == 0 ? NULL : update;
 }
 
 static const char *same_config(const struct race *race)
@@ -198,11 +200,12 @@ static const char *same_metadata(const struct race *race)
     const Pb__UpdateConfig *mine = race->mine->update_config, *theirs = race->theirs->update_config;
     if (mine->schema_metadata != NULL && theirs->schema_metadata != NULL)
         return "changed the schema's metadata too";
+    rowset *fields = rowset_new(race->arena);
+    for (size_t i = 0; i < theirs->n_field_metadata; i++)
+        roaring_bitmap_add(fields, (uint32_t)theirs->field_metadata[i]->field_id);
     for (size_t i = 0; i < mine->n_field_metadata; i++) {
-        for (size_t j = 0; j < theirs->n_field_metadata; j++) {
-            if (mine->field_metadata[i]->field_id == theirs->field_metadata[j]->field_id)
-                return "changed the same field's metadata";
-        }
+        if (roaring_bitmap_contains(fields, (uint32_t)mine->field_metadata[i]->field_id))
+            return "changed the same field's metadata";
     }
     return common_key(race, mine->table_metadata, theirs->table_metadata);
 }
@@ -340,8 +343,7 @@ enum status conflict_check(struct draft *draft, struct schema_effect effect, str
 {
     if (draft->since.count == 0)
         return STATUS_OK;
-    struct race race = {.arena = draft->arena,
-                        .mine = draft->transaction,
+    struct race race = {.mine = draft->transaction,
                         .touched = transaction_touched(draft->arena, draft->transaction),
                         .effect = effect};
     enum status status = STATUS_OK;
@@ -350,16 +352,19 @@ enum status conflict_check(struct draft *draft, struct schema_effect effect, str
         race.theirs = race.change->transaction;
         for (const char *letter = cell(draft, race.change); *letter != '\0'; letter++) {
             bool retryable = conditions[(int)*letter].retryable;
-            const char *obstacle = conditions[(int)*letter].obstacle(&race);
             /* Keep looking after a retryable one: a later version may rule a retry out. */
-            if (obstacle == NULL || (status != STATUS_OK && retryable))
+            if (status != STATUS_OK && retryable)
                 continue;
-            status =
-                error_conflict(err, race.change->version, retryable,
-                               "this %s read version %" PRIu64 ", and version %" PRIu64 " (%s) %s",
-                               operation_name(draft->operation), draft->read_version,
-                               race.change->version, change_operation_name(race.change), obstacle);
-            if (!retryable)
+            race.arena = arena_new();
+            const char *obstacle = conditions[(int)*letter].obstacle(&race);
+            if (obstacle != NULL)
+                status = error_conflict(
+                    err, race.change->version, retryable,
+                    "this %s read version %" PRIu64 ", and version %" PRIu64 " (%s) %s",
+                    operation_name(draft->operation), draft->read_version, race.change->version,
+                    change_operation_name(race.change), obstacle);
+            arena_free(race.arena);
+            if (obstacle != NULL && !retryable)
                 return status;
         }
     }

@@ -53,8 +53,9 @@ const Pb__DataFile **fragment_holders(struct arena *arena, const Pb__Fragment *f
 const bool *fragment_moved_fields(struct arena *arena, const Pb__Fragment *before,
                                   const Pb__Fragment *after, const struct schema *schema)
 {
-    const Pb__DataFile **was = fragment_holders(arena, before, schema);
-    const Pb__DataFile **is = fragment_holders(arena, after, schema);
+    struct arena *scratch = arena_new();
+    const Pb__DataFile **was = fragment_holders(scratch, before, schema);
+    const Pb__DataFile **is = fragment_holders(scratch, after, schema);
     bool *moved = NULL;
     for (size_t i = 0; i < schema->count; i++) {
         if (data_file_same(was[i], is[i]))
@@ -64,6 +65,7 @@ const bool *fragment_moved_fields(struct arena *arena, const Pb__Fragment *befor
         for (const struct field *field = schema->fields[i]; field != NULL; field = field->parent)
             moved[field->position] = true;
     }
+    arena_free(scratch);
     return moved;
 }
 

@@ -1,28 +1,12 @@
 #include "core/commit/transaction.h"
 
-#include "core/format/entries.h"
+#include "core/commit/map_update.h"
 
-void map_update_add(struct arena *arena, Pb__MapUpdate **update, const char *key, const char *value)
+static enum status replace_with(struct arena *arena, struct entries entries, Pb__MapUpdate **out,
+                                struct error *err)
 {
-    if (*update == NULL)
-        *update = wire_new(arena, &pb__map_update__descriptor);
-    Pb__MapChange *change = wire_new(arena, &pb__map_change__descriptor);
-    change->key = (char *)key;
-    if (value != NULL) {
-        change->set_case = PB__MAP_CHANGE__SET_VALUE;
-        change->value = (char *)value;
-    }
-    WIRE_APPEND(arena, *update, changes, change);
-}
-
-static Pb__MapUpdate *update_from(struct arena *arena, struct entries entries, bool replace)
-{
-    Pb__MapUpdate *update = wire_new(arena, &pb__map_update__descriptor);
-    update->replace = replace;
-    for (size_t i = 0; i < entries.count; i++)
-        map_update_add(arena, &update, entries.items[i]->key,
-                       bytes_to_text(arena, wire_bytes(entries.items[i]->value)));
-    return update;
+    *out = map_update_new(arena, entries.count, true);
+    return map_update_add_all(arena, *out, entries, err);
 }
 
 static enum status modernise_config(struct arena *arena, Pb__UpdateConfig *update,
@@ -38,18 +22,21 @@ static enum status modernise_config(struct arena *arena, Pb__UpdateConfig *updat
                          "UpdateConfig mixes its old fields with the new ones");
     if (old > entries_max)
         return error_set(err, STATUS_INVALID, "UpdateConfig changes over %d keys", entries_max);
-    update->config = update_from(arena, ENTRIES(update, old_upserts), false);
+    update->config = map_update_new(arena, update->n_old_upserts + update->n_old_deletes, false);
+    TRY(map_update_add_all(arena, update->config, ENTRIES(update, old_upserts), err));
     for (size_t i = 0; i < update->n_old_deletes; i++)
-        map_update_add(arena, &update->config, update->old_deletes[i], NULL);
+        map_update_add(arena, update->config, update->old_deletes[i], NULL);
     if (update->n_old_schema_metadata > 0)
-        update->schema_metadata = update_from(arena, ENTRIES(update, old_schema_metadata), true);
+        TRY(replace_with(arena, ENTRIES(update, old_schema_metadata), &update->schema_metadata,
+                         err));
+    update->field_metadata = NEW_ARRAY(arena, Pb__FieldMapUpdate *, update->n_old_field_metadata);
     for (size_t i = 0; i < update->n_old_field_metadata; i++) {
         const Pb__OldFieldMetadata *replacement = update->old_field_metadata[i]->replacement;
         Pb__FieldMapUpdate *field = wire_new(arena, &pb__field_map_update__descriptor);
         field->field_id = (int32_t)update->old_field_metadata[i]->field_id;
-        field->update = update_from(
-            arena, replacement ? ENTRIES(replacement, metadata) : (struct entries){0}, true);
-        WIRE_APPEND(arena, update, field_metadata, field);
+        TRY(replace_with(arena, replacement ? ENTRIES(replacement, metadata) : (struct entries){0},
+                         &field->update, err));
+        update->field_metadata[update->n_field_metadata++] = field;
     }
     update->n_old_upserts = update->n_old_deletes = 0;
     update->n_old_schema_metadata = update->n_old_field_metadata = 0;

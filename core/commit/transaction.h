@@ -22,8 +22,5 @@ const Pb__Fragment *transaction_updated(const Pb__Transaction *transaction, uint
 /* Its commit message, or NULL. */
 const char *transaction_message(struct arena *arena, const Pb__Transaction *transaction);
 
-/* Sets a key, or with `value` NULL deletes it. Makes `*update` if it is NULL. Borrows both. */
-void map_update_add(struct arena *arena, Pb__MapUpdate **update, const char *key,
-                    const char *value);
 /* Whether it is a data replacement that says it only moves values to other files. */
 bool transaction_repacks(const Pb__Transaction *transaction);

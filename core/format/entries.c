@@ -1,5 +1,7 @@
 #include "core/format/entries.h"
 
+#include "core/base/map.h"
+
 #include <strings.h>
 
 const Pb__Entry *entries_find(struct entries entries, const char *key)
@@ -51,20 +53,39 @@ struct entries entries_with(struct arena *arena, struct entries entries, const c
     return entries;
 }
 
-static bool entries_within(struct entries a, struct entries b)
+static bool same_in_order(struct entries a, struct entries b)
 {
-    for (size_t i = 0; i < a.count; i++) {
-        const char *key = a.items[i]->key;
-        const Pb__Entry *other = entries_find(b, key);
-        if (other == NULL || !bytes_equal(entries_value(a, key), wire_bytes(other->value)))
+    for (size_t i = 0; a.items != b.items && a.count == b.count && i < a.count; i++) {
+        if (!text_equal(a.items[i]->key, b.items[i]->key) ||
+            !bytes_equal(wire_bytes(a.items[i]->value), wire_bytes(b.items[i]->value)))
             return false;
+    }
+    return a.count == b.count;
+}
+
+static bool entries_within(struct arena *arena, struct entries a, struct entries b)
+{
+    struct map in_b = {0}, seen = {0};
+    for (size_t i = 0; i < b.count; i++)
+        map_put(arena, &in_b, bytes_of_text(b.items[i]->key), b.items[i]);
+    for (size_t i = a.count; i > 0; i--) {
+        struct bytes key = bytes_of_text(a.items[i - 1]->key);
+        const Pb__Entry *other = map_get(&in_b, key);
+        if (map_get(&seen, key) == NULL &&
+            (other == NULL ||
+             !bytes_equal(wire_bytes(a.items[i - 1]->value), wire_bytes(other->value))))
+            return false;
+        map_put(arena, &seen, key, a.items[i - 1]);
     }
     return true;
 }
 
 bool entries_equal(struct entries a, struct entries b)
 {
-    if (a.items == b.items && a.count == b.count)
+    if (same_in_order(a, b))
         return true;
-    return entries_within(a, b) && entries_within(b, a);
+    struct arena *scratch = arena_new();
+    bool equal = entries_within(scratch, a, b) && entries_within(scratch, b, a);
+    arena_free(scratch);
+    return equal;
 }

@@ -38,7 +38,8 @@ bool wire_equal(struct arena *arena, const void *a, const void *b);
 struct bytes wire_bytes(ProtobufCBinaryData data);
 ProtobufCBinaryData wire_data(struct bytes bytes);
 
-/* Appends to a repeated field, into a fresh array, so a shallow copy's original is unharmed. */
+/* Appends to a repeated field, into a fresh array, so a shallow copy's original is unharmed. Each
+ * use copies the field, so a list whose length comes from outside is built as a LIST. */
 #define WIRE_APPEND(arena, message, field, value)                                                  \
     do {                                                                                           \
         size_t capacity_ = 0;                                                                      \
