@@ -7,6 +7,7 @@
 #include "api/rows_json.h"
 #include "api/schema_json.h"
 #include "api/snapshot_json.h"
+#include "core/base/map.h"
 #include "core/commit/transaction.h"
 
 #include <string.h>
@@ -109,27 +110,37 @@ static Pb__KeyFilter *read_key_filter(struct json_at at)
     return filter;
 }
 
-static void read_written_rows(struct json_at at, const Pb__Transaction *transaction)
+/* "all" stands for the physical rows that the request gives for that fragment. */
+static struct bytes read_offsets(struct json_at at, const Pb__Fragment *fragment)
+{
+    const rowset *rows = rows_from_json(&at);
+    if (rows == NULL && (fragment == NULL || fragment->physical_rows == 0))
+        json_refuse(&at,
+                    "\"all\" needs that fragment, with its physical_rows, in updated_fragments");
+    if (json_status(&at) != STATUS_OK || (rows == NULL && fragment == NULL))
+        return (struct bytes){0};
+    struct arena *scratch = arena_new();
+    struct bytes encoded = rowset_encode(
+        at.reader->arena, rows != NULL ? rows : rowset_full(scratch, fragment->physical_rows));
+    arena_free(scratch);
+    return encoded;
+}
+
+static void read_written_rows(struct json_at at, Pb__Update *update)
 {
     struct arena *arena = at.reader->arena;
-    Pb__Update *update = transaction->update;
     json_t *members = json_members(&at), *value;
+    struct map updated = {0};
+    for (size_t i = 0; members != NULL && i < update->n_updated_fragments; i++)
+        map_put(arena, &updated, map_key_u64(&update->updated_fragments[i]->id),
+                update->updated_fragments[i]);
     update->written_rows = NEW_ARRAY(arena, Pb__FragmentBitmap *, json_object_size(members));
     const char *key;
     json_object_foreach (members, key, value) {
         Pb__FragmentBitmap *written = wire_new(arena, &pb__fragment_bitmap__descriptor);
         written->fragment_id = fragment_id_from_key(&at, key);
-        struct json_at rows_at = json_need(&at, key);
-        const rowset *rows = rows_from_json(&rows_at);
-        if (rows == NULL) {
-            const Pb__Fragment *fragment = transaction_updated(transaction, written->fragment_id);
-            if (fragment == NULL || fragment->physical_rows == 0)
-                json_refuse(
-                    &rows_at,
-                    "\"all\" needs that fragment, with its physical_rows, in updated_fragments");
-            rows = rowset_full(arena, fragment == NULL ? 0 : fragment->physical_rows);
-        }
-        written->bitmap = wire_data(rowset_encode(arena, rows));
+        written->bitmap = wire_data(read_offsets(
+            json_need(&at, key), map_get(&updated, map_key_u64(&written->fragment_id))));
         update->written_rows[update->n_written_rows++] = written;
     }
 }
@@ -149,7 +160,7 @@ static void read_update(const struct json_at *body, struct commit_request *reque
     READ_EACH(json_member(body, "fields_for_preserving_frag_bitmap"), update, fields_changed,
               (uint32_t)json_read_u64(item, INT32_MAX));
     update->inserted_rows = read_key_filter(json_member(body, "inserted_rows"));
-    read_written_rows(json_member(body, "updated_fragment_offsets"), request->transaction);
+    read_written_rows(json_member(body, "updated_fragment_offsets"), update);
 
     struct json_at mode_at = json_member(body, "update_mode");
     const char *mode = json_read_text(mode_at);

@@ -86,15 +86,10 @@ static ProtobufCBinaryData read_sequence(struct json_at at)
     return wire_data(json_read_bytes(capital.value != NULL ? capital : json_member(&at, "inline")));
 }
 
-static Pb__Fragment *read_fragment(struct json_at at, bool need_id)
+static Pb__Fragment *read_fragment_object(struct json_at at, bool need_id)
 {
     struct arena *arena = at.reader->arena;
     Pb__Fragment *fragment = wire_new(arena, &pb__fragment__descriptor);
-    /* Older releases of pylance give the JSON as text. */
-    struct error fault;
-    if (json_is_string(at.value) && json_parse(arena, bytes_of_text(json_string_value(at.value)),
-                                               &at.value, &fault) != STATUS_OK)
-        json_refuse(&at, "expected a fragment, found a string; file names go in \"files\"");
     json_only(&at, "id files physical_rows deletion_file row_id_meta created_at_version_meta "
                    "last_updated_at_version_meta overlays clustering_id metadata");
     refuse_if_used(&at, "overlays", "data overlays");
@@ -114,6 +109,21 @@ static Pb__Fragment *read_fragment(struct json_at at, bool need_id)
     fragment->row_ids = read_sequence(json_member(&at, "row_id_meta"));
     fragment->created_at = read_sequence(json_member(&at, "created_at_version_meta"));
     fragment->updated_at = read_sequence(json_member(&at, "last_updated_at_version_meta"));
+    return fragment;
+}
+
+/* Older releases of pylance give the JSON as text. */
+static Pb__Fragment *read_fragment(struct json_at at, bool need_id)
+{
+    if (!json_is_string(at.value))
+        return read_fragment_object(at, need_id);
+    struct arena *scratch = arena_new();
+    struct error fault;
+    if (json_parse(scratch, bytes_of_text(json_string_value(at.value)), &at.value, &fault) !=
+        STATUS_OK)
+        json_refuse(&at, "expected a fragment, found a string; file names go in \"files\"");
+    Pb__Fragment *fragment = read_fragment_object(at, need_id);
+    arena_free(scratch);
     return fragment;
 }
 

@@ -62,6 +62,8 @@ static const char *kind_of(const json_t *value)
 /* Whether there is a value to read; refuses one that does not `fit`. */
 static bool expect(const struct json_at *at, bool fit, const char *expected)
 {
+    if (arena_is_full(at->reader->arena))
+        json_refuse(at, "too large to decode");
     if (at->value != NULL && !fit)
         json_refuse(at, "expected %s, found %s", expected, kind_of(at->value));
     return at->value != NULL && at->reader->status == STATUS_OK;

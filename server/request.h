@@ -50,8 +50,15 @@ MUST_USE enum status request_query_u64(const struct request *request, const char
                                        uint64_t max, uint64_t *value, struct error *err);
 MUST_USE enum status request_query_bool(const struct request *request, const char *name,
                                         bool *value, struct error *err);
-/* The body as JSON that `arena` owns. A large one counts against the daemon's memory until that
- * arena is freed, and waits briefly for room: STATUS_BUSY if there is none. */
+/* Counts `bytes`, unless they are few, against the daemon's memory until `arena` is freed. Waits
+ * briefly for room: STATUS_BUSY if there is none. */
+MUST_USE enum status request_reserve(const struct request *request, struct arena *arena,
+                                     size_t bytes, struct error *err);
+/* The same for memory that is taken already, until the reply. It never waits. */
+void request_charge(struct request *request, size_t bytes);
+/* The most that a commit may take once it is decoded. */
+size_t request_decoded_bytes_max(const struct request *request);
+/* The body as JSON that `arena` owns, and that is reserved for as long. */
 MUST_USE enum status request_parse_body(const struct request *request, struct arena *arena,
                                         json_t **out, struct error *err);
 /* The body as an object that the arena owns; an empty body and `null` give an empty one. */

@@ -30,7 +30,7 @@ struct arena {
     struct block *blocks;
     struct deferred *deferred;
     char *free_at;
-    size_t free_bytes, total_bytes;
+    size_t free_bytes, total_bytes, limit_bytes;
 };
 
 void *heap_alloc(size_t count, size_t size)
@@ -70,6 +70,16 @@ void arena_defer(struct arena *arena, void (*release)(void *), void *object)
 size_t arena_size(const struct arena *arena)
 {
     return arena->total_bytes;
+}
+
+void arena_set_limit(struct arena *arena, size_t bytes)
+{
+    arena->limit_bytes = bytes;
+}
+
+bool arena_is_full(const struct arena *arena)
+{
+    return arena->limit_bytes != 0 && arena->total_bytes > arena->limit_bytes;
 }
 
 static char *add_block(struct arena *arena, size_t size)

@@ -7,6 +7,7 @@
 #include "core/base/macros.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 struct arena;
@@ -17,6 +18,9 @@ void arena_free(struct arena *arena);
 void arena_defer(struct arena *arena, void (*release)(void *), void *object);
 /* Bytes taken from the system so far. */
 size_t arena_size(const struct arena *arena);
+/* A size that the decoders of outside input stop at, or 0 for none. Allocation does not heed it. */
+void arena_set_limit(struct arena *arena, size_t bytes);
+bool arena_is_full(const struct arena *arena);
 
 /* Zeroed, and aligned for any type. */
 void *arena_alloc(struct arena *arena, size_t count, size_t size);

@@ -158,7 +158,7 @@ static enum status check_merge_list(struct draft *draft, Pb__Merge *merge, struc
     TRY(draft_base(draft, &base, err));
     for (size_t i = 0; i < merge->n_fragments; i++) {
         Pb__Fragment *requested = merge->fragments[i], *seen;
-        struct bytes key = {(const uint8_t *)&requested->id, sizeof(requested->id)};
+        struct bytes key = map_key_u64(&requested->id);
         TRY(draft_fragment(draft, base, requested->id, &seen, err));
         if (seen == NULL || map_get(by_id, key) != NULL)
             return error_set(err, STATUS_INVALID,
@@ -179,7 +179,7 @@ static enum status check_merge_list(struct draft *draft, Pb__Merge *merge, struc
     struct fragment_cursor cursor = fragments_from(&base->fragments, 0);
     for (const struct fragment_entry *entry; (entry = fragments_next(&cursor)) != NULL;) {
         uint64_t id = entry->id;
-        if (map_get(by_id, (struct bytes){(const uint8_t *)&id, sizeof(id)}) == NULL)
+        if (map_get(by_id, map_key_u64(&id)) == NULL)
             return error_set(err, STATUS_INVALID,
                              "fragment %" PRIu64 " of version %" PRIu64
                              " is missing; a merge keeps every fragment",
@@ -213,8 +213,7 @@ static enum status merge_fragment(struct draft *draft, const struct fragment_ent
     Pb__Fragment *current;
     TRY(fragment_decode(draft->arena, entry, &current, err));
     Pb__Fragment *fragment = *out = CLONE(draft->arena, current);
-    const Pb__Fragment *requested =
-        map_get(by_id, (struct bytes){(const uint8_t *)&current->id, sizeof(current->id)});
+    const Pb__Fragment *requested = map_get(by_id, map_key_u64(&current->id));
     if (requested != NULL)
         TRY(apply_graft(draft, fragment, requested, err));
     if (effect->rewrites)

@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-/* Real messages unpack to under 8 times their size; crafted ones reach 50. */
-enum { swell_factor_max = 16, swell_slack_bytes = 4 << 20 };
+enum { swell_slack_bytes = 4 << 20 };
 
 bool wire_take_varint(struct bytes *rest, uint64_t *value)
 {
@@ -103,12 +102,13 @@ static enum status check(const ProtobufCMessageDescriptor *descriptor, struct by
 struct budget {
     struct arena *arena;
     size_t bytes_left;
+    bool heeds_limit; /* the arena's */
 };
 
 static void *budget_alloc(void *context, size_t size)
 {
     struct budget *budget = context;
-    if (size + 8 > budget->bytes_left)
+    if (size + 8 > budget->bytes_left || (budget->heeds_limit && arena_is_full(budget->arena)))
         return NULL;
     budget->bytes_left -= size + 8;
     return arena_reserve(budget->arena, size);
@@ -131,7 +131,7 @@ enum status wire_unpack(struct arena *arena, const ProtobufCMessageDescriptor *d
                         struct bytes bytes, void *out, struct error *err)
 {
     TRY(check(descriptor, bytes, err));
-    struct budget budget = {arena, bytes.len * swell_factor_max + swell_slack_bytes};
+    struct budget budget = {arena, bytes.len * wire_swell_max + swell_slack_bytes, true};
     void *message = unpack(budget, descriptor, bytes);
     if (message == NULL)
         return error_set(err, STATUS_INVALID, "%s is malformed or made of too many empty parts",
@@ -157,8 +157,8 @@ void *wire_copy(struct arena *arena, const void *message)
 {
     const ProtobufCMessage *base = message;
     struct arena *scratch = arena_new();
-    void *copy =
-        unpack((struct budget){arena, SIZE_MAX}, base->descriptor, wire_pack(scratch, message));
+    void *copy = unpack((struct budget){arena, SIZE_MAX, false}, base->descriptor,
+                        wire_pack(scratch, message));
     arena_free(scratch);
     if (copy == NULL)
         abort();

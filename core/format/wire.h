@@ -6,6 +6,9 @@
 
 #include <protobuf-c/protobuf-c.h>
 
+/* Real messages unpack to under 8 times their size; crafted ones would reach 50. */
+enum { wire_swell_max = 16 };
+
 enum wire_type { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 };
 
 struct wire_field {
@@ -24,7 +27,8 @@ size_t wire_put_varint(uint8_t *at, uint64_t value);
 
 /* Unpacks into `arena`, borrowing nothing; `out` is the address of a message pointer. Refuses,
  * with STATUS_INVALID, wrong wire types, strings that are not text, a singular message that comes
- * twice, and input that would swell out of proportion. Unknown fields are kept. */
+ * twice, and input that would swell out of proportion or fill the arena. Unknown fields are
+ * kept. */
 MUST_USE enum status wire_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
                                  struct bytes bytes, void *out, struct error *err);
 struct bytes wire_pack(struct arena *arena, const void *message);

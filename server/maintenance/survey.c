@@ -64,14 +64,12 @@ static rowset *referenced_positions(const struct survey *survey,
         for (size_t i = 0; i < survey->inventory.refs[kind].count; i++) {
             struct ref *ref = &survey->inventory.refs[kind].items[i];
             if (inventory_ref_is_on(ref, branch))
-                map_put(survey->arena, &named,
-                        (struct bytes){(const uint8_t *)&ref->version, sizeof(uint64_t)}, ref);
+                map_put(survey->arena, &named, map_key_u64(&ref->version), ref);
         }
     }
     rowset *positions = rowset_new(survey->arena);
     for (uint32_t i = 0; i < branch->versions.count; i++) {
-        if (map_get(&named, (struct bytes){(const uint8_t *)&branch->versions.items[i].version,
-                                           sizeof(uint64_t)}) != NULL)
+        if (map_get(&named, map_key_u64(&branch->versions.items[i].version)) != NULL)
             roaring_bitmap_add(positions, i);
     }
     return positions;

@@ -5,10 +5,12 @@
 #include "server/request.h"
 #include "server/router/target.h"
 
-/* The memory that parsed bodies take, which can be eighty times their text. Any thread. */
-struct json_budget {
+/* The memory that parsed and decoded bodies take, which can be eighty times their text. Any thread.
+ */
+struct parsed_budget {
     _Atomic size_t used;
     size_t max;
+    size_t decoded_max; /* of one commit */
 };
 
 struct call {
@@ -19,7 +21,7 @@ struct call {
     bool guarded;              /* the daemon has tokens */
     const struct token *token;
     int64_t started_ns;
-    struct json_budget *json_budget;
+    struct parsed_budget *parsed_budget;
     LIST(struct http_header) reply_headers;
 };
 

@@ -68,18 +68,18 @@ enum status request_query_bool(const struct request *request, const char *name, 
     return STATUS_OK;
 }
 
-struct json_share {
-    struct json_budget *budget;
+struct parsed_share {
+    struct parsed_budget *budget;
     size_t bytes;
 };
 
 static void return_share(void *argument)
 {
-    struct json_share *share = argument;
+    struct parsed_share *share = argument;
     share->budget->used -= share->bytes;
 }
 
-static bool take_share(struct json_share share)
+static bool take_share(struct parsed_share share)
 {
     for (size_t used = share.budget->used; used <= share.budget->max;) {
         if (atomic_compare_exchange_weak(&share.budget->used, &used, used + share.bytes))
@@ -96,20 +96,41 @@ static size_t estimate_parsed_bytes(struct bytes text)
     return text.len + values * parsed_bytes_per_value;
 }
 
+enum status request_reserve(const struct request *request, struct arena *arena, size_t bytes,
+                            struct error *err)
+{
+    struct parsed_share share = {call_of(request)->parsed_budget, bytes};
+    if (bytes <= parsed_bytes_small)
+        return STATUS_OK;
+    for (unsigned waited_ms = 0; !take_share(share); waited_ms += share_poll_ms) {
+        if (waited_ms >= share_wait_ms_max)
+            return error_set(err, STATUS_BUSY,
+                             "the large requests under way fill the memory that "
+                             "--max-buffered allows; try again");
+        system_sleep_ms(share_poll_ms);
+    }
+    arena_defer(arena, return_share, CLONE(arena, &share));
+    return STATUS_OK;
+}
+
+void request_charge(struct request *request, size_t bytes)
+{
+    struct parsed_share share = {call_of(request)->parsed_budget, bytes};
+    if (bytes <= parsed_bytes_small)
+        return;
+    share.budget->used += bytes;
+    arena_defer(request->arena, return_share, CLONE(request->arena, &share));
+}
+
+size_t request_decoded_bytes_max(const struct request *request)
+{
+    return call_of(request)->parsed_budget->decoded_max;
+}
+
 enum status request_parse_body(const struct request *request, struct arena *arena, json_t **out,
                                struct error *err)
 {
-    struct json_share share = {call_of(request)->json_budget, estimate_parsed_bytes(request->body)};
-    if (share.bytes > parsed_bytes_small) {
-        for (unsigned waited_ms = 0; !take_share(share); waited_ms += share_poll_ms) {
-            if (waited_ms >= share_wait_ms_max)
-                return error_set(err, STATUS_BUSY,
-                                 "the large requests under way fill the memory that "
-                                 "--max-buffered allows; try again");
-            system_sleep_ms(share_poll_ms);
-        }
-        arena_defer(arena, return_share, CLONE(arena, &share));
-    }
+    TRY(request_reserve(request, arena, estimate_parsed_bytes(request->body), err));
     return json_parse(arena, request->body, out, err);
 }
 

@@ -15,6 +15,8 @@
 #include <strings.h>
 
 enum { strangers_audited_per_second_max = 100 };
+/* Real commits decode to less than this, even the largest that may be sent. */
+enum { decoded_bytes_per_body_byte = 8, decoded_bytes_floor = 16 << 20 };
 
 #define AREA_DECLARATION(name) extern const struct route name[];
 ROUTE_AREAS(AREA_DECLARATION)
@@ -32,7 +34,7 @@ struct router {
     const struct service *service;
     const struct router_settings *settings;
     struct keyring *keyring; /* NULL without a token file */
-    struct json_budget json_budget;
+    struct parsed_budget parsed_budget;
     uint32_t id_prefix;
     uint64_t request_count;
     int64_t strangers_second;   /* by the monotonic clock */
@@ -67,7 +69,9 @@ enum status router_open(const struct service *service, const struct router_setti
     struct router *router = heap_alloc(1, sizeof(*router));
     router->service = service;
     router->settings = settings;
-    router->json_budget.max = settings->parsed_bytes_max;
+    router->parsed_budget.max = settings->parsed_bytes_max;
+    router->parsed_budget.decoded_max =
+        MAX(settings->large_body_bytes_max * decoded_bytes_per_body_byte, decoded_bytes_floor);
     system_random(&router->id_prefix, sizeof(router->id_prefix));
     if (settings->token_file != NULL && load_keyring(router, err) != STATUS_OK) {
         router_close(router);
@@ -290,7 +294,7 @@ void router_dispatch(struct router *router, struct http_request *http)
         .body = http->body,
     };
     call->http = http;
-    call->json_budget = &router->json_budget;
+    call->parsed_budget = &router->parsed_budget;
     call->guarded = router->keyring != NULL;
     call->started_ns = system_monotonic_ns();
 

@@ -59,28 +59,29 @@ static bool is_protobuf(const struct request *request)
     return false;
 }
 
-static enum status read_body(struct request *request, struct commit_request *commit,
-                             struct error *err)
+static enum status read_protobuf(struct request *request, struct arena *scratch,
+                                 struct commit_request *commit, struct error *err)
 {
-    if (is_protobuf(request)) {
-        set_body_hash(commit, request->body);
-        TRY(request_from_protobuf(request->arena, commit, request->body, err));
-        if (strlen(commit->transaction->uuid) > key_bytes_max)
-            return error_set(err, STATUS_INVALID, "the transaction's uuid is longer than %d bytes",
-                             key_bytes_max);
-        return STATUS_OK;
-    }
-    /* The parsed body is several times the request, and is not needed while the commit waits. */
-    struct arena *scratch = arena_new();
+    TRY(request_reserve(request, scratch, request->body.len * wire_swell_max, err));
+    set_body_hash(commit, request->body);
+    TRY(request_from_protobuf(request->arena, commit, request->body, err));
+    if (strlen(commit->transaction->uuid) > key_bytes_max)
+        return error_set(err, STATUS_INVALID, "the transaction's uuid is longer than %d bytes",
+                         key_bytes_max);
+    return STATUS_OK;
+}
+
+static enum status read_json(struct request *request, struct arena *scratch,
+                             struct commit_request *commit, struct error *err)
+{
+    if (request->body.len == 0)
+        return error_set(err, STATUS_INVALID,
+                         "the body is empty; expected JSON such as {\"operation\": "
+                         "\"append\", \"files\": [\"a.lance\"]}");
     json_t *body;
-    enum status status = request->body.len == 0
-                             ? error_set(err, STATUS_INVALID,
-                                         "the body is empty; expected JSON such as {\"operation\": "
-                                         "\"append\", \"files\": [\"a.lance\"]}")
-                             : request_parse_body(request, scratch, &body, err);
-    if (status == STATUS_OK)
-        status = commit_from_json(request->arena, body, commit, err);
-    if (status == STATUS_OK && commit->key != NULL) {
+    TRY(request_parse_body(request, scratch, &body, err));
+    TRY(commit_from_json(request->arena, body, commit, err));
+    if (commit->key != NULL) {
         /* The same request in other spacing or key order is a repeat. */
         char *canonical = json_dumps(body, JSON_COMPACT | JSON_SORT_KEYS);
         if (canonical == NULL)
@@ -88,6 +89,26 @@ static enum status read_body(struct request *request, struct commit_request *com
         set_body_hash(commit, bytes_of_text(canonical));
         free(canonical);
     }
+    return STATUS_OK;
+}
+
+static enum status read_body(struct request *request, struct commit_request *commit,
+                             struct error *err)
+{
+    /* For what is not needed while the commit waits, such as the parsed JSON. */
+    struct arena *scratch = arena_new();
+    size_t limit = request_decoded_bytes_max(request);
+    arena_set_limit(request->arena, limit);
+    enum status status =
+        (is_protobuf(request) ? read_protobuf : read_json)(request, scratch, commit, err);
+    if (arena_is_full(request->arena))
+        status = error_set(err, STATUS_TOO_LARGE,
+                           "once decoded, the commit takes over the limit of %zu bytes, which "
+                           "follows from --max-commit-body; send several commits",
+                           limit);
+    arena_set_limit(request->arena, 0);
+    /* Twice, since the committer works on a copy. */
+    request_charge(request, 2 * arena_size(request->arena));
     arena_free(scratch);
     return status;
 }
