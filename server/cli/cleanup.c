@@ -6,6 +6,7 @@
 #include "server/cli/place.h"
 #include "server/governance/audit.h"
 #include "server/governance/policies.h"
+#include "server/maintenance/temporaries.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -131,7 +132,7 @@ static enum status clean(struct cleaning *run, struct arena *arena, const char *
     if (run->deletes)
         audit_close(run->cleanup.audit);
     if (matched > 0)
-        return STATUS_OK;
+        return run->deletes ? temporaries_remove_from_catalog(place->store, err) : STATUS_OK;
     return error_set(err, STATUS_TABLE_NOT_FOUND, "the warehouse %s has no table%s%s",
                      store_warehouse(place->store), place->table == NULL ? "" : " at ",
                      place->table == NULL ? "" : place->table);

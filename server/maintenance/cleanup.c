@@ -11,6 +11,7 @@
 #include "server/catalog/horizons.h"
 #include "server/catalog/receipts.h"
 #include "server/governance/audit.h"
+#include "server/maintenance/temporaries.h"
 #include "server/system.h"
 #include "server/table/ledger.h"
 
@@ -217,6 +218,7 @@ enum status cleanup_table(const struct cleanup *cleanup, struct arena *arena,
         return STATUS_OK;
     int64_t receipt_life_ns = (int64_t)MAX(retention->grace_ms, receipt_life_ms_min) * NS_PER_MS;
     TRY(receipts_expire(cleanup->store, arena, uid, first.now_ns - receipt_life_ns, err));
+    TRY(temporaries_remove(cleanup->store, table->entry.location, err));
     if (out->versions.count + out->files.count == 0)
         return STATUS_OK;
     TRY(checkpoint(cleanup, table, &first.inventory, err));

@@ -4,6 +4,7 @@
 #include "server/governance/policies.h"
 #include "server/log.h"
 #include "server/maintenance/cleanup.h"
+#include "server/maintenance/temporaries.h"
 #include "server/system.h"
 
 #include <inttypes.h>
@@ -75,6 +76,9 @@ static void run_round(struct schedule *schedule)
                      err.message);
         arena_free(scratch);
     }
+    if (round.knows_loans && !atomic_load(&schedule->stopping) &&
+        temporaries_remove_from_catalog(round.cleanup.store, &err) != STATUS_OK)
+        log_line(LOG_LEVEL_WARN, NULL, "cleanup of the catalog stopped: %s", err.message);
     arena_free(round.arena);
 }
 

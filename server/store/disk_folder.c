@@ -73,7 +73,8 @@ static bool list_name(void *context, int folder_fd, const char *name, bool is_fo
 {
     const struct listing *listing = context;
     struct store_call *call = listing->call;
-    if (text_after(name, DISK_TEMPORARY_PREFIX) != NULL)
+    bool is_temporary = text_after(name, DISK_TEMPORARY_PREFIX) != NULL;
+    if (is_temporary != call->temporaries && (is_temporary || !is_folder))
         return true;
     struct store_entry entry = {.is_folder = is_folder};
     entry.name = listing->prefix == NULL

@@ -45,6 +45,7 @@ struct store_call {
     size_t limit;      /* 0 for all */
     bool recursive;    /* the objects at any depth, and no folders */
     bool details;
+    bool temporaries; /* on disk: only the files of unfinished writes, which are otherwise hidden */
 
     /* A folder's stamp changes whenever a name in it does; 0 is unknown, and all that S3 gives.
      * LIST sets it, and if it was passed in and still holds, sets `unchanged` in place of entries.
