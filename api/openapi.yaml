@@ -554,6 +554,28 @@ paths:
                   properties: {$ref: '#/components/schemas/Strings'}
         default: {$ref: '#/components/responses/Error'}
 
+  /v1/namespace:
+    get:
+      operationId: listAllNamespaces
+      tags: [tables]
+      summary: The ids of all namespaces that the caller may see, each before those in it
+      parameters:
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/pageToken'
+        - $ref: '#/components/parameters/limit'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [namespaces]
+                properties:
+                  namespaces: {$ref: '#/components/schemas/Names'}
+                  page_token: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
   /v1/namespace/{id}/list:
     get:
       operationId: listNamespaces

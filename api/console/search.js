@@ -1,7 +1,7 @@
 // Search by name. The names are fetched once, a page at a time, and matched in the browser.
 import { client } from "./api.js";
 import { h, show } from "./dom.js";
-import { ancestors, objectLink } from "./links.js";
+import { objectLink } from "./links.js";
 import { badge, count, failure } from "./widgets.js";
 
 const SHOWN_MAX = 100;
@@ -11,18 +11,17 @@ let index;
 
 // The listing outlasts a page, so that each keystroke does not start it again.
 function startIndex() {
-  const fresh = { tables: [], namespaces: new Set(), onChange() {} };
-  const list = async () => {
+  const fresh = { tables: [], namespaces: [], onChange() {} };
+  const list = async (path, key) => {
     let page_token;
     do {
-      const page = await client().get("v1/table", { limit: 1000, page_token });
-      fresh.tables.push(...page.tables);
-      for (const id of page.tables.flatMap(ancestors)) fresh.namespaces.add(id);
+      const page = await client().get(path, { limit: 1000, page_token });
+      fresh[key].push(...page[key]);
       page_token = page.page_token;
       fresh.onChange();
     } while (page_token);
   };
-  list()
+  Promise.all([list("v1/namespace", "namespaces"), list("v1/table", "tables")])
     .catch((error) => (fresh.error = error))
     .then(() => {
       fresh.doneAt = Date.now();
@@ -34,7 +33,7 @@ function startIndex() {
 function find(words) {
   const matches = (id) => words.every((word) => id.toLowerCase().includes(word));
   return [
-    ...[...index.namespaces].filter(matches).map((id) => ({ id, isTable: false })),
+    ...index.namespaces.filter(matches).map((id) => ({ id, isTable: false })),
     ...index.tables.filter(matches).map((id) => ({ id, isTable: true })),
   ];
 }

@@ -10,7 +10,7 @@ typedef LIST(struct object_id) id_list;
 struct listing {
     const struct object_id *after; /* the last one of the page before, or NULL */
     size_t limit;
-    bool recursive;    /* tables only: those of the namespaces below too */
+    bool recursive;    /* those of the namespaces below too */
     bool only_created; /* tables only: leave out those without a version */
     /* Whether to show a table, or to look into a namespace. NULL shows all. */
     bool (*visible)(const void *context, const struct object_id *id, bool is_table);

@@ -83,22 +83,36 @@ enum status namespace_is_empty(struct store *store, struct arena *arena, const s
     return STATUS_OK;
 }
 
-enum status namespace_list(struct store *store, struct arena *arena, const struct object_id *parent,
-                           struct listing *listing, struct error *err)
+/* `after`, unless NULL, lies below `parent`. A namespace comes before those in it. */
+static enum status walk_namespaces(struct store *store, struct arena *arena,
+                                   const struct object_id *parent, const struct object_id *after,
+                                   struct listing *listing, struct error *err)
 {
-    const char *after = listing->after == NULL ? NULL : listing->after->parts[parent->count];
-    struct folder_walk walk = folder_walk_start(store, arena, parent, after, false, SIZE_MAX);
-    for (;;) {
+    if (after != NULL && listing->recursive) {
+        struct object_id child = object_id_prefix(arena, after, parent->count + 1);
+        TRY(walk_namespaces(store, arena, &child, child.count < after->count ? after : NULL,
+                            listing, err));
+    }
+    struct folder_walk walk = folder_walk_start(
+        store, arena, parent, after == NULL ? NULL : after->parts[parent->count], false, SIZE_MAX);
+    while (!listing->more) {
         struct folder_item item;
         TRY(folder_walk_next(&walk, &item, err));
         if (item.id.count == 0)
-            return STATUS_OK;
+            break;
         if (item.is_table ||
             (listing->visible != NULL && !listing->visible(listing->context, &item.id, false)))
             continue;
         struct namespace_state state;
         TRY(namespace_read(store, arena, &item.id, &state, err));
-        if (state.exists && !listing_add(arena, listing, &item.id))
-            return STATUS_OK;
+        if (state.exists && listing_add(arena, listing, &item.id) && listing->recursive)
+            TRY(walk_namespaces(store, arena, &item.id, NULL, listing, err));
     }
+    return STATUS_OK;
+}
+
+enum status namespace_list(struct store *store, struct arena *arena, const struct object_id *parent,
+                           struct listing *listing, struct error *err)
+{
+    return walk_namespaces(store, arena, parent, listing->after, listing, err);
 }

@@ -20,7 +20,7 @@ static enum status need_visible(struct request *request, struct error *err)
     return namespace_need(request->service->store, request->arena, &request->id, &state, err);
 }
 
-/* A page token is the last name of the page before; in the list of all tables, its whole id. */
+/* A page token is the last name of the page before; in the lists of all, its whole id. */
 static enum status start_listing(struct request *request, bool recursive, struct listing *out,
                                  struct error *err)
 {
@@ -68,6 +68,15 @@ static enum status handle_list_namespaces(struct request *request, struct error 
     TRY(need_visible(request, err));
     TRY(start_listing(request, false, &listing, err));
     TRY(namespace_list(request->service->store, request->arena, &request->id, &listing, err));
+    return reply_listing(request, "namespaces", &listing);
+}
+
+static enum status handle_list_all_namespaces(struct request *request, struct error *err)
+{
+    struct listing listing;
+    TRY(start_listing(request, true, &listing, err));
+    TRY(namespace_list(request->service->store, request->arena, &(struct object_id){.text = "$"},
+                       &listing, err));
     return reply_listing(request, "namespaces", &listing);
 }
 
@@ -285,6 +294,8 @@ const struct route namespace_routes[] = {
      .query = "page_token limit"},
     {"GET", "/v1/namespace/{id}/table/list", SCOPE_CALLER, ROLE_READ, handle_list_tables,
      .query = "page_token limit include_declared"},
+    {"GET", "/v1/namespace", SCOPE_CALLER, ROLE_READ, handle_list_all_namespaces,
+     .query = "delimiter page_token limit"},
     {"GET", "/v1/table", SCOPE_CALLER, ROLE_READ, handle_list_all_tables,
      .query = "delimiter page_token limit include_declared"},
     {0},
