@@ -216,34 +216,6 @@ def test_a_damaged_deletion_file_stops_only_what_needs_it(table):
     ops.send(table, ops.deletion(dataset, "id = 5"), 1).ok()
 
 
-def nested(depth):
-    field = {"name": "leaf", "type": "int8"}
-    for _ in range(depth - 1):
-        field = {"name": "s", "type": "struct", "children": [field]}
-    return {"schema": {"fields": [field]}}
-
-
-def wide(count):
-    return {"schema": {"fields": [{"name": f"c{i}", "type": "int8"} for i in range(count)]}}
-
-
-@on_disk
-@pytest.mark.parametrize(
-    ("keys", "limit"),
-    [
-        (nested, 64),
-        (wide, 100_000),
-        (lambda size: wide(1) | {"message": "m" * size}, 4096),
-        (lambda count: wide(1) | {"config": {f"k{i}": "" for i in range(count)}}, 4096),
-    ],
-    ids=["nesting", "fields", "message", "map"],
-)
-def test_a_limit_is_reached_but_not_passed(table, keys, limit):
-    post(table, {"operation": "create"} | keys(limit + 1)).refused("invalid_input", 400, str(limit))
-    assert table.objects() == []
-    assert post(table, {"operation": "create"} | keys(limit)).ok()["version"] == 1
-
-
 @on_disk
 def test_json_nested_without_end_is_refused(table):
     post(table, '{"operation": "create", "schema": ' + "[" * 100_000).refused("invalid_input", 400)

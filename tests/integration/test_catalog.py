@@ -80,6 +80,19 @@ def test_folders_are_tables_and_namespaces_until_the_catalog_says_otherwise(daem
     assert (listed(client, space, "list"), listed(client, f"{space}$deep")) == (["deep"], ["c"])
 
 
+def test_all_namespaces_are_listed_on_pages_of_any_size(start_daemon):
+    daemon = start_daemon()
+    expected = ["a", "a$b", "a$b$c", "a$d", "e", "e$f", "g"]
+    for name in expected[:4] + expected[6:]:
+        daemon.client.post(f"/v1/namespace/{name}/create").ok()
+    daemon.table("e$f$t").write_dataset(small(0, 1))
+    for limit in (1, 2, 3, 7):
+        pages = [daemon.client.get("/v1/namespace", limit=limit).ok()]
+        while (token := pages[-1].get("page_token")) and len(pages) < 10:
+            pages.append(daemon.client.get("/v1/namespace", limit=limit, page_token=token).ok())
+        assert [name for page in pages for name in page["namespaces"]] == expected
+
+
 def test_a_table_keeps_its_uid_through_a_rename_and_never_through_a_drop(daemon, other, space):
     old, new = daemon.table("old", space), daemon.table("new", space)
     uid = old.create(small(0, 2))["table_uid"]
@@ -405,6 +418,7 @@ def test_callers_see_and_move_only_what_they_may(start_disk_daemon, cli, tmp_pat
         daemon.table(name).write_dataset(small(0, 1))
 
     assert reader.get("/v1/table", limit=1).ok() == {"tables": ["x$b"]}
+    assert reader.get("/v1/namespace").ok() == {"namespaces": ["x"]}
     assert (listed(reader, "$", "list"), listed(reader, "x", "list")) == (["x"], [])
     assert listed(reader, "x") == ["b"]
     for hidden in ("y", "none"):

@@ -296,6 +296,29 @@ def test_old_receipts_expire(start_daemon, warehouse):
 
 
 @on_disk
+@pytest.mark.parametrize("scheduled", [False, True])
+def test_temporary_files_that_a_crash_left_go(start_daemon, warehouse, scheduled):
+    daemon = start_daemon("--cleanup-interval", "50ms")
+    table = with_history(daemon.table(), 1)
+    folders = [f"{table.path}/_versions", f"{table.path}/_refs/tags", "_catalog/audit/0"]
+    left = [f"{folder}/.commitd-tmp-old" for folder in folders]
+    kept = [f"{folder}/{name}" for folder in folders for name in (".commitd-tmp-new", ".other")]
+    for path in left + kept:
+        warehouse.write(path, b"x")
+    age(table, 2, *(f"../{path}" for path in left + kept if not path.endswith("new")))
+    cleanup(table, *EVERYTHING)
+    assert all(map(warehouse.exists, left))
+
+    if scheduled:
+        daemon.client.put(table.route("policy"), {"retention": {}}).ok()
+    else:
+        sweep(table)
+    wait_until(lambda: not any(map(warehouse.exists, left)), "they are removed")
+    assert all(map(warehouse.exists, kept))
+    assert ids(table) == [1]
+
+
+@on_disk
 def test_a_daemon_applies_the_retention_rule(start_daemon):
     daemon = start_daemon("--cleanup-interval", "50ms")
     names = ("lake$exempt", "lake$warned", "other", "lake$x")

@@ -8,21 +8,13 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from support.browser import offline_chromium
 from support.client import Client
 from support.daemon import PATIENCE_SECONDS, Daemon, run_cli
 
 FEATURES = "semantic_types, field_assignment"
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 MARKUP = "<img src=x onerror=alert(1)>"
 ROW = {"id": [1], "text": ["a"]}
 MANY_TABLES = int(os.environ.get("COMMITD_CONSOLE_TABLES", "1100"))
@@ -32,10 +24,8 @@ expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 @pytest.fixture(scope="module")
 def browser(program):
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
+    with offline_chromium(program("chromium")) as chromium:
         yield chromium
-        chromium.close()
 
 
 @pytest.fixture
@@ -309,6 +299,14 @@ def test_the_keyboard_reaches_a_table_among_many(page, start_disk_daemon, disk_w
         page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(card(page, "Versions")).to_be_visible()
+
+
+def test_search_finds_an_empty_namespace(page, disk_daemon):
+    for name in ("hollow", "hollow$inner"):
+        disk_daemon.client.post(f"/v1/namespace/{name}/create").ok()
+    visit(page, disk_daemon, "search?q=holl inn")
+    page.get_by_role("link", name="hollow$inner").click()
+    expect(card(page, "Tables")).to_contain_text("This namespace is empty")
 
 
 def test_a_long_history_is_paged_and_sampled(page, disk_daemon):

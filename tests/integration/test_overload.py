@@ -8,15 +8,9 @@ import pytest
 
 from support.client import Client, has_input
 from support.daemon import wait_until
-from support.raw import HEALTH, braked_daemon, connect, read_reply, read_to_end, reset
+from support.raw import HEALTH, braked_daemon, connect, read_reply, read_to_end, reset, upload
 
 READY = b"GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n"
-
-
-def upload(size):
-    return (
-        b"POST /v1/table/t/commit HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % size
-    )
 
 
 def dropped(daemon, cause):

@@ -14,6 +14,13 @@ from support.proxy import Fault, FaultProxy
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
+def upload(size):
+    """The head of a commit to the table t."""
+    return (
+        b"POST /v1/table/t/commit HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % size
+    )
+
+
 def connect(daemon, first_bytes=b"", receive_buffer=None):
     connection = socket.socket()
     if receive_buffer:
