@@ -28,12 +28,13 @@ export function chart(label, versions, key) {
   const pick = (index) => {
     picked = Math.max(0, Math.min(points.length - 1, index));
     const point = points[picked];
+    const noun = label.toLowerCase().slice(0, point[key] === 1 ? -1 : undefined);
     for (const end of ["x1", "x2"]) marker.setAttribute(end, x(point));
     const when = h("span.muted", null, `at version ${number(point.version)}`);
     when.title = dateText(point.timestamp);
     show(
       caption,
-      h("span", null, h("strong", null, number(point[key])), ` ${label.toLowerCase()}`),
+      h("span", null, h("strong", null, number(point[key])), ` ${noun}`),
       when,
     );
   };

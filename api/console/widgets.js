@@ -4,11 +4,13 @@ import { h, show } from "./dom.js";
 export const number = (value) => (typeof value === "number" ? value.toLocaleString("en") : "–");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 
-export function dateText(text) {
-  const options = { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" };
-  return text ? new Date(text).toLocaleString("en", options) : "–";
-}
+const DATES = new Intl.DateTimeFormat("en", {
+  dateStyle: "medium",
+  timeStyle: "medium",
+  hourCycle: "h23",
+});
 
+export const dateText = (text) => (text ? DATES.format(new Date(text)) : "–");
 export const time = (text) => h("time", { datetime: text, title: text }, dateText(text));
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, null, text);
 export const note = (...children) => h("p.note", null, children);
