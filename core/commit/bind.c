@@ -170,6 +170,18 @@ static enum status check_field(struct binding *binding, const struct field *fiel
     return STATUS_OK;
 }
 
+/* A packed struct's parts have no ids in the file, and are read by position. */
+static enum status check_parts(struct binding *binding, const struct field *field,
+                               const struct field *stored, struct error *err)
+{
+    TRY(compat_part_count(field, stored, binding->comparison.source, err));
+    for (size_t i = 0; i < field->child_count; i++) {
+        TRY(check_field(binding, field->children[i], stored->children[i], err));
+        TRY(check_parts(binding, field->children[i], stored->children[i], err));
+    }
+    return STATUS_OK;
+}
+
 /* Lance gives a dropped column's id to the next new one, and a cast column a new id. */
 static enum status check_same_meaning(struct binding *binding, int32_t id,
                                       const struct field *field, struct error *err)
@@ -217,7 +229,9 @@ static enum status check_column(struct binding *binding, const struct footer *fo
         return error_in_field(err, STATUS_FILE_MISMATCH, field->path,
                               "%s has no column where it is said to be",
                               binding->comparison.source);
-    return check_field(binding, field, stored, err);
+    TRY(check_field(binding, field, stored, err));
+    bool packed = footer->version > DATA_0_1 && field_is_packed(field);
+    return packed ? check_parts(binding, field, stored, err) : STATUS_OK;
 }
 
 /* Before format 2.1 a struct or a list has a column too, and its children cannot be read without.
@@ -237,26 +251,8 @@ static enum status check_parents_listed(const struct binding *binding, struct er
             return error_in_field(err, STATUS_FILE_MISMATCH, schema->fields[i]->path,
                                   "%s lists columns inside it, but not its own",
                                   binding->comparison.source);
-    }
-    return STATUS_OK;
-}
-
-/* Lance fills in the missing children of a struct, but not inside a map or a fixed-size list. */
-static enum status check_whole_containers(const struct binding *binding, struct error *err)
-{
-    const struct schema *schema = binding->draft->schema;
-    for (size_t i = 0, whole_until = 0; i < schema->count;) {
-        const struct field *field = schema->fields[i];
-        const char *type = field->pb->logical_type;
-        if (binding->checked[i] == NULL && i < whole_until)
-            return error_in_field(err, STATUS_SCHEMA_MISMATCH, field->path,
-                                  "%s lacks it, but has other parts of its map or fixed-size list, "
-                                  "which Lance can only read whole",
-                                  binding->comparison.source);
-        if (binding->checked[i] != NULL &&
-            (text_equal(type, "map") || text_after(type, "fixed_size_list:") != NULL))
-            whole_until = MAX(whole_until, field->end);
-        i = field_is_one_column(field) ? field->end : i + 1;
+        if (binding->format > DATA_0_1 && field_is_packed(schema->fields[i]))
+            i = schema->fields[i]->end - 1;
     }
     return STATUS_OK;
 }
@@ -283,6 +279,5 @@ enum status bind_check_columns(struct draft *draft, Pb__DataFile *file, const st
         file->layouts = binding.layouts.items;
         file->n_layouts = binding.layouts.count;
     }
-    TRY(check_whole_containers(&binding, err));
     return footer->version < DATA_2_1 ? check_parents_listed(&binding, err) : STATUS_OK;
 }

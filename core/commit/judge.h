@@ -12,6 +12,7 @@ MUST_USE enum status judge_draft(struct draft *draft, struct error *err);
 MUST_USE enum status judge_schema(struct draft *draft, struct error *err);
 struct schema_effect judge_schema_effect(struct draft *draft);
 MUST_USE enum status judge_fragments(struct draft *draft, struct error *err);
-/* Whether a fragment has no field twice, and every field that is required. */
+/* Whether a fragment has no field twice, and every field that is required or that Lance
+ * cannot fill in. */
 MUST_USE enum status judge_fragment_columns(const struct draft *draft, const Pb__Fragment *fragment,
                                             struct error *err);

@@ -26,10 +26,34 @@ static enum status check_one_file_each(struct arena *arena, const struct draft *
     return STATUS_OK;
 }
 
+/* Lance fills in the missing children of a struct, but not inside a map or a fixed-size list. */
+static enum status check_whole_containers(struct arena *arena, const struct draft *draft,
+                                          const Pb__Fragment *fragment, struct error *err)
+{
+    const Pb__DataFile **holders = NULL;
+    for (size_t i = 0; i < draft->schema->count; i++) {
+        const struct field *field = draft->schema->fields[i];
+        const char *type = field->pb->logical_type;
+        if (field->child_count == 0 ||
+            !(text_equal(type, "map") || text_after(type, "fixed_size_list:") != NULL))
+            continue;
+        holders = holders != NULL ? holders : fragment_holders(arena, fragment, draft->schema);
+        for (size_t j = i + 1; j < field->end; j++) {
+            if (holders[j] != holders[i])
+                return error_in_field(err, STATUS_SCHEMA_MISMATCH, draft->schema->fields[j]->path,
+                                      "file \"%.200s\" lacks it, but has other parts of its map or "
+                                      "fixed-size list, which Lance can only read whole",
+                                      holders[i]->path);
+        }
+    }
+    return STATUS_OK;
+}
+
 /* A column without a file reads as null, so it must be nullable; format 0.1 has no such columns. */
 static enum status check_required(struct arena *arena, const struct draft *draft,
                                   const Pb__Fragment *fragment, struct error *err)
 {
+    TRY(check_whole_containers(arena, draft, fragment, err));
     const Pb__DataFile **holders = fragment_holders(arena, fragment, draft->schema);
     bool legacy = draft_data_version(draft) == DATA_0_1;
     for (size_t i = 0; i < draft->schema->count;) {
@@ -119,9 +143,10 @@ static enum status check_columns(struct arena *scratch, const struct draft *draf
                                  const struct fragment_edit *edit, struct error *err)
 {
     TRY(check_one_file_each(scratch, draft, edit->after, err));
-    if (edit->before != NULL)
-        return check_values_kept(scratch, draft, edit, err);
-    return check_required(scratch, draft, edit->after, err);
+    if (edit->before == NULL)
+        return check_required(scratch, draft, edit->after, err);
+    TRY(check_whole_containers(scratch, draft, edit->after, err));
+    return check_values_kept(scratch, draft, edit, err);
 }
 
 enum status judge_fragment_columns(const struct draft *draft, const Pb__Fragment *fragment,
@@ -157,6 +182,17 @@ static enum status check_all_required(struct draft *draft, struct error *err)
     return status;
 }
 
+static bool adds_child(const struct draft *draft)
+{
+    for (size_t i = 0; i < draft->schema->count; i++) {
+        const struct field *field = draft->schema->fields[i];
+        if (field->parent != NULL && schema_by_id(draft->head->schema, field->id) == NULL &&
+            schema_by_id(draft->head->schema, field->parent->id) != NULL)
+            return true;
+    }
+    return false;
+}
+
 enum status judge_fragments(struct draft *draft, struct error *err)
 {
     enum status pending = STATUS_OK;
@@ -172,7 +208,8 @@ enum status judge_fragments(struct draft *draft, struct error *err)
     }
     TRY(pending);
     if (draft->origin != NULL && !schema_equal(draft->head->schema, draft->schema) &&
-        (judge_schema_effect(draft).tightens || draft_data_version(draft) == DATA_0_1))
+        (judge_schema_effect(draft).tightens || adds_child(draft) ||
+         draft_data_version(draft) == DATA_0_1))
         TRY(check_all_required(draft, err));
     return lineage_check(draft, err);
 }

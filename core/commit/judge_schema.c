@@ -104,6 +104,24 @@ static enum status check_tightening(const struct draft *draft, const struct fiel
         "the version that you checked as read_version");
 }
 
+static bool same_ids_below(const struct field *earlier, const struct field *field)
+{
+    for (size_t i = 0; earlier->child_count == field->child_count && i < field->child_count; i++) {
+        if (earlier->children[i]->id != field->children[i]->id ||
+            !same_ids_below(earlier->children[i], field->children[i]))
+            return false;
+    }
+    return earlier->child_count == field->child_count;
+}
+
+/* A map's key is whichever part of its entries comes first. */
+static bool swaps_key_and_value(const struct field *earlier, const struct field *field)
+{
+    return earlier->child_count == 2 && field->child_count == 2 &&
+           (earlier->children[0]->id == field->children[1]->id ||
+            earlier->children[1]->id == field->children[0]->id);
+}
+
 static enum status check_surviving(struct draft *draft, const struct field *earlier,
                                    const struct field *field, struct error *err)
 {
@@ -125,15 +143,18 @@ static enum status check_surviving(struct draft *draft, const struct field *earl
             "is a merge that writes the column under a new id",
             earlier->pb->logical_type, field->pb->logical_type);
     if (field_is_one_column(earlier) != field_is_one_column(field) ||
-        (field_is_one_column(field) &&
-         earlier->end - earlier->position != field->end - field->position))
+        (field_is_one_column(field) && !same_ids_below(earlier, field)))
         return error_in_field(err, STATUS_TYPE_MISMATCH, field->path,
                               "this would change how its stored columns are read: a struct keeps "
-                              "some child, and a packed one all");
+                              "some child, and a packed one all, in their order");
     if (earlier->child_count != field->child_count)
         TRY(field_check_type(arena, field, draft_data_version(draft), err));
-    if (field->parent != NULL && text_equal(field->parent->pb->logical_type, "map"))
+    if (field->parent != NULL && text_equal(field->parent->pb->logical_type, "map")) {
         TRY(field_check_type(arena, field->parent, DATA_2_2, err));
+        if (swaps_key_and_value(earlier, field))
+            return error_in_field(err, STATUS_TYPE_MISMATCH, field->path,
+                                  "this would read its map's keys as values; keep their order");
+    }
     if (renamed)
         TRY(field_check_name(field, err));
     if (earlier->pb->nullable && !field->pb->nullable)

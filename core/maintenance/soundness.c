@@ -6,6 +6,7 @@
 #include "core/commit/judge.h"
 #include "core/format/features.h"
 #include "core/format/row_ids.h"
+#include "core/schema/compat.h"
 #include "core/schema/semantic.h"
 #include "core/schema/validate.h"
 
@@ -96,6 +97,18 @@ static enum status check_type(struct draft *draft, const Pb__DataFile *file,
     return STATUS_OK;
 }
 
+static enum status check_parts(struct draft *draft, const Pb__DataFile *file,
+                               const struct field *field, const struct field *stored,
+                               struct error *err)
+{
+    TRY(compat_part_count(field, stored, "the file", err));
+    for (size_t i = 0; i < field->child_count; i++) {
+        TRY(check_type(draft, file, field->children[i], stored->children[i], err));
+        TRY(check_parts(draft, file, field->children[i], stored->children[i], err));
+    }
+    return STATUS_OK;
+}
+
 static enum status check_columns(struct draft *draft, const Pb__DataFile *file,
                                  const struct footer *footer, struct error *err)
 {
@@ -112,10 +125,11 @@ static enum status check_columns(struct draft *draft, const Pb__DataFile *file,
         if (!legacy && (size_t)file->column_indices[i] >= footer->column_count)
             return error_in_field(err, STATUS_FILE_MISMATCH, field->path,
                                   "the file has no column where it is said to be");
-        TRY(check_type(draft, file, field,
-                       legacy ? schema_by_id(footer->schema, field->id)
-                              : footer->columns[file->column_indices[i]],
-                       err));
+        const struct field *stored = legacy ? schema_by_id(footer->schema, field->id)
+                                            : footer->columns[file->column_indices[i]];
+        TRY(check_type(draft, file, field, stored, err));
+        if (!legacy && field_is_packed(field))
+            TRY(check_parts(draft, file, field, stored, err));
     }
     return STATUS_OK;
 }

@@ -75,6 +75,17 @@ enum status compat_field(const struct comparison *comparison, const struct field
                           extension_describe(arena, found));
 }
 
+enum status compat_part_count(const struct field *table, const struct field *stored,
+                              const char *source, struct error *err)
+{
+    if (table->child_count == stored->child_count)
+        return STATUS_OK;
+    return error_in_field(err, STATUS_TYPE_MISMATCH, table->path,
+                          "it is packed and has %zu children, but %s has %zu; write all of them, "
+                          "in the table's order",
+                          table->child_count, source, stored->child_count);
+}
+
 enum status compat_input(const struct comparison *comparison, const struct schema *input,
                          bool whole_rows, struct error *err)
 {

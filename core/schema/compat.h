@@ -29,3 +29,6 @@ bool compat_converts(const struct comparison *comparison, const struct field *ta
 /* Compares a whole input schema. With `whole_rows` it must have every required field. */
 MUST_USE enum status compat_input(const struct comparison *comparison, const struct schema *input,
                                   bool whole_rows, struct error *err);
+/* For a packed struct, or a field inside one: whether the file's has as many children. */
+MUST_USE enum status compat_part_count(const struct field *table, const struct field *stored,
+                                       const char *source, struct error *err);

@@ -30,6 +30,11 @@ bool field_is_one_column(const struct field *field)
            (entries_true(metadata, "packed") || entries_true(metadata, "lance-encoding:packed"));
 }
 
+bool field_is_packed(const struct field *field)
+{
+    return field->child_count > 0 && field_blob_version(field) == 0 && field_is_one_column(field);
+}
+
 bool field_has_struct_child(const struct field *field)
 {
     return field->child_count == 1 && text_equal(field->children[0]->pb->logical_type, "struct");

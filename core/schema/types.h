@@ -50,6 +50,8 @@ MUST_USE enum status field_type(struct arena *arena, const struct field *field,
 int field_blob_version(const struct field *field);
 /* Whether a data file stores the field and all below it as one column. */
 bool field_is_one_column(const struct field *field);
+/* Whether it is a packed struct. Lance finds the parts of its column by position alone. */
+bool field_is_packed(const struct field *field);
 /* The exact type that the field's own spelling stands for. */
 const char *field_layout(struct arena *arena, const struct field *field);
 bool field_has_struct_child(const struct field *field);
