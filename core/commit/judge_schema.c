@@ -147,7 +147,8 @@ static enum status check_surviving(struct draft *draft, const struct field *earl
         return error_in_field(err, STATUS_TYPE_MISMATCH, field->path,
                               "this would change how its stored columns are read: a struct keeps "
                               "some child, and a packed one all, in their order");
-    if (earlier->child_count != field->child_count)
+    if (earlier->child_count != field->child_count ||
+        field_is_marked_packed(earlier) != field_is_marked_packed(field))
         TRY(field_check_type(arena, field, draft_data_version(draft), err));
     if (field->parent != NULL && text_equal(field->parent->pb->logical_type, "map")) {
         TRY(field_check_type(arena, field->parent, DATA_2_2, err));

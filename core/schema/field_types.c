@@ -21,13 +21,16 @@ int field_blob_version(const struct field *field)
                : 1;
 }
 
-bool field_is_one_column(const struct field *field)
+bool field_is_marked_packed(const struct field *field)
 {
     struct entries metadata = ENTRIES(field->pb, metadata);
-    if (field->child_count == 0 || field_blob_version(field) > 0)
-        return true;
-    return text_equal(field->pb->logical_type, "struct") &&
-           (entries_true(metadata, "packed") || entries_true(metadata, "lance-encoding:packed"));
+    return entries_true(metadata, "packed") || entries_true(metadata, "lance-encoding:packed");
+}
+
+bool field_is_one_column(const struct field *field)
+{
+    return field->child_count == 0 || field_blob_version(field) > 0 ||
+           (text_equal(field->pb->logical_type, "struct") && field_is_marked_packed(field));
 }
 
 bool field_is_packed(const struct field *field)

@@ -48,6 +48,8 @@ MUST_USE enum status field_type(struct arena *arena, const struct field *field,
                                 struct logical_type *out, struct error *err);
 /* 0, or the version of Lance's blob encoding that the field has. */
 int field_blob_version(const struct field *field);
+/* Whether its metadata asks for packing, whatever its type. */
+bool field_is_marked_packed(const struct field *field);
 /* Whether a data file stores the field and all below it as one column. */
 bool field_is_one_column(const struct field *field);
 /* Whether it is a packed struct. Lance finds the parts of its column by position alone. */

@@ -93,6 +93,10 @@ enum status field_check_type(struct arena *arena, const struct field *field,
     if (fault != NULL)
         return error_in_field(err, STATUS_INVALID, field->path, "type %s needs %s",
                               field->pb->logical_type, fault);
+    if (field_is_marked_packed(field) && !field_is_one_column(field))
+        return error_in_field(err, STATUS_INVALID, field->path,
+                              "its metadata marks it as packed, which only a struct can be; Lance "
+                              "would not find its values");
     bool needs_2_2 = type.family == FAMILY_MAP || field_blob_version(field) == 2;
     if (needs_2_2 && format < DATA_2_2)
         return error_in_field(

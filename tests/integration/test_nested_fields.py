@@ -86,6 +86,16 @@ def test_a_packed_struct_keeps_its_parts_in_order(table):
     assert table.rows() == [{"s": POINT}]
 
 
+def test_only_a_struct_can_be_marked_as_packed(table):
+    mark = {"packed": "true"}
+    marked = pa.schema([pa.field("c", pa.list_(pa.int64()), metadata=mark)])
+    table.commit("create", schema=marked).refused("invalid_input", says="only a struct")
+    table.create({"c": [[1, 2]]})
+    reply = table.commit("update_config", field_metadata={"c": mark})
+    reply.refused("invalid_input", says="only a struct")
+    assert table.rows() == [{"c": [1, 2]}]
+
+
 def test_a_map_keeps_its_key_first(table):
     kind = pa.map_(pa.string(), pa.field("value", pa.string(), False))
     table.create({"m": pa.array([[("k", "v")]], kind)})
