@@ -8,7 +8,7 @@ cd "$root"
 
 configure build-asan -DCOMMITD_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug \
     -DCMAKE_C_FLAGS_DEBUG="-g -Og"
-cmake --build build-asan --target lance-commitd
+cmake --build build-asan --target lance-commitd disk_faults store_test disk_store_test
 export COMMITD_BINARY=$root/build-asan/lance-commitd
 
 failed=0

@@ -127,7 +127,7 @@ def test_tls_is_verified(start_daemon, refusal, env, s3, tmp_path):
         daemon.stop()
 
 
-def test_a_batch_runs_in_parallel_on_connections_that_are_kept(start_daemon, env, proxy):
+def test_a_batch_runs_in_parallel_on_connections_that_are_kept(start_daemon, s3, env, proxy):
     daemon = start_daemon(env=env)
     table = daemon.table()
     table.create(ROWS)
@@ -156,7 +156,8 @@ def test_a_batch_runs_in_parallel_on_connections_that_are_kept(start_daemon, env
     check_all_footers()
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda _: table.snapshot(), range(40)))
-    assert proxy.connections - opened < 20
+    if s3.kind == "minio":  # moto closes every connection
+        assert proxy.connections - opened < 20
 
 
 @pytest.mark.parametrize("fault", [faults.CONFLICT, faults.ERROR, faults.SLOW_DOWN])

@@ -108,11 +108,11 @@ def _launch(server: S3Server, port: int, folder: Path) -> subprocess.Popen[bytes
 
 @contextlib.contextmanager
 def s3_server() -> Iterator[S3Server]:
-    """With COMMITD_REQUIRE_MINIO set, the lack of MinIO is an error."""
+    """With COMMITD_REQUIRE_ALL set, the lack of MinIO is an error."""
     kind = "minio" if shutil.which("minio") else "moto"
     if kind == "moto":
-        if os.environ.get("COMMITD_REQUIRE_MINIO"):
-            raise RuntimeError("COMMITD_REQUIRE_MINIO is set, but minio is not on PATH")
+        if os.environ.get("COMMITD_REQUIRE_ALL"):
+            raise RuntimeError("COMMITD_REQUIRE_ALL is set, but minio is not on PATH")
         warnings.warn("minio is not on PATH: testing S3 against moto's server", stacklevel=1)
     with tempfile.TemporaryDirectory(prefix="commitd-s3-") as name:
         for _ in range(3):  # another process may take the port first
