@@ -6,11 +6,9 @@
 
 #include <inttypes.h>
 
-#define REUSE_INDEX_NAME "__lance_frag_reuse"
-
 bool index_is_system(const Pb__Index *index)
 {
-    return text_equal(index->name, REUSE_INDEX_NAME) || text_equal(index->name, "__lance_mem_wal");
+    return text_equal(index->name, REUSE_INDEX_NAME) || text_equal(index->name, WAL_INDEX_NAME);
 }
 
 /* With a reuse index, a removed fragment in a bitmap stands for those that it was compacted into.

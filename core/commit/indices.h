@@ -4,6 +4,8 @@
 #include "core/commit/draft.h"
 
 /* Lance's own bookkeeping, which is listed among the indices. */
+#define REUSE_INDEX_NAME "__lance_frag_reuse"
+#define WAL_INDEX_NAME "__lance_mem_wal"
 bool index_is_system(const Pb__Index *index);
 /* The index with that uuid, or NULL. */
 Pb__Index *indices_find(const Pb__IndexSection *indices, const Pb__Uuid *uuid);

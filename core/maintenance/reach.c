@@ -1,6 +1,7 @@
 #include "core/maintenance/reach.h"
 
 #include "core/assignment/state.h"
+#include "core/commit/indices.h"
 #include "core/format/features.h"
 
 #include <inttypes.h>
@@ -96,7 +97,7 @@ static enum status add_indices(struct reach *reach, const struct state_source *s
 {
     for (size_t i = 0; i < indices->n_indices; i++) {
         const char *folder;
-        if (text_equal(indices->indices[i]->name, "__lance_mem_wal"))
+        if (text_equal(indices->indices[i]->name, WAL_INDEX_NAME))
             return refuse(source->header, "a write-ahead log", err);
         TRY(path_of_index(source->arena, source->location, source->header, indices->indices[i],
                           &folder, err));

@@ -161,7 +161,8 @@ bool answer_ok(const struct answer *answer)
     return answer->status == 200;
 }
 
-bool answer_refuses(const struct answer *answer)
+/* Whether the daemon judged the request and found against it. */
+static bool answer_refuses(const struct answer *answer)
 {
     return answer->status == 400 || answer_has_reason(answer, status_reason(STATUS_CONFLICT));
 }

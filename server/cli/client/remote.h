@@ -35,8 +35,6 @@ struct answer {
 struct answer remote_call(struct remote *remote, const char *method, const char *path,
                           json_t *body);
 bool answer_ok(const struct answer *answer);
-/* Whether the daemon judged the request and found against it. */
-bool answer_refuses(const struct answer *answer);
 bool answer_has_reason(const struct answer *answer, const char *reason);
 /* Reports a failure, with --json on standard output too, and returns the exit code. */
 int remote_fail(struct remote *remote, const struct answer *answer);

@@ -1,4 +1,5 @@
 /* The routes for indices. They tell what the manifest records, and open no index file. */
+#include "core/commit/indices.h"
 #include "core/format/rowset.h"
 #include "server/routes/namespace/protocol.h"
 #include "server/system.h"
@@ -45,7 +46,7 @@ static enum status summarize(struct arena *arena, const struct manifest *manifes
     for (size_t i = 0; i < manifest->indices->n_indices; i++) {
         const Pb__Index *index = manifest->indices->indices[i];
         /* Until a deferred remap has run, only its own index file says what the others cover. */
-        out->knows_rows &= !text_equal(index->name, "__lance_frag_reuse");
+        out->knows_rows &= !text_equal(index->name, REUSE_INDEX_NAME);
         if (!text_equal(index->name, name))
             continue;
         if (out->segments++ == 0)

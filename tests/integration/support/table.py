@@ -10,26 +10,7 @@ from lance.file import LanceFileWriter
 from lance.fragment import FragmentMetadata, write_fragments
 from lance.schema import LanceSchema
 
-
-def _varint(data, at):
-    value = shift = 0
-    while True:
-        value |= (data[at] & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-        if data[at - 1] < 0x80:
-            return value, at
-
-
-def _decode(message):
-    """The integer and string members of a protobuf message, by number."""
-    members, at = {}, 0
-    while at < len(message):
-        tag, at = _varint(message, at)
-        value, at = _varint(message, at)
-        if tag & 7 == 2:
-            value, at = message[at : at + value], at + value
-        members[tag >> 3] = value
-    return members
+from support.manifests import Message
 
 
 def schema_json(schema):
@@ -41,11 +22,11 @@ def schema_json(schema):
     if not with_ids:
         schema = LanceSchema.from_pyarrow(schema)
     metadata, *messages = schema.__reduce__()[1]
-    stored = {members.get(3, 0): members for members in map(_decode, messages)}
+    stored = {message[3]: message for message in map(Message, messages)}
 
     def convert(field):
-        members = stored[field.id()]
-        result = {"name": field.name(), "type": members[5].decode(), "nullable": 6 in members}
+        message = stored[field.id()]
+        result = {"name": field.name(), "type": message[5].decode(), "nullable": bool(message[6])}
         if with_ids:
             result["id"] = field.id()
         if field.metadata:
