@@ -182,12 +182,15 @@ static enum status check_all_required(struct draft *draft, struct error *err)
     return status;
 }
 
-static bool adds_child(const struct draft *draft)
+/* A new child can leave a map incomplete, and a dropped one can be all that a struct had stored. */
+static bool changes_children(const struct draft *draft)
 {
     for (size_t i = 0; i < draft->schema->count; i++) {
         const struct field *field = draft->schema->fields[i];
-        if (field->parent != NULL && schema_by_id(draft->head->schema, field->id) == NULL &&
-            schema_by_id(draft->head->schema, field->parent->id) != NULL)
+        const struct field *earlier = schema_by_id(draft->head->schema, field->id);
+        if (earlier != NULL ? earlier->child_count != field->child_count
+                            : field->parent != NULL &&
+                                  schema_by_id(draft->head->schema, field->parent->id) != NULL)
             return true;
     }
     return false;
@@ -208,7 +211,7 @@ enum status judge_fragments(struct draft *draft, struct error *err)
     }
     TRY(pending);
     if (draft->origin != NULL && !schema_equal(draft->head->schema, draft->schema) &&
-        (judge_schema_effect(draft).tightens || adds_child(draft) ||
+        (judge_schema_effect(draft).tightens || changes_children(draft) ||
          draft_data_version(draft) == DATA_0_1))
         TRY(check_all_required(draft, err));
     return lineage_check(draft, err);

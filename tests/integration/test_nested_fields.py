@@ -1,4 +1,4 @@
-"""Nested fields that Lance reads by position or only whole: packed structs, maps, vectors."""
+"""Nested fields that Lance reads by position or only whole, or cannot fill in."""
 
 import pyarrow as pa
 import pytest
@@ -23,7 +23,7 @@ def reshape(table, operation, change, **keys):
     """Commits the table's schema, after `change` on the fields of its first column's struct."""
     schema = table.snapshot()["schema"]
     field = schema["fields"][0]
-    while len(field["children"]) == 1 or "children" in field["children"][-1]:
+    while "children" in field["children"][-1]:
         field = field["children"][-1]
     change(field["children"])
     return table.commit(operation, read_version=table.version, schema=schema, **keys)
@@ -100,6 +100,15 @@ def test_a_map_keeps_its_key_first(table):
     kind = pa.map_(pa.string(), pa.field("value", pa.string(), False))
     table.create({"m": pa.array([[("k", "v")]], kind)})
     reshape(table, "project", list.reverse).refused("type_mismatch", says="keys as values")
+
+
+def test_a_required_struct_keeps_a_stored_child(table):
+    schema = pa.schema([pa.field("s", pa.struct({"x": pa.int64()}), nullable=False)])
+    table.create(pa.table({"s": [{"x": 1}]}, schema))
+    reshape(table, "merge", lambda children: children.append({"name": "y", "type": "int64"})).ok()
+    table.commit("project", drop=["s.x"]).refused("schema_mismatch", says="not nullable")
+    table.commit("project", drop=["s.y"]).ok()
+    assert table.rows() == [{"s": {"x": 1}}]
 
 
 def in_container(kind, value):
