@@ -1,6 +1,9 @@
 #include "server/maintenance/temporaries.h"
 
+#include "server/store/disk.h"
 #include "server/system.h"
+
+#include <string.h>
 
 /* No write takes this long, whatever the grace period is. */
 enum { abandoned_after_s = 86400 };
@@ -22,7 +25,9 @@ static enum status remove_old(struct store *store, struct arena *arena, const ch
         const struct store_entry *entry = &list.entries.items[i];
         struct store_call removal = {.verb = STORE_DELETE,
                                      .location = arena_printf(arena, "%s/%s", folder, entry->name)};
-        if (entry->modified_ns < before_ns)
+        /* The name is checked again, because a listing of anything else would be data. */
+        const char *name = strrchr(removal.location, '/') + 1;
+        if (entry->modified_ns < before_ns && text_after(name, DISK_TEMPORARY_PREFIX) != NULL)
             TRY(store_do(store, arena, &removal, err));
     }
     return STATUS_OK;
