@@ -32,11 +32,7 @@ export function chart(label, versions, key) {
     for (const end of ["x1", "x2"]) marker.setAttribute(end, x(point));
     const when = h("span.muted", null, `at version ${number(point.version)}`);
     when.title = dateText(point.timestamp);
-    show(
-      caption,
-      h("span", null, h("strong", null, number(point[key])), ` ${noun}`),
-      when,
-    );
+    show(caption, h("span", null, h("strong", null, number(point[key])), ` ${noun}`), when);
   };
   const attributes = {
     viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
