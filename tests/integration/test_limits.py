@@ -285,7 +285,8 @@ def test_workers_and_connections_by_default(s3, new_warehouse):
     ready = HEALTH.replace(b"healthz", b"readyz")
     # It needs a worker, but no storage.
     quick = HEALTH.replace(b"healthz", b"v1/table/t/snapshot?limit=x")
-    with braked_daemon(s3, new_warehouse("s3")) as brake:
+    # Held calls must not be sent again meanwhile.
+    with braked_daemon(s3, new_warehouse("s3"), "--storage-timeout", "10m") as brake:
         daemon = brake.daemon
         brake.hold(lambda request: "readiness" in request.target)
         with many_connections(daemon, ready, 255) as working:
