@@ -27,7 +27,8 @@ paths:
       summary: Check a change, rebase it on the head and publish it
       description: >-
         A 200 means that the change is durable and in the table once. Appends that wait together
-        share a version, as do small deletes. Changing the schema needs the role alter; other commits need write.
+        share a version, as do small deletes. Changing the schema needs the role alter; other
+        commits need write.
       parameters:
         - $ref: '#/components/parameters/id'
         - $ref: '#/components/parameters/delimiter'
@@ -551,6 +552,28 @@ paths:
                 required: [properties]
                 properties:
                   properties: {$ref: '#/components/schemas/Strings'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/namespace:
+    get:
+      operationId: listAllNamespaces
+      tags: [tables]
+      summary: The ids of all namespaces that the caller may see, each before those in it
+      parameters:
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/pageToken'
+        - $ref: '#/components/parameters/limit'
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [namespaces]
+                properties:
+                  namespaces: {$ref: '#/components/schemas/Names'}
+                  page_token: {type: string}
         default: {$ref: '#/components/responses/Error'}
 
   /v1/namespace/{id}/list:
