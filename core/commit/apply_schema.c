@@ -68,6 +68,20 @@ static enum status check_drops_are_meant(const struct draft *draft, struct error
     return STATUS_OK;
 }
 
+/* An overwrite gives ids new meanings, and a schema from before it would swap columns' values. */
+static enum status check_swaps_are_meant(const struct draft *draft, struct error *err)
+{
+    for (size_t i = 0; draft->read_version == 0 && i < draft->schema->count; i++) {
+        const struct field *field = draft->schema->fields[i];
+        const struct field *holder = schema_by_path(draft->head->schema, field->path);
+        if (holder != NULL && holder->id != field->id)
+            return error_in_field(err, STATUS_INVALID, field->path,
+                                  "the schema gives its name to another field; if that is meant, "
+                                  "send the version that the schema was made from as read_version");
+    }
+    return STATUS_OK;
+}
+
 enum status apply_project(struct draft *draft, struct error *err)
 {
     Pb__Project *project = draft->transaction->project;
@@ -77,6 +91,7 @@ enum status apply_project(struct draft *draft, struct error *err)
         TRY(next_schema_take(draft, &project->schema, &project->n_schema, err));
         TRY(judge_schema(draft, err));
         TRY(check_drops_are_meant(draft, err));
+        TRY(check_swaps_are_meant(draft, err));
     }
     if (draft->request->schema_metadata != NULL)
         ENTRIES_STORE(&draft->header, schema_metadata, *draft->request->schema_metadata);

@@ -36,6 +36,20 @@ def test_rename_and_drop_at_any_depth(table):
     assert [(c["field"], c["changes"]) for c in diff["schema_changes"]] == [("id", ["renamed"])]
 
 
+@pytest.mark.stores("disk")
+def test_a_schema_from_before_an_overwrite_swaps_no_columns(table):
+    table.create({"a": [1], "b": [2]})
+    stale = table.snapshot()["schema"]
+    table.write_dataset({"b": [20], "a": [10]}, mode="overwrite")
+    ids = {field["name"]: field["id"] for field in table.snapshot()["schema"]["fields"]}
+    stale["fields"][0]["id"], stale["fields"][1]["id"] = ids["b"], ids["a"]
+    table.commit("project", schema=stale).refused("invalid_input", says="as read_version")
+    table.commit("project", schema=stale, read_version=1).refused("conflict")
+    assert table.rows() == [{"b": 20, "a": 10}]
+    table.commit("project", schema=stale, read_version=2).ok()
+    assert table.rows() == [{"a": 20, "b": 10}]
+
+
 @pytest.mark.parametrize(
     ("keys", "reason", "says"),
     [
