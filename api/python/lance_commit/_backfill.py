@@ -107,9 +107,9 @@ class Job:
         for _ in range(_draft.ATTEMPTS):
             try:
                 with Change(version, options) as change:
-                    return version, _update_columns.write(
-                        change, addresses, values, positions, computed_from=computed_from
-                    )
+                    given = values.schema
+                    patch = _update_columns.write(change, addresses, values, positions, given)
+                    return version, _update_columns.commit(change, [patch], given, computed_from)
             except ConflictError as error:
                 if not error.retryable:
                     raise

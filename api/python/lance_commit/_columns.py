@@ -1,6 +1,7 @@
 """Adds and alters columns."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Required, TypedDict
 
 import numpy as np
@@ -12,10 +13,12 @@ from ._files import Cursor
 from ._http import Json
 from ._inputs import Data, Source
 from ._insert import tracking
+from ._matching import Matches
 from ._rows import RowSet, integers, offsets_of
 from ._scan import Selection
 from ._update_columns import with_file
 from ._version import Version
+from ._workers import Workers
 from .errors import InvalidInputError
 from .scanner import Scanner
 
@@ -52,12 +55,12 @@ def _with_deleted_rows(
 def _write_columns(change: Change, source: Source) -> list[Json]:
     """Every fragment, with a file for its part of `source`, which has a row for each live row."""
     base, rows = change.base, _scan.count(change.base, Selection())
-    source = _inputs.checked(Source(source.schema, source.batches, rows))
     schema = base.file_schema(source.schema)
+    source = _inputs.checked(Source(schema, source.batches, rows))
 
     def exact() -> Iterator[pa.RecordBatch]:
         seen = 0
-        for batch in _convert.convert(_inputs.with_progress(source, base.endpoint.name), schema):
+        for batch in _inputs.with_progress(source, base.endpoint.name):
             if (seen := seen + batch.num_rows) > rows:
                 break
             yield batch
@@ -73,21 +76,37 @@ def _write_columns(change: Change, source: Source) -> list[Json]:
     return fragments
 
 
-def add(
-    change: Change,
-    schema: pa.Schema,
-    values: Iterable[pa.RecordBatch] | None,
-    track: dict[str, str] | None,
-) -> Commit:
-    """Without `values` the columns are null, and no file is written."""
-    old, new = _fields(change.base), _schema.to_json(schema)["fields"]
-    keys = {"schema": {"fields": old + new}, "track": tracking(track)}
-    if values is None:
-        return Commit(change.commit("merge", **keys))
+@dataclass(frozen=True)
+class NewColumns:
+    """What a worker has written towards one commit."""
+
+    fields: list[Json]
+    fragments: list[Json]
+
+
+def write_new(change: Change, source: Source) -> NewColumns:
+    new = _schema.to_json(source.schema)["fields"]
     # The dry run has no files, and without them a column must be nullable.
-    change.check("merge", schema={"fields": old + [{**node, "nullable": True} for node in new]})
-    fragments = _write_columns(change, Source(schema, values))
-    return Commit(change.commit("merge", fragments=fragments, **keys))
+    relaxed = [{**node, "nullable": True} for node in new]
+    change.check("merge", schema={"fields": _fields(change.base) + relaxed})
+    return NewColumns(new, _write_columns(change, source))
+
+
+def add(change: Change, shares: Sequence[NewColumns], track: dict[str, str] | None) -> Commit:
+    new = shares[0].fields
+    for other in (share.fields for share in shares if share.fields != new):
+        raise InvalidInputError(
+            f"the new columns are {new} for some rows and {other} for others; "
+            "return Arrow data, whose types do not depend on the values"
+        )
+    schema = {"fields": _fields(change.base) + new}
+    fragments = [fragment for share in shares for fragment in share.fragments]
+    return Commit(change.commit("merge", schema=schema, fragments=fragments, track=tracking(track)))
+
+
+def add_nulls(change: Change, schema: pa.Schema, track: dict[str, str] | None) -> Commit:
+    fields = _fields(change.base) + _schema.to_json(schema)["fields"]
+    return Commit(change.commit("merge", schema={"fields": fields}, track=tracking(track)))
 
 
 def from_sql(version: Version, expressions: Mapping[str, str]) -> Source:
@@ -121,14 +140,14 @@ def check_length(result: pa.Table, batch: pa.RecordBatch) -> None:
         raise InvalidInputError(f"the function returned {len(result)} rows for {len(batch)}")
 
 
-def from_join(version: Version, data: pa.Table, left_on: str, right_on: str) -> Source:
-    addresses, positions = _stored.match(version, [left_on], data.select([right_on]))
+def from_join(version: Version, matches: Matches, schema: pa.Schema) -> Source:
+    """The input's columns `schema` for each row of the table, null where none matches."""
+    matches.require_unique()
     everything = _scan.addresses(version, Selection())
     chosen = np.full(len(everything), -1)
-    chosen[np.searchsorted(everything, addresses)] = positions
-    values = data.drop_columns([right_on])
-    schema = pa.schema(field.with_nullable(True) for field in values.schema)
-    return Source(schema, _stored.taken(values, integers(chosen), schema))
+    chosen[np.searchsorted(everything, matches.addresses)] = matches.positions
+    values = matches.source.select(schema.names)
+    return Source(schema, _stored.taken(values, integers(chosen), version.file_schema(schema)))
 
 
 def _retyped(field: pa.Field, names: Sequence[str], kind: pa.DataType) -> pa.Field:
@@ -141,7 +160,9 @@ def _retyped(field: pa.Field, names: Sequence[str], kind: pa.DataType) -> pa.Fie
     return field.with_type(_types.with_children(field.type, below))
 
 
-def _cast(change: Change, fields: list[Json], casts: Mapping[str, pa.DataType]) -> list[Json]:
+def _cast(
+    change: Change, workers: Workers, fields: list[Json], casts: Mapping[str, pa.DataType]
+) -> list[Json]:
     """Changes `fields` to the new types, and writes the columns that hold them again."""
     base = change.base
     columns: dict[str, pa.Field] = {}
@@ -151,8 +172,12 @@ def _cast(change: Change, fields: list[Json], casts: Mapping[str, pa.DataType]) 
     schema = pa.schema(columns.values())
     nodes = {node["name"]: node for node in _schema.to_json(schema)["fields"]}
     fields[:] = [nodes.get(node["name"], node) for node in fields]
-    everything = RowSet(dict.fromkeys(base.view_by_fragment))
-    return _write_columns(change, Source(schema, _stored.read(base, everything, schema)))
+
+    def share(part: Change) -> list[Json]:
+        everything = RowSet(dict.fromkeys(part.base.view_by_fragment))
+        return _write_columns(part, Source(schema, _stored.read(part.base, everything, schema)))
+
+    return [fragment for written in workers.by_fragments(change, share) for fragment in written]
 
 
 def _require_no_nulls(version: Version, path: str) -> None:
@@ -168,7 +193,7 @@ def _require_no_nulls(version: Version, path: str) -> None:
             )
 
 
-def alter(change: Change, alterations: Sequence[Alteration]) -> Commit:
+def alter(change: Change, workers: Workers, alterations: Sequence[Alteration]) -> Commit:
     for alteration in alterations:
         unknown = alteration.keys() - Alteration.__annotations__.keys()
         if unknown or "path" not in alteration or len(alteration) < 2:
@@ -182,7 +207,7 @@ def alter(change: Change, alterations: Sequence[Alteration]) -> Commit:
         raise InvalidInputError("change types in one call, and names and nullability in another")
     if casts:
         fields = _fields(change.base)
-        fragments = _cast(change, fields, casts)
+        fragments = _cast(change, workers, fields, casts)
         return Commit(change.commit("merge", schema={"fields": fields}, fragments=fragments))
     tightened = [path for path, allowed in nullable.items() if not allowed]
     for path in tightened:

@@ -1,6 +1,5 @@
 """Joins small fragments and drops deleted rows."""
 
-import os
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -8,17 +7,15 @@ from lance.optimize import Compaction, CompactionOptions, CompactionTask
 
 from . import _inputs, _schema, _stored
 from ._draft import Change, Commit
-from ._files import in_parallel
 from ._http import Json
-from ._inputs import Source
 from ._rows import RowSet
 from ._update_rows import new_fragment
 from ._version import Version
+from ._workers import Workers
 
 
-def _by_lance(change: Change, target_rows: int, deletions: float) -> list[Json]:
+def _by_lance(change: Change, workers: Workers, target_rows: int, deletions: float) -> list[Json]:
     """With one view Lance plans and rewrites. Only `Compaction.commit` would commit."""
-    dataset = change.base.views[0].dataset
     options: CompactionOptions = {
         "target_rows_per_fragment": target_rows,
         "materialize_deletions_threshold": deletions,
@@ -26,22 +23,23 @@ def _by_lance(change: Change, target_rows: int, deletions: float) -> list[Json]:
         "defer_index_remap": False,
         "scope": "rewrite_fragments",
     }
-    tasks = Compaction.plan(dataset, options).tasks
-    total = sum(fragment.num_rows for task in tasks for fragment in task.fragments)
+    tasks = Compaction.plan(change.base.views[0].dataset, options).tasks
 
-    def execute(task: CompactionTask) -> Json:
-        result = task.execute(dataset)
+    def execute(part: Change, task: CompactionTask) -> Json:
+        result = task.execute(part.base.views[0].dataset)
         for fragment in result.new_fragments:
             for file in fragment.files:
-                change.files.note_data_file(str(file.path))
-            advance(fragment.num_rows)
+                part.files.note_data_file(str(file.path))
         return {
             "old_fragments": [fragment.to_json() for fragment in result.original_fragments],
             "new_fragments": [fragment.to_json() for fragment in result.new_fragments],
         }
 
-    with _inputs.progress(change.endpoint.name, total) as advance:
-        return in_parallel(execute, tasks, os.cpu_count() or 1)
+    def rows(task: CompactionTask) -> int:
+        return sum(fragment.num_rows for fragment in task.fragments)
+
+    with _inputs.progress(change.endpoint.name, sum(map(rows, tasks))) as advance:
+        return workers.each(change, execute, tasks, lambda task: advance(rows(task)))
 
 
 def _groups(version: Version, target_rows: int, deletions: float) -> Iterator[list[int]]:
@@ -67,29 +65,31 @@ def _groups(version: Version, target_rows: int, deletions: float) -> Iterator[li
         yield group
 
 
-def _across_views(change: Change, target_rows: int, deletions: float) -> list[Json]:
-    base = change.base
-    schema = base.file_schema(base.schema)
+def _across_views(
+    change: Change, workers: Workers, target_rows: int, deletions: float
+) -> list[Json]:
+    schema = change.base.file_schema(change.base.schema)
 
-    def rewrite(group: list[int]) -> Json:
-        old = [base.fragment(fragment_id).metadata for fragment_id in group]
-        batches = _stored.read(base, RowSet(dict.fromkeys(group)), schema)
-        source = Source(schema, batches, sum(fragment.num_rows for fragment in old))
-        shown = _inputs.with_progress(source, change.endpoint.name)
+    def rewrite(part: Change, group: list[int]) -> Json:
+        batches = _stored.read(part.base, RowSet(dict.fromkeys(group)), schema)
+        files = part.files.write(schema, batches, target_rows)
         return {
-            "old_fragments": [fragment.to_json() for fragment in old],
-            "new_fragments": list(
-                map(new_fragment, change.files.write(schema, shown, target_rows))
-            ),
+            "old_fragments": [part.base.fragment(i).metadata.to_json() for i in group],
+            "new_fragments": list(map(new_fragment, files)),
         }
 
-    return [rewrite(group) for group in _groups(base, target_rows, deletions)]
+    def rows(group: list[int]) -> int:
+        return sum(change.base.fragment(i).metadata.num_rows for i in group)
+
+    groups = list(_groups(change.base, target_rows, deletions))
+    with _inputs.progress(change.endpoint.name, sum(map(rows, groups))) as advance:
+        return workers.each(change, rewrite, groups, lambda group: advance(rows(group)))
 
 
-def compact(change: Change, target_rows: int, deletions: float) -> Commit:
+def compact(change: Change, workers: Workers, target_rows: int, deletions: float) -> Commit:
     base = change.base
     rewrite = _by_lance if len(base.views) == 1 else _across_views
-    groups = rewrite(change, target_rows, deletions)
+    groups = rewrite(change, workers, target_rows, deletions)
     if not groups:
         return Commit(base.number)
     declared = _schema.to_json(pa.schema(base.schema))

@@ -53,6 +53,7 @@ class Draft:
             raise InvalidInputError(f"unknown option: {', '.join(sorted(unknown))}")
         self.endpoint = endpoint
         self.files = files
+        self.options = options
         self.common: Json = {"table_uid": endpoint.uid, **options}
         self._keep_files = False
 

@@ -38,7 +38,7 @@ class Source:
         return pa.Table.from_batches(self.batches, self.schema)
 
 
-def _is_from(module: str, data: object) -> bool:
+def is_from(module: str, data: object) -> bool:
     return any(kind.__module__.partition(".")[0] == module for kind in type(data).__mro__)
 
 
@@ -46,7 +46,7 @@ def _column(name: str, values: Any, known: pa.Schema) -> tuple[pa.Field, Any]:
     """Values without an Arrow type of their own take the table's."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return pa.field(name, values.type), values
-    pandas = _is_from("pandas", values)
+    pandas = is_from("pandas", values)
     if getattr(values, "ndim", 1) == 2:
         values = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
         own = pa.field(name, values.type)
@@ -146,9 +146,9 @@ def _open(data: Data, known: Callable[[], pa.Schema]) -> Source:
         return Source.of(pa.table(data))
     if isinstance(data, pa.RecordBatchReader):
         return Source(data.schema, data)
-    if _is_from("pandas", data):
+    if is_from("pandas", data):
         return _from_columns(dict(data.items()), known())
-    if _is_from("polars", data):
+    if is_from("polars", data):
         return _from_polars(data, known())
     if isinstance(data, Mapping):
         return _from_columns(data, known())
@@ -161,7 +161,7 @@ def _open(data: Data, known: Callable[[], pa.Schema]) -> Source:
         return _open(data.to_reader(), known)
     if hasattr(data, "__arrow_c_stream__"):
         return _open(pa.RecordBatchReader.from_stream(data), known)
-    if _is_from("ray", data):
+    if is_from("ray", data):
         return _from_parts(iter(data.iter_batches(batch_format="pyarrow", batch_size=None)), known)
     if isinstance(data, Iterable) and not isinstance(data, str | bytes):
         return _from_parts(iter(data), known)

@@ -130,9 +130,10 @@ def addresses(version: Version, selection: Selection) -> Integers:
 
 
 def count(version: Version, selection: Selection) -> int:
-    if selection == Selection() and version.info["rows"] is not None:
+    whole = selection.rows is None and version.fragment_ids is None
+    if whole and selection.sql is None and version.info["rows"] is not None:
         return int(version.info["rows"])
-    if selection.rows is None:
+    if whole:
         options = {"columns": [], "with_row_id": True, "filter": selection.sql}
         with blaming_input():
             return sum(plan(view, options).count_rows() for view in version.views)

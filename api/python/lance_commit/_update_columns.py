@@ -1,6 +1,8 @@
 """Gives rows new values by rewriting those columns of their fragments. No row moves."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +11,11 @@ from . import _convert, _schema, _stored, _types
 from ._draft import Change, Commit
 from ._files import in_parallel
 from ._http import Json
-from ._rows import Integers, RowSet, by_fragment, integers, offsets_of
+from ._matching import Keys, Matches
+from ._rows import Integers, RowSet, by_fragment, offsets_of
 from ._update_rows import field_ids, invalidation
 from ._version import Version
-from .errors import ConflictError, InvalidInputError
+from ._workers import Workers
 
 
 def with_file(version: Version, fragment_id: int, path: str) -> Json:
@@ -43,19 +46,22 @@ def _patched(
         start += old.num_rows
 
 
+@dataclass(frozen=True)
+class Patch:
+    """What a worker has written towards one commit."""
+
+    fragments: list[Json]
+    offsets: Json
+    rows: int
+
+
 def write(
-    change: Change,
-    addresses: Integers,
-    values: pa.Table,
-    positions: Integers,
-    invalidate: Sequence[str] = (),
-    computed_from: int | None = None,
-) -> Commit:
-    """Commits the rows of `values` at `positions` to the live rows at the ascending `addresses`."""
+    change: Change, addresses: Integers, values: pa.Table, positions: Integers, given: pa.Schema
+) -> Patch:
+    """Puts the rows of `values` at `positions` in the live rows at the ascending `addresses`.
+    `given` has the layouts in which the caller gave them."""
     base = change.base
-    if not len(addresses):
-        return Commit(base.number)
-    schema = base.file_schema(values.schema)
+    schema = base.file_schema(given)
 
     def rewrite(part: tuple[int, slice]) -> Json:
         fragment_id, run = part
@@ -63,45 +69,49 @@ def write(
         file = change.files.write_one(schema, _convert.convert(batches, schema))
         return with_file(base, fragment_id, file.path)
 
+    fragments = in_parallel(rewrite, by_fragment(addresses))
+    return Patch(fragments, RowSet.of(addresses).to_json(), len(addresses))
+
+
+def commit(
+    change: Change,
+    patches: Sequence[Patch],
+    given: pa.Schema,
+    computed_from: int | None,
+    **keys: object,
+) -> Commit:
+    base, rows = change.base, sum(patch.rows for patch in patches)
+    if not rows:
+        return Commit(base.number)
+    keys.setdefault("written_fields", [_schema.spell([name]) for name in given.names])
     version = change.commit(
         "update",
         update_mode="rewrite_columns",
-        schema=_schema.to_json(values.schema),
-        updated_fragments=in_parallel(rewrite, by_fragment(addresses)),
-        updated_fragment_offsets=RowSet.of(addresses).to_json(),
-        fields_modified=field_ids(base, schema.names),
-        written_fields=[_schema.spell([name]) for name in schema.names],
-        invalidate=invalidation(invalidate),
+        schema=_schema.to_json(_types.map_types(given, _types.without_view)),
+        updated_fragments=[fragment for patch in patches for fragment in patch.fragments],
+        updated_fragment_offsets={i: o for patch in patches for i, o in patch.offsets.items()},
+        fields_modified=field_ids(base, given.names),
         computed_from=computed_from if computed_from != base.number else None,
+        **keys,
     )
-    return Commit(version, rows_updated=len(addresses))
+    return Commit(version, rows_updated=rows)
 
 
-def _live(version: Version, addresses: Integers) -> Integers:
-    found = [integers([])]
-    for fragment_id, run in by_fragment(addresses):
-        if fragment_id not in version.view_by_fragment:
-            continue
-        fragment = version.fragment(fragment_id)
-        inside = addresses[run][offsets_of(addresses[run]) < fragment.physical_rows]
-        if fragment.num_deletions:
-            live = fragment.to_table(columns=[], with_row_address=True)["_rowaddr"]
-            inside = inside[np.isin(inside, integers(live))]
-        found.append(inside)
-    return np.concatenate(found)
+def update(
+    change: Change,
+    workers: Workers,
+    held: Any,
+    keys: Keys,
+    given: pa.Schema,
+    invalidate: Sequence[str],
+    computed_from: int | None,
+) -> Commit:
+    """Writes the columns `given` of the input to the rows that match."""
 
+    def share(part: Change, matches: Matches) -> Patch:
+        matches.require_unique()
+        values = matches.source.select(given.names)
+        return write(part, matches.addresses, values, matches.positions, given)
 
-def locate(version: Version, given: pa.ChunkedArray) -> tuple[Integers, Integers]:
-    """The addresses in ascending order, and where each was. All must be live rows."""
-    if given.null_count or not pa.types.is_integer(given.type):
-        raise InvalidInputError("_rowaddr must hold integers, and no nulls")
-    positions = np.argsort(integers(given), kind="stable")
-    addresses = integers(given)[positions]
-    for repeated in addresses[1:][np.diff(addresses) == 0][:1]:
-        raise InvalidInputError(f"the input has _rowaddr {repeated} more than once")
-    if len(live := _live(version, addresses)) < len(addresses):
-        raise ConflictError(
-            f"version {version.number} has no row at _rowaddr {np.setdiff1d(addresses, live)[0]}: "
-            "it was deleted or has moved. Read the addresses again, or match on a key"
-        )
-    return addresses, positions
+    patches = workers.join(change, held, keys, share)
+    return commit(change, patches, given, computed_from, invalidate=invalidation(invalidate))

@@ -3,12 +3,14 @@
 import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from lance.fragment import RowIdSequence
 
-from . import _filters, _inputs, _scan, _schema, _sqltext, _stored
+from . import _filters, _inputs, _scan, _schema, _stored
 from ._draft import Change, Commit
 from ._files import DataFile, in_parallel
 from ._filters import Filter
@@ -16,7 +18,30 @@ from ._http import Json
 from ._inputs import Source
 from ._rows import Integers, RowSet, integers
 from ._version import Version
+from ._workers import Workers
 from .errors import InvalidInputError
+
+
+@dataclass
+class Edit:
+    """What some workers have written towards one commit."""
+
+    updated_fragments: list[Json] = field(default_factory=list)
+    removed_fragment_ids: list[int] = field(default_factory=list)
+    new_fragments: list[Json] = field(default_factory=list)
+    source_rows: list[Json] = field(default_factory=list)
+    key_hashes: list[int] = field(default_factory=list)  # of inserted rows, if they are few
+    inserted: int = 0
+    moved: int = 0
+    deleted: int = 0
+
+    @classmethod
+    def joined(cls, edits: Iterable[Self]) -> Self:
+        total = cls()
+        for edit in edits:
+            for name, value in vars(edit).items():
+                vars(total)[name] += value
+        return total
 
 
 def invalidation(fields: Sequence[str]) -> list[Json] | None:
@@ -32,24 +57,23 @@ def new_fragment(file: DataFile) -> Json:
     return {"files": [{"path": file.path}], "physical_rows": file.rows}
 
 
-def remove(change: Change, rows: RowSet) -> tuple[list[Json], list[int]]:
-    """Writes deletion files. Gives the fragments that keep some rows, and the ids of the others."""
+def _remove(change: Change, addresses: Integers) -> Edit:
+    """Writes deletion files."""
+    rows = RowSet.of(addresses).fragments
 
     def remove_from(fragment_id: int) -> Json | None:
-        offsets = rows.fragments[fragment_id]
-        left = None if offsets is None else change.base.fragment(fragment_id).delete_rows(offsets)
+        left = change.base.fragment(fragment_id).delete_rows(rows[fragment_id] or ())
         if left is None:
             return None
         if left.deletion_file and (path := left.deletion_file.path(fragment_id)):
             change.files.written.append(path)
         return left.to_json()
 
-    results = dict(zip(rows.fragments, in_parallel(remove_from, rows.fragments), strict=True))
-    return [f for f in results.values() if f], [i for i, f in results.items() if f is None]
+    results = dict(zip(rows, in_parallel(remove_from, rows), strict=True))
+    return Edit([f for f in results.values() if f], [i for i, f in results.items() if f is None])
 
 
-def write_moved(change: Change, addresses: Integers, source: Source) -> list[Json]:
-    """The new fragments for the rows at `addresses`, whose new values `source` has in order."""
+def _write_moved(change: Change, addresses: Integers, source: Source) -> list[Json]:
     files = change.files.write(source.schema, _inputs.with_progress(source, change.endpoint.name))
     fragments = [new_fragment(file) for file in files]
     if files and change.base.info["stable_row_ids"]:
@@ -63,77 +87,88 @@ def write_moved(change: Change, addresses: Integers, source: Source) -> list[Jso
     return fragments
 
 
-def commit_update(
-    change: Change,
-    moved: Integers,
-    deleted: Integers,
-    new_fragments: list[Json],
-    written: Sequence[str],
-    **keys: object,
-) -> Commit:
-    """The new fragments hold the `moved` rows in that order, and then any inserted ones."""
-    inserted = sum(fragment["physical_rows"] for fragment in new_fragments) - len(moved)
-    if not new_fragments and not len(deleted):
+def move(change: Change, moved: Integers, values: Source, deleted: Integers) -> Edit:
+    """Gives the rows at the ascending addresses `moved` the `values`, and deletes others."""
+    new_fragments = _write_moved(change, moved, values)
+    edit = _remove(change, np.concatenate([moved, deleted]))
+    edit.new_fragments, edit.moved, edit.deleted = new_fragments, len(moved), len(deleted)
+    sources = RowSet.of(moved).to_json()
+    edit.source_rows = [{"fragment_id": int(i), "rows": rows} for i, rows in sources.items()]
+    return edit
+
+
+def insert(change: Change, values: Source) -> Edit:
+    files = change.files.write(values.schema, _inputs.with_progress(values, change.endpoint.name))
+    rows = sum(file.rows for file in files)
+    sources = [{"inserted": rows}] if rows else []
+    return Edit(new_fragments=list(map(new_fragment, files)), source_rows=sources, inserted=rows)
+
+
+def commit_update(change: Change, edit: Edit, written: Sequence[str], **keys: object) -> Commit:
+    if not edit.new_fragments and not edit.deleted:
         return Commit(change.base.number)
-    updated, removed = remove(change, RowSet.of(np.concatenate([moved, deleted])))
-    sources = [{"fragment_id": int(i), "rows": r} for i, r in RowSet.of(moved).to_json().items()]
     version = change.commit(
         "update",
         update_mode="rewrite_rows",
-        updated_fragments=updated,
-        removed_fragment_ids=removed,
-        new_fragments=new_fragments,
+        updated_fragments=edit.updated_fragments,
+        removed_fragment_ids=edit.removed_fragment_ids,
+        new_fragments=edit.new_fragments,
         fields_for_preserving_frag_bitmap=field_ids(change.base, written),
         written_fields=[_schema.spell([name]) for name in written],
-        source_rows=sources + ([{"inserted": inserted}] if inserted else []),
+        source_rows=edit.source_rows,
         **keys,
     )
-    return Commit(version, inserted, len(moved), len(deleted))
+    return Commit(version, edit.inserted, edit.moved, edit.deleted)
 
 
-def delete(change: Change, condition: "Filter") -> Commit:
+def delete(change: Change, workers: Workers, condition: "Filter") -> Commit:
     if condition is None:
         raise InvalidInputError('delete needs a filter; "true" deletes every row')
-    addresses = _scan.addresses(change.base, _filters.select(change.base, condition))
-    if not len(addresses):
+
+    def share(part: Change) -> Edit:
+        addresses = _scan.addresses(part.base, _filters.select(part.base, condition))
+        edit = _remove(part, addresses)
+        edit.deleted = len(addresses)
+        return edit
+
+    edit = Edit.joined(workers.by_fragments(change, share))
+    if not edit.deleted:
         return Commit(change.base.number)
-    updated, removed = remove(change, RowSet.of(addresses))
     version = change.commit(
         "delete",
-        updated_fragments=updated,
-        deleted_fragment_ids=removed,
+        updated_fragments=edit.updated_fragments,
+        deleted_fragment_ids=edit.removed_fragment_ids,
         predicate=condition if isinstance(condition, str) else None,
     )
-    return Commit(version, rows_deleted=len(addresses))
+    return Commit(version, rows_deleted=edit.deleted)
 
 
 def update(
-    change: Change, values: Mapping[str, str], where: "Filter | None", invalidate: Sequence[str]
+    change: Change,
+    workers: Workers,
+    values: Mapping[str, str],
+    where: "Filter | None",
+    invalidate: Sequence[str],
 ) -> Commit:
-    base = change.base
     if not values:
         raise InvalidInputError("update needs at least one column")
     for name, sql in values.items():
-        if name not in base.schema.names or not isinstance(sql, str) or _sqltext.called_fields(sql):
+        if name not in change.base.schema.names or not isinstance(sql, str):
             raise InvalidInputError(
-                f"update takes top-level columns of the table with SQL text that does not call "
-                f"is_assigned, not {name!r}: {sql!r}",
+                f"update takes top-level columns of the table with SQL text, not {name!r}: {sql!r}",
                 {"field": name},
             )
-    schema = base.file_schema(base.schema)
+    schema = change.base.file_schema(change.base.schema)
     declared = _schema.to_json(schema)
     change.check("update", schema=declared)
-    addresses = _scan.addresses(base, _filters.select(base, where))
-    rows = _stored.read(base, RowSet.of(addresses), schema, values)
-    fragments = write_moved(
-        change, addresses, _inputs.checked(Source(schema, rows, len(addresses)))
-    )
+
+    def share(part: Change) -> Edit:
+        addresses = _scan.addresses(part.base, _filters.select(part.base, where))
+        rows = _stored.read(part.base, RowSet.of(addresses), schema, values)
+        checked = _inputs.checked(Source(schema, rows, len(addresses)))
+        return move(part, addresses, checked, integers([]))
+
+    edit = Edit.joined(workers.by_fragments(change, share))
     return commit_update(
-        change,
-        addresses,
-        integers([]),
-        fragments,
-        list(values),
-        schema=declared,
-        invalidate=invalidation(invalidate),
+        change, edit, list(values), schema=declared, invalidate=invalidation(invalidate)
     )

@@ -5,7 +5,7 @@ A LanceDataset can commit straight to storage, so none may leave the package."""
 import base64
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn, TypeVar
@@ -23,6 +23,7 @@ from ._rows import RowSet, integers
 from .errors import NotFoundError, UnsupportedError
 
 _ANSWERS_KEPT = 16
+_HISTORY_PAGE_MAX = 256
 
 T = TypeVar("T")
 
@@ -63,6 +64,15 @@ class Endpoint:
         path = route("table", self.name, "commit")
         return self.client.change(path, {"branch": self.branch}, body, key)
 
+    def history(self, first_page: int) -> Iterator[Json]:
+        token, limit = None, first_page
+        while True:
+            page = self.ask("history", page_token=token, limit=limit)
+            yield from page["versions"]
+            if (token := page.get("page_token")) is None:
+                return
+            limit = min(4 * limit, _HISTORY_PAGE_MAX)
+
     def version(self, version: int | str | None = None) -> "Version":
         """The head, or the version with that number or tag."""
         which = {"tag" if isinstance(version, str) else "version": version}
@@ -83,9 +93,12 @@ class View:
 
 
 class Version:
-    def __init__(self, endpoint: Endpoint, info: Json) -> None:
+    def __init__(
+        self, endpoint: Endpoint, info: Json, fragment_ids: list[int] | None = None
+    ) -> None:
         self.endpoint = endpoint
         self.info = info
+        self.fragment_ids = fragment_ids  # if this is only a part
         self.number: int = info["version"]
         self.location: str = info["location"]
         self.table_schema: Json = info["schema"]
@@ -95,7 +108,11 @@ class Version:
         self._answers_lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Version, (self.endpoint, self.info)
+        return Version, (self.endpoint, self.info, self.fragment_ids)
+
+    def part(self, fragment_ids: list[int]) -> "Version":
+        """To scan and to `assigned`, it is a table of just these ascending fragments."""
+        return Version(self.endpoint, self.info, fragment_ids)
 
     def _open(self, fields: Sequence[str] | None) -> list[View]:
         reply = self.endpoint.ask("view", version=self.number, indices=True, fields=fields)
@@ -125,7 +142,7 @@ class Version:
     def view_by_fragment(self) -> dict[int, View]:
         """In table order."""
         found = {fragment: view for view in self.views for fragment in view.fragment_ids}
-        return dict(sorted(found.items()))
+        return {i: found[i] for i in self.fragment_ids or sorted(found)}
 
     def fragment(self, fragment_id: int) -> LanceFragment:
         return LanceFragment(self.view_by_fragment[fragment_id].dataset, fragment_id)
@@ -166,6 +183,8 @@ class Version:
 
     def _ask_assigned(self, where: str) -> RowSet:
         body, found = {"where": where, "version": self.number}, dict[int, BitMap | None]()
+        if self.fragment_ids:
+            body["fragments"] = self.fragment_ids
         while True:
             reply = self.endpoint.ask("assigned", body)
             for fragment, offsets in RowSet.from_json(reply["rows"]).fragments.items():

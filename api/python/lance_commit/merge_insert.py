@@ -1,25 +1,32 @@
 """Upserts that match keys across all views and commit once."""
 
 import base64
+import functools
 import hashlib
+import itertools
 import uuid
-from collections.abc import Iterator, Sequence
-from typing import Literal, Self, Unpack
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, Unpack
 
 import lance
 import numpy as np
 import pyarrow as pa
 
-from . import _draft, _filters, _inputs, _scan, _schema, _sqltext, _stored, _update_rows
+from . import _draft, _filters, _inputs, _matching, _scan, _schema, _sqltext, _stored, _update_rows
 from ._draft import Change, Commit, CommitOptions
 from ._filters import Filter
 from ._http import Json
 from ._inputs import Data, Source
+from ._matching import Keys, Matches
 from ._projection import names
 from ._rows import Integers, RowSet, integers
+from ._update_rows import Edit
 from ._version import Endpoint, Version
-from .errors import InvalidInputError, blaming_input
+from ._workers import Workers
+from .errors import ConflictError, InvalidInputError, blaming_input
 
+_TRIES_AMONG_APPENDS = 200
 _HASHED_KEYS_MAX = 20_000
 # Stands for "any key": it collides with every other commit that inserts.
 _ANY_KEY = {
@@ -30,41 +37,41 @@ _ANY_KEY = {
 }
 
 
-def _inserted_keys(version: Version, on: Sequence[str], keys: pa.Table) -> Json:
-    """Lets the daemon refuse a commit that would insert a key which another has just inserted."""
-    field_ids = [_schema.require(version.table_schema, name)[-1]["id"] for name in on]
-    if len(keys) > _HASHED_KEYS_MAX:
-        return {"field_ids": field_ids, "bloom": _ANY_KEY}
-    columns = [column.to_pylist() for column in _stored.comparable(version, keys, on).columns]
+def _hashes(keys: pa.Table) -> list[int]:
+    columns = [column.to_pylist() for column in keys.columns]
     texts = (repr(key).encode() for key in zip(*columns, strict=True))
-    hashes = {int.from_bytes(hashlib.blake2b(text, digest_size=7).digest()) for text in texts}
-    return {"field_ids": field_ids, "exact": sorted(hashes)}
+    return [int.from_bytes(hashlib.blake2b(text, digest_size=7).digest()) for text in texts]
 
 
-def _meeting(
-    version: Version, condition: str, addresses: Integers, source: pa.Table, positions: Integers
-) -> Integers:
+def _inserted_keys(version: Version, keys: Keys, edit: Edit) -> Json:
+    """Lets the daemon refuse a commit that would insert a key which another has just inserted."""
+    field_ids = [_schema.require(version.table_schema, name)[-1]["id"] for name in keys.stored]
+    if edit.inserted > _HASHED_KEYS_MAX:
+        return {"field_ids": field_ids, "bloom": _ANY_KEY}
+    return {"field_ids": field_ids, "exact": sorted(set(edit.key_hashes))}
+
+
+def _meeting(version: Version, condition: str, matches: Matches) -> Integers:
     """Which of the matched pairs meet a condition on `source.x` and `target.x`."""
     words = {_sqltext.unquote(token.text).lower() for token in _sqltext.tokens(condition)}
     stored = pa.schema(field for field in version.schema if field.name.lower() in words)
-    stored = version.file_schema(stored)
-    sides = {"pair": pa.array(np.arange(len(addresses)))}
+    stored, source = version.file_schema(stored), matches.source
+    sides = {"pair": pa.array(np.arange(len(matches.addresses)))}
     if given := [name for name in source.column_names if name.lower() in words]:
-        sides["source"] = _stored.take(source.select(given), positions).to_struct_array()
+        sides["source"] = _stored.take(source.select(given), matches.positions).to_struct_array()
     if stored.names:
-        rows = _stored.read(version, RowSet.of(addresses), stored)
-        sides["target"] = pa.Table.from_batches(rows, stored).to_struct_array()
+        addresses, places = np.unique(matches.addresses, return_inverse=True)
+        rows = pa.Table.from_batches(_stored.read(version, RowSet.of(addresses), stored), stored)
+        sides["target"] = _stored.take(rows, places).to_struct_array()
     # As members of two structs, they are what Lance's SQL makes of such names.
     pairs = lance.write_dataset(pa.table(sides), f"memory://{uuid.uuid4().hex}")
     with blaming_input():
         return integers(pairs.to_table(columns=["pair"], filter=condition)["pair"])
 
 
-def _updated_rows(
-    version: Version, addresses: Integers, source: pa.Table, positions: Integers
-) -> Source:
+def _updated_rows(version: Version, matches: Matches, given: pa.Schema) -> Source:
     """Whole rows: the source's columns, and the others as they are."""
-    given = version.file_schema(source.schema)
+    addresses, source, positions = matches.addresses, matches.source, matches.positions
     kept = version.file_schema(pa.schema(f for f in version.schema if f.name not in given.names))
     schema = pa.schema([*given, *kept])
 
@@ -81,89 +88,141 @@ def _updated_rows(
     return Source(schema, batches(), len(addresses))
 
 
+@dataclass(frozen=True)
+class _Clauses:
+    keys: Keys
+    matched: Literal["update", "delete", "fail"] | None = None
+    condition: str | None = None
+    inserts: bool = False
+    deletes_unmatched: "Filter | None" = None
+
+    def _deleted(self, base: Version, matches: Matches) -> Integers:
+        matched = np.unique(matches.addresses)
+        deleted = matched if self.matched == "delete" else integers([])
+        if self.deletes_unmatched is None:
+            return deleted
+        candidates = _scan.addresses(base, _filters.select(base, self.deletes_unmatched))
+        return np.concatenate([deleted, np.setdiff1d(candidates, matched, assume_unique=True)])
+
+    def edit(self, change: Change, matches: Matches, given: pa.Schema) -> Edit:
+        base = change.base
+        if self.matched == "fail" and len(matches.addresses):
+            key = dict(zip(self.keys.given, matches.key(0), strict=True))
+            raise InvalidInputError(f"the table already has a row with {key}")
+        deleted = self._deleted(base, matches)
+        if self.matched != "update":
+            matches = matches.only(integers([]))
+        elif self.condition and len(matches.addresses):
+            matches = matches.only(_meeting(base, self.condition, matches))
+        matches.require_unique()
+        values = _updated_rows(base, matches, given)
+        return _update_rows.move(change, matches.addresses, values, deleted)
+
+    def insert(self, change: Change, source: pa.Table, new: Integers, given: pa.Schema) -> Edit:
+        values = Source(given, _stored.taken(source, new, given), len(new))
+        edit = _update_rows.insert(change, values)
+        if len(new) <= _HASHED_KEYS_MAX:
+            keys = _stored.take(source.select(self.keys.given), new)
+            edit.key_hashes = _hashes(_matching.given_keys(change.base, self.keys, keys))
+        return edit
+
+
+def _appended_until(endpoint: Endpoint, since: int) -> int | None:
+    """The head's number, if all versions after `since` are appends."""
+    later = itertools.takewhile(lambda entry: entry["version"] > since, endpoint.history(4))
+    versions = [entry["version"] if entry["operation"] == "append" else None for entry in later]
+    head = since + len(versions)
+    return head if versions == list(range(head, since, -1)) else None
+
+
+def _commit_among_appends(
+    change: Change, commit: Callable[[], Commit], has_our_keys: Callable[[Version], bool]
+) -> Commit:
+    """To the daemon any append may hold an inserted key, and redoing the work would only meet the
+    next one. So the appended rows are searched, once. An append looks at no key, so those that
+    land during the search may as well have come after this commit."""
+    endpoint, base = change.endpoint, change.base
+    read_version = base.number
+    for attempt in range(_TRIES_AMONG_APPENDS):
+        try:
+            return commit()
+        except ConflictError:
+            head = _appended_until(endpoint, read_version)
+            if head is None or head == read_version:
+                raise
+            if attempt == 0:
+                seen = endpoint.version(head)
+                added = [i for i in seen.view_by_fragment if i not in base.view_by_fragment]
+                if added and has_our_keys(seen.part(added)):
+                    raise
+                if (head := _appended_until(endpoint, head)) is None:
+                    raise
+            change.common["read_version"] = read_version = head
+    return commit()
+
+
 class MergeInsertBuilder:
     """Choose what happens to which rows, as in pylance, then call `execute`."""
 
-    def __init__(self, endpoint: Endpoint, on: Sequence[str]) -> None:
+    def __init__(self, endpoint: Endpoint, workers: Workers, on: list[str]) -> None:
         self._endpoint = endpoint
-        self._on = list(on)
-        self._matched: Literal["update", "delete", "fail"] | None = None
-        self._condition: str | None = None
-        self._inserts = False
-        self._deletes_unmatched: Filter | None = None
+        self._workers = workers
+        self._clauses = _Clauses(Keys(on, on))
+
+    def _with(self, **clauses: Any) -> Self:
+        self._clauses = replace(self._clauses, **clauses)
+        return self
 
     def when_matched_update_all(self, condition: str | None = None) -> Self:
         """`condition` is SQL on `source.<column>` and `target.<column>`."""
-        self._matched, self._condition = "update", condition
-        return self
+        return self._with(matched="update", condition=condition)
 
     def when_matched_delete(self) -> Self:
-        self._matched = "delete"
-        return self
+        return self._with(matched="delete")
 
     def when_matched_fail(self) -> Self:
-        self._matched = "fail"
-        return self
+        return self._with(matched="fail")
 
     def when_not_matched_insert_all(self) -> Self:
-        self._inserts = True
-        return self
+        return self._with(inserts=True)
 
     def when_not_matched_by_source_delete(self, expr: "Filter | None" = None) -> Self:
-        self._deletes_unmatched = "true" if expr is None else expr
-        return self
+        return self._with(deletes_unmatched="true" if expr is None else expr)
 
     def execute(
         self, data: Data, *, invalidate: Sequence[str] = (), **options: Unpack[CommitOptions]
     ) -> Commit:
         """Columns that `data` lacks keep their values, or are null and unassigned in new rows.
         The fields in `invalidate` become unassigned in the updated rows."""
-        if not (self._matched or self._inserts or self._deletes_unmatched is not None):
+        clauses, workers, keys = self._clauses, self._workers, self._clauses.keys
+        if not (clauses.matched or clauses.inserts or clauses.deletes_unmatched is not None):
             raise InvalidInputError("the merge-insert would do nothing; call a when_… method first")
         first = self._endpoint.version()
-        source = _inputs.for_table(data, first)
-        if not self._on or set(self._on) - set(source.schema.names):
-            raise InvalidInputError(f"the input needs the key columns {self._on}")
-        declared = _schema.to_json(source.schema)
+        source = _inputs.for_table(workers.sample(data), first)
+        if not keys.given or set(keys.given) - set(source.schema.names):
+            raise InvalidInputError(f"the input needs the key columns {keys.given}")
+        declared, given = _schema.to_json(source.schema), first.file_schema(source.schema)
         Change(first, options).check("update", schema=declared)
-        table = _inputs.spool(source)
-        how = (table, declared, names(invalidate))
-        return _draft.run(self._endpoint, options, lambda change: self._merge(change, *how), first)
+        held = workers.hold(data, source)
 
-    def _deleted(self, base: Version, matched: Integers) -> Integers:
-        deleted = matched if self._matched == "delete" else integers([])
-        if self._deletes_unmatched is None:
-            return deleted
-        candidates = _scan.addresses(base, _filters.select(base, self._deletes_unmatched))
-        return np.concatenate([deleted, np.setdiff1d(candidates, matched, assume_unique=True)])
+        def has_our_keys(part: Version) -> bool:
+            return any(workers.join(Change(part, {}), held, keys, lambda _, m: len(m.addresses)))
 
-    def _merge(
-        self, change: Change, source: pa.Table, declared: Json, invalidate: Sequence[str]
-    ) -> Commit:
-        base = change.base
-        addresses, positions = _stored.match(base, self._on, source.select(self._on))
-        if self._matched == "fail" and len(addresses):
-            key = source.select(self._on).slice(positions[0], 1).to_pylist()[0]
-            raise InvalidInputError(f"the table already has a row with {key}")
-        new = np.setdiff1d(np.arange(len(source) if self._inserts else 0), positions)
-        deleted = self._deleted(base, addresses)
-        chosen = np.arange(len(addresses) if self._matched == "update" else 0)
-        if len(chosen) and self._condition:
-            chosen = _meeting(base, self._condition, addresses, source, positions)
-        addresses, positions = addresses[chosen], positions[chosen]
+        def work(change: Change) -> Commit:
+            matched = functools.partial(clauses.edit, given=given)
+            unmatched = functools.partial(clauses.insert, given=given) if clauses.inserts else None
+            edit = Edit.joined(workers.join(change, held, keys, matched, unmatched))
+            commit = functools.partial(
+                _update_rows.commit_update,
+                change,
+                edit,
+                given.names,
+                schema=declared,
+                inserted_rows=_inserted_keys(change.base, keys, edit) if edit.inserted else None,
+                invalidate=_update_rows.invalidation(names(invalidate)),
+            )
+            if not edit.inserted:
+                return commit()
+            return _commit_among_appends(change, commit, has_our_keys)
 
-        updated = _updated_rows(base, addresses, source, positions)
-        fragments = _update_rows.write_moved(change, addresses, updated)
-        schema = base.file_schema(source.schema)
-        inserted = change.files.write(schema, _stored.taken(source, new, schema))
-        keys = _stored.take(source.select(self._on), new)
-        return _update_rows.commit_update(
-            change,
-            addresses,
-            deleted,
-            fragments + [_update_rows.new_fragment(file) for file in inserted],
-            source.column_names,
-            schema=declared,
-            inserted_rows=_inserted_keys(base, self._on, keys) if len(new) else None,
-            invalidate=_update_rows.invalidation(invalidate),
-        )
+        return _draft.run(self._endpoint, options, work, first)

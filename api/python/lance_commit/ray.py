@@ -1,27 +1,29 @@
-"""Writes and backfills on Ray Data. Needs the `ray` extra.
+"""Writes and backfills on Ray. Needs the `ray` extra.
 
 Tasks only write files, and the driver commits those of each task's last attempt in one version.
 So a task that runs twice adds its rows once."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Unpack
 
 import pyarrow as pa
 import ray.data
-from ray.data.block import BlockAccessor
+from ray.exceptions import RayError
 
-from . import _backfill, _inputs, _insert
+from . import _backfill, _inputs
 from ._backfill import BackfillOptions
-from ._draft import Commit, CommitOptions
+from ._draft import Commit
 from ._files import ROWS_PER_FILE, DataFile, Files
-from ._inputs import Source
+from ._inputs import Data, Source
 from ._insert import Insertion
+from ._ray_workers import RayWorkers, cause, read_blocks
+from ._version import Endpoint
 from .connection import Connection, CreateOptions
 from .errors import InvalidInputError
 from .table import Table
 
-__all__ = ["append", "backfill", "create_table", "overwrite"]
+__all__ = ["create_table", "distribute"]
 
 _BACKFILL_TASKS_MAX = 256
 
@@ -39,41 +41,73 @@ class _FileSink(ray.data.Datasink[list[DataFile]]):
 
     def write(self, blocks: Iterable[Any], ctx: Any) -> list[DataFile]:
         files = dataclasses.replace(self._files, written=[])
-        tables = (BlockAccessor.for_block(block).to_arrow() for block in blocks)
-        source = _inputs.checked(Source(self._schema, self._batches(tables)))
+        source = read_blocks(blocks, self._schema)
         try:
             return files.write(source.schema, source.batches, self._max_rows)
         except BaseException:
             files.discard()
             raise
 
-    def _batches(self, tables: Iterable[pa.Table]) -> Iterable[pa.RecordBatch]:
-        for table in tables:
-            if len(table):
-                _inputs.require_same_extensions(self._schema, table.schema)
-                yield from _inputs.standalone(table, self._schema).batches
-
     def on_write_complete(self, write_result: Any) -> None:
         self.results = [file for files in write_result.write_returns for file in files]
 
 
-def _shape(dataset: ray.data.Dataset) -> pa.Table:
-    """An empty table with the dataset's schema."""
-    for batch in dataset.limit(1).iter_batches(batch_format="pyarrow", batch_size=None):
-        table: pa.Table = batch
-        return table.slice(0, 0)
-    raise InvalidInputError("the Ray dataset has no rows, so its schema is unknown")
+class _DistributedTable(Table):
+    _workers: RayWorkers
+
+    def __init__(self, endpoint: Endpoint, workers: RayWorkers) -> None:
+        super().__init__(endpoint)
+        self._workers = workers
+
+    def _insert(self, insertion: Insertion, data: Data, sample: Source, max_rows: int) -> Commit:
+        if not isinstance(data, ray.data.Dataset):
+            return super()._insert(insertion, data, sample, max_rows)
+        with insertion.draft as draft:
+            sink = _FileSink(draft.files, sample.schema, max_rows)
+            try:
+                data.write_datasink(sink, ray_remote_args=dict(self._workers.remote_args))
+            except RayError as error:
+                raise cause(error) from None
+            for file in sink.results:
+                draft.files.note_data_file(file.path)
+            return insertion.commit(sink.results)
+
+    def backfill(
+        self, field: str, fn: Callable[[pa.RecordBatch], Any], **options: Unpack[BackfillOptions]
+    ) -> Commit:
+        """Each task commits as it goes, and one that runs again finds its finished rows
+        assigned."""
+        job = _backfill.Job(self._endpoint, field, fn, **options)
+
+        def task(part: pa.Table) -> dict[str, list[Any]]:
+            plan = dict(zip(part["fragment"].to_pylist(), part["rows"].to_pylist(), strict=True))
+            rows, complete = job.fill(plan, lambda _: None)
+            return {"rows": [rows], "complete": [complete]}
+
+        def fill(plan: dict[int, int]) -> tuple[int, bool]:
+            items = [{"fragment": fragment, "rows": rows} for fragment, rows in plan.items()]
+            blocks = min(len(items), self._workers.tasks or _BACKFILL_TASKS_MAX)
+            work = ray.data.from_items(items, override_num_blocks=blocks)
+            arguments: dict[str, Any] = {"batch_format": "pyarrow", "batch_size": None}
+            try:
+                done = work.map_batches(task, **arguments, **self._workers.remote_args).take_all()
+            except RayError as error:
+                raise cause(error) from None
+            return sum(int(r["rows"]) for r in done), all(r["complete"] for r in done)
+
+        return _backfill.run(job, fill)
 
 
-def _write(
-    dataset: ray.data.Dataset, insertion: Insertion, schema: pa.Schema, max_rows_per_file: int
-) -> Commit:
-    with insertion.draft as draft:
-        sink = _FileSink(draft.files, schema, max_rows_per_file)
-        dataset.write_datasink(sink)
-        for file in sink.results:
-            draft.files.note_data_file(file.path)
-        return insertion.commit(sink.results)
+def distribute(
+    table: Table, *, tasks: int | None = None, ray_remote_args: Mapping[str, Any] | None = None
+) -> Table:
+    """The same table, whose writes take Ray datasets and do their data work in Ray tasks.
+
+    `tasks` is how many shares the work is cut into: by default one for each CPU of the cluster,
+    or more for much data. `ray_remote_args` go to each task, such as `num_gpus`."""
+    if tasks is not None and tasks < 1:
+        raise InvalidInputError(f"tasks must be positive, not {tasks}")
+    return _DistributedTable(table._endpoint, RayWorkers(tasks, dict(ray_remote_args or {})))
 
 
 def create_table(
@@ -84,60 +118,10 @@ def create_table(
     max_rows_per_file: int = ROWS_PER_FILE,
     **options: Unpack[CreateOptions],
 ) -> Table:
-    source = Source.of(_shape(dataset))
-    insertion = connection._creation(name, source, options)
-    _write(dataset, insertion, source.schema, max_rows_per_file)
-    return Table(insertion.draft.endpoint)
-
-
-def append(
-    table: Table,
-    dataset: ray.data.Dataset,
-    *,
-    max_rows_per_file: int = ROWS_PER_FILE,
-    **options: Unpack[CommitOptions],
-) -> Commit:
-    base = table._current()
-    source = _inputs.for_table(_shape(dataset), base)
-    insertion = _insert.into(base, "append", source, options)
-    return _write(dataset, insertion, source.schema, max_rows_per_file)
-
-
-def overwrite(
-    table: Table,
-    dataset: ray.data.Dataset,
-    *,
-    max_rows_per_file: int = ROWS_PER_FILE,
-    **options: Unpack[CommitOptions],
-) -> Commit:
-    source = Source.of(_shape(dataset))
-    insertion = _insert.into(table._current(), "overwrite", source, options)
-    return _write(dataset, insertion, source.schema, max_rows_per_file)
-
-
-def backfill(
-    table: Table,
-    field: str,
-    fn: Callable[[pa.RecordBatch], Any],
-    *,
-    ray_remote_args: dict[str, Any] | None = None,
-    **options: Unpack[BackfillOptions],
-) -> Commit:
-    """As `Table.backfill`, with the fragments shared out among tasks. Each task commits as it
-    goes, and one that runs again finds its finished rows assigned. `ray_remote_args` go to
-    `map_batches`, such as `num_gpus`."""
-    job = _backfill.Job(table._endpoint, field, fn, **options)
-
-    def task(part: pa.Table) -> dict[str, list[Any]]:
-        plan = dict(zip(part["fragment"].to_pylist(), part["rows"].to_pylist(), strict=True))
-        rows, complete = job.fill(plan, lambda _: None)
-        return {"rows": [rows], "complete": [complete]}
-
-    def fill(plan: dict[int, int]) -> tuple[int, bool]:
-        items = [{"fragment": fragment, "rows": rows} for fragment, rows in plan.items()]
-        work = ray.data.from_items(items, override_num_blocks=min(len(items), _BACKFILL_TASKS_MAX))
-        arguments: dict[str, Any] = {"batch_format": "pyarrow", "batch_size": None}
-        results = work.map_batches(task, **arguments, **(ray_remote_args or {})).take_all()
-        return sum(int(r["rows"]) for r in results), all(r["complete"] for r in results)
-
-    return _backfill.run(job, fill)
+    """As `Connection.create_table`. The table comes as from `distribute`."""
+    workers = RayWorkers(None, {})
+    sample = _inputs.standalone(workers.sample(dataset))
+    insertion = connection._creation(name, sample, options)
+    table = _DistributedTable(insertion.draft.endpoint, workers)
+    table._insert(insertion, dataset, sample, max_rows_per_file)
+    return table

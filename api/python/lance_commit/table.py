@@ -16,7 +16,6 @@ from . import (
     _insert,
     _scan,
     _schema,
-    _stored,
     _types,
     _update_columns,
     _update_rows,
@@ -27,9 +26,12 @@ from ._draft import Change, Commit, CommitOptions, Draft
 from ._files import ROWS_PER_FILE, Files
 from ._filters import Filter
 from ._inputs import Data, Source
+from ._insert import Insertion
+from ._matching import Keys, Matches
 from ._projection import names
 from ._rows import RowSet, integers
 from ._version import Endpoint, Version
+from ._workers import Workers
 from .errors import InvalidInputError
 from .merge_insert import MergeInsertBuilder
 from .snapshot import Readable, Snapshot
@@ -40,6 +42,7 @@ class Table(Readable):
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
+        self._workers = Workers()
 
     def __repr__(self) -> str:
         return f"Table({self.name!r})"
@@ -53,6 +56,9 @@ class Table(Readable):
     def _commit(self, operation: str, options: CommitOptions, **keys: Any) -> Commit:
         return self._run(options, lambda change: Commit(change.commit(operation, **keys)))
 
+    def _insert(self, insertion: Insertion, data: Data, sample: Source, max_rows: int) -> Commit:
+        return insertion.write(sample, max_rows)
+
     @property
     def name(self) -> str:
         return self._endpoint.name
@@ -65,12 +71,7 @@ class Table(Readable):
 
     def history(self) -> Iterator[dict[str, Any]]:
         """Newest first: `version`, `timestamp`, `operation`, `caller`, `message` and more."""
-        token = None
-        while True:
-            page = self._endpoint.ask("history", page_token=token)
-            yield from page["versions"]
-            if (token := page.get("page_token")) is None:
-                return
+        return self._endpoint.history(50)
 
     def restore(self, version: int, **options: Unpack[CommitOptions]) -> Commit:
         return self._commit("restore", options, version=version)
@@ -86,8 +87,9 @@ class Table(Readable):
     ) -> Commit:
         """Columns that `data` lacks are null, and unassigned if they are tracked."""
         base = self._current()
-        source = _inputs.for_table(data, base)
-        return _insert.into(base, "append", source, options).write(source, max_rows_per_file)
+        source = _inputs.for_table(self._workers.sample(data), base)
+        insertion = _insert.into(base, "append", source, options)
+        return self._insert(insertion, data, source, max_rows_per_file)
 
     def overwrite(
         self,
@@ -97,11 +99,12 @@ class Table(Readable):
         **options: Unpack[CommitOptions],
     ) -> Commit:
         """Replaces the rows and the schema."""
-        base, source = self._current(), _inputs.standalone(data)
-        return _insert.into(base, "overwrite", source, options).write(source, max_rows_per_file)
+        base, source = self._current(), _inputs.standalone(self._workers.sample(data))
+        insertion = _insert.into(base, "overwrite", source, options)
+        return self._insert(insertion, data, source, max_rows_per_file)
 
     def delete(self, predicate: "Filter", **options: Unpack[CommitOptions]) -> Commit:
-        return self._run(options, lambda change: _update_rows.delete(change, predicate))
+        return self._run(options, lambda c: _update_rows.delete(c, self._workers, predicate))
 
     def update(
         self,
@@ -113,11 +116,11 @@ class Table(Readable):
     ) -> Commit:
         """Sets columns to SQL expressions. The rows move to the end of the table, and the fields
         in `invalidate` become unassigned in them."""
-        stale = names(invalidate)
-        return self._run(options, lambda change: _update_rows.update(change, updates, where, stale))
+        how = (self._workers, updates, where, names(invalidate))
+        return self._run(options, lambda change: _update_rows.update(change, *how))
 
     def merge_insert(self, on: str | Sequence[str]) -> MergeInsertBuilder:
-        return MergeInsertBuilder(self._endpoint, names(on))
+        return MergeInsertBuilder(self._endpoint, self._workers, names(on))
 
     def update_columns(
         self,
@@ -132,24 +135,14 @@ class Table(Readable):
         With `computed_from`, the version that the values came from, it is a conflict if one of
         them has been invalidated since."""
         first, keys = self._current(), names(on)
-        source = _inputs.for_table(data, first)
+        source = _inputs.for_table(self._workers.sample(data), first)
         written = pa.schema(field for field in source.schema if field.name not in keys)
         if not written.names or len(written) + len(keys) != len(source.schema):
             raise InvalidInputError(f"the input needs the columns {keys}, and at least one more")
         Change(first, options).check("update", schema=_schema.to_json(written))
-        table = _inputs.spool(source)
-
-        def work(change: Change) -> Commit:
-            if keys == ["_rowaddr"]:
-                addresses, positions = _update_columns.locate(change.base, table["_rowaddr"])
-            else:
-                addresses, positions = _stored.match(change.base, keys, table.select(keys))
-            values = table.select(written.names)
-            return _update_columns.write(
-                change, addresses, values, positions, names(invalidate), computed_from
-            )
-
-        return _draft.run(self._endpoint, options, work, first)
+        held = self._workers.hold(data, source)
+        how = (self._workers, held, Keys(keys, keys), written, names(invalidate), computed_from)
+        return _draft.run(self._endpoint, options, lambda c: _update_columns.update(c, *how), first)
 
     # Columns
 
@@ -171,19 +164,28 @@ class Table(Readable):
         to `"assigned"`, `"unassigned"` or `"written"`."""
         if isinstance(transforms, pa.Field | pa.Schema):
             schema = pa.schema([transforms] if isinstance(transforms, pa.Field) else transforms)
-            return self._run(options, lambda change: _columns.add(change, schema, None, track))
+            return self._run(options, lambda change: _columns.add_nulls(change, schema, track))
 
-        def add(change: Change, source: Source) -> Commit:
-            return _columns.add(change, source.schema, source.batches, track)
+        def computed(values: Callable[[Version], Source]) -> Commit:
+            def share(part: Change) -> _columns.NewColumns:
+                return _columns.write_new(part, values(part.base))
+
+            workers = self._workers
+            return self._run(
+                options, lambda c: _columns.add(c, workers.by_fragments(c, share), track)
+            )
 
         if isinstance(transforms, Mapping) and all(isinstance(v, str) for v in transforms.values()):
-            return self._run(options, lambda c: add(c, _columns.from_sql(c.base, transforms)))
+            return computed(lambda base: _columns.from_sql(base, transforms))
         if callable(transforms):
             how = (transforms, read_columns, batch_size)
-            return self._run(options, lambda c: add(c, _columns.from_function(c.base, *how)))
+            return computed(lambda base: _columns.from_function(base, *how))
+        if _inputs.is_from("ray", transforms):
+            raise InvalidInputError("a Ray dataset's rows come in no fixed order; use merge()")
         # Values that go by position fit one version only, so a conflict is final.
         with Change(self._current(), options) as change:
-            return add(change, _inputs.standalone(transforms))
+            written = _columns.write_new(change, _inputs.standalone(transforms))
+            return _columns.add(change, [written], track)
 
     def merge(
         self,
@@ -195,20 +197,22 @@ class Table(Readable):
         **options: Unpack[CommitOptions],
     ) -> Commit:
         """Adds the other columns of `data` by a left join. Rows without a match get nulls."""
-        source, key = _inputs.standalone(data), right_on or left_on
+        source, key = _inputs.standalone(self._workers.sample(data)), right_on or left_on
         if key not in source.schema.names:
             raise InvalidInputError(f'the input has no column "{key}" to join on')
-        table = _inputs.spool(source)
+        new = pa.schema(field.with_nullable(True) for field in source.schema if field.name != key)
+        held, keys = self._workers.hold(data, source), Keys([left_on], [key])
 
-        def work(change: Change) -> Commit:
-            joined = _columns.from_join(change.base, table, left_on, key)
-            return _columns.add(change, joined.schema, joined.batches, track)
+        def share(part: Change, matches: Matches) -> _columns.NewColumns:
+            return _columns.write_new(part, _columns.from_join(part.base, matches, new))
 
-        return self._run(options, work)
+        return self._run(
+            options, lambda c: _columns.add(c, self._workers.join(c, held, keys, share), track)
+        )
 
     def alter_columns(self, *alterations: Alteration, **options: Unpack[CommitOptions]) -> Commit:
         """Each has a `path`, and a new `name`, `nullable` or `data_type`."""
-        return self._run(options, lambda change: _columns.alter(change, alterations))
+        return self._run(options, lambda change: _columns.alter(change, self._workers, alterations))
 
     def drop_columns(self, columns: Sequence[str], **options: Unpack[CommitOptions]) -> Commit:
         return self._commit("project", options, drop=names(columns))
@@ -307,7 +311,7 @@ class Table(Readable):
     ) -> Commit:
         """Joins small fragments, whatever their layouts, and drops deleted rows. A second commit
         extends the indices to the new fragments."""
-        sizes = (target_rows_per_fragment, materialize_deletions_threshold)
+        how = (self._workers, target_rows_per_fragment, materialize_deletions_threshold)
         first = self._current()
-        done = _draft.run(self._endpoint, options, lambda c: _compaction.compact(c, *sizes), first)
+        done = _draft.run(self._endpoint, options, lambda c: _compaction.compact(c, *how), first)
         return self.optimize_indices(**options) if first.info["indices"] else done

@@ -1,5 +1,6 @@
 """Writes and backfills on a local Ray, with workers that die. test_client_ray.py runs it."""
 
+import contextlib
 import os
 import socket
 import sys
@@ -13,15 +14,17 @@ import ray
 
 import lance_commit
 import lance_commit.ray
+from lance_commit import Commit
+from lance_commit._ray_workers import RayWorkers
 from support.daemon import Daemon
-from support.layouts import ids
+from support.layouts import by_id, ids, mixed_table, part
 from support.minio import s3_server
 from support.warehouse import DiskWarehouse, S3Warehouse
 
 
 def die_once(marker):
-    if not marker.exists():
-        marker.touch()
+    with contextlib.suppress(FileExistsError):
+        marker.touch(exist_ok=False)
         os._exit(1)
 
 
@@ -32,10 +35,14 @@ def numbers(start, end, text=None):
     )
 
 
+def upsert(table, on="id", condition=None):
+    return table.merge_insert(on).when_matched_update_all(condition).when_not_matched_insert_all()
+
+
 def check_writes(db, warehouse, folder):
     table = lance_commit.ray.create_table(db, "t", numbers(0, 20), max_rows_per_file=10)
     with pytest.raises(lance_commit.TypeMismatchError):
-        lance_commit.ray.append(table, numbers(20, 30, pa.large_string()))
+        table.append(numbers(20, 30, pa.large_string()))
     assert len(warehouse.list("t.lance/data")) == 2
     table.upgrade()
 
@@ -47,15 +54,14 @@ def check_writes(db, warehouse, folder):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lance_commit.ray, "_FileSink", DyingSink)
-        done = lance_commit.ray.append(
-            table, numbers(20, 40, pa.large_string()), max_rows_per_file=10
-        )
+        done = table.append(numbers(20, 40, pa.large_string()), max_rows_per_file=10)
     assert len(warehouse.list("t.lance/data")) > 4, "the task that died had written its file"
-    assert done == lance_commit.Commit(3, rows_inserted=20)
+    assert done == Commit(3, rows_inserted=20)
     assert sorted(ids(table)) == list(range(40))
 
-    upsert = table.merge_insert("id").when_matched_update_all().when_not_matched_insert_all()
-    assert upsert.execute(numbers(30, 50)) == lance_commit.Commit(4, 10, 10)
+    assert upsert(table).execute(numbers(30, 50)) == Commit(4, 10, 10)
+    assert table.update({"text": "'x'"}, "id % 10 = 0") == Commit(5, rows_updated=5)
+    assert sorted(ids(table, "text = 'x'")) == [0, 10, 20, 30, 40]
     return table
 
 
@@ -68,13 +74,108 @@ def check_backfill(table, folder):
         return pc.multiply(batch["id"], 2)
 
     table.add_columns(pa.field("double", pa.int64()), track={"double": "unassigned"})
-    lance_commit.ray.backfill(table, "double", double, commit_rows=5)
+    table.backfill("double", double, commit_rows=5)
     assert (folder / "backfill died").exists()
     assert sorted(map(int, (folder / "computed").read_text().split())) == list(range(50))
     assert sorted(ids(table, "is_assigned(double) AND double = 2 * id")) == list(range(50))
 
-    lance_commit.ray.overwrite(table, numbers(0, 10))
+    table.overwrite(numbers(0, 10))
     assert ids(table) == list(range(10))
+
+
+def by_address(table):
+    found = table.to_table(["id", "_rowaddr"], "id % 8 = 0")
+    return pa.table({"_rowaddr": found["_rowaddr"], "tags": [[str(i)] for i in found["id"]]})
+
+
+# Each takes a table, and a function that makes that table's kind of input from Arrow data.
+CHANGES = [
+    lambda t, _: t.invalidate("name", "id % 4 = 0"),
+    lambda t, _: t.update({"price": "id"}, "NOT is_assigned(name) OR id > 45"),
+    lambda t, _: t.delete("id BETWEEN 20 AND 29 OR id % 9 = 0"),
+    lambda t, data: upsert(t, ["id", "name"]).execute(data(part(range(30, 70), 2))),
+    lambda t, data: (
+        upsert(t, condition="source.price < target.price")
+        .when_not_matched_by_source_delete("id < 5")
+        .execute(data(part(range(3, 80, 3)).select(["id", "price"])), invalidate=["name"])
+    ),
+    lambda t, data: t.update_columns(data(by_address(t))),
+    lambda t, data: t.update_columns(data(pa.table({"id": [6, 44], "name": ["a", "b"]})), "id"),
+    lambda t, data: t.merge(data(pa.table({"k": ["a", "name 61"], "note": [1, 2]})), "name", "k"),
+    lambda t, _: t.add_columns(lambda batch: {"twice": pc.multiply(batch["id"], 2)}, ["id"]),
+    lambda t, _: t.alter_columns({"path": "twice", "data_type": pa.int16()}),
+    lambda t, _: t.compact(40),
+    lambda t, _: t.compact(),
+]
+
+
+def contents(table):
+    columns = [*table.schema.names, "is_assigned(name)"]
+    return sorted(table.to_table(columns).to_pylist(), key=repr)
+
+
+@contextlib.contextmanager
+def no_data_work_here():
+    """Only the driver is patched, so this fails whatever work is not done by tasks."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(lance_commit._files.Files, "write_one")
+        patch.delattr(lance_commit._matching, "stored_keys")
+        patch.delattr("lance.fragment.LanceFragment.delete_rows")
+        patch.delattr("lance.optimize.CompactionTask.execute")
+        yield
+
+
+def in_blocks(data):
+    return ray.data.from_arrow([data.slice(at, 7) for at in range(0, len(data), 7)])
+
+
+def check_changes_agree_with_one_process(db):
+    def create(name):
+        options = {"track": {"name": "assigned"}, "enable_stable_row_ids": True}
+        return mixed_table(lambda *data, **more: db.create_table(name, *data, **more), **options)
+
+    here, spread = create("here"), lance_commit.ray.distribute(create("spread"), tasks=3)
+    for number, change in enumerate(CHANGES):
+        expected = change(here, lambda data: data)
+        with no_data_work_here():
+            assert change(spread, in_blocks) == expected, number
+        assert contents(spread) == contents(here), number
+    return spread
+
+
+def check_refusals(table, warehouse):
+    before = warehouse.list("spread.lance")
+    with pytest.raises(lance_commit.InvalidInputError, match=r"two rows .* same key \[6\]"):
+        upsert(table).execute(in_blocks(part([6, *range(60, 99), 6])))
+    with pytest.raises(lance_commit.ConflictError, match="no row at _rowaddr 1"):
+        table.update_columns({"_rowaddr": [1], "name": ["gone"]})
+    with pytest.raises(lance_commit.InvalidInputError, match="no fixed order"):
+        table.add_columns(in_blocks(pa.table({"x": range(table.count_rows())})))
+    with pytest.raises(lance_commit.InvalidInputError, match="the data has the columns"):
+        table.append(ray.data.from_arrow([pa.table({"id": [1]}), pa.table({"twice": [1]})]))
+    assert table.append(ray.data.from_items([])) == Commit(table.version)
+    assert warehouse.list("spread.lance") == before
+
+
+def check_a_retried_task_changes_rows_once(table, folder):
+    start = RayWorkers._start
+
+    def start_dying(workers, change, base, work, *rest):
+        def dying(part, *inputs):
+            result = work(part, *inputs)
+            if part.files.written:
+                die_once(folder / "merger died")
+            return result
+
+        return start(workers, change, base, dying, *rest)
+
+    before, version = by_id(table), table.version
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(RayWorkers, "_start", start_dying)
+        done = upsert(table).execute(in_blocks(part(range(100, 120))))
+    assert (folder / "merger died").exists()
+    assert done == Commit(version + 1, rows_inserted=20)
+    assert sorted(ids(table)) == [row["id"] for row in before] + list(range(100, 120))
 
 
 def main(folder):
@@ -94,6 +195,10 @@ def main(folder):
             with Daemon(warehouse) as daemon:
                 db = lance_commit.connect(daemon.url, storage_options=warehouse.storage_options)
                 check_backfill(check_writes(db, warehouse, markers), markers)
+                if warehouse.kind == "disk":
+                    table = check_changes_agree_with_one_process(db)
+                    check_refusals(table, warehouse)
+                    check_a_retried_task_changes_rows_once(table, markers)
             print("passed on", warehouse.kind)
         ray.shutdown()
 

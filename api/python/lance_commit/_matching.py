@@ -1,0 +1,148 @@
+"""Pairs the rows of an input with a table's, by key or by address."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from . import _convert, _scan, _sqltext, _types
+from ._rows import Integers, by_fragment, integers, offsets_of
+from ._scan import Selection
+from ._version import Version
+from .errors import ConflictError, InvalidInputError
+
+_IN_LIST_MAX = 1000
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The table's columns `stored` are compared with the input's columns `given`."""
+
+    stored: list[str]
+    given: list[str]
+
+    @property
+    def by_address(self) -> bool:
+        return self.stored == ["_rowaddr"]
+
+
+@dataclass(frozen=True)
+class Matches:
+    """The table's rows at the ascending `addresses` match those of `source` at `positions`."""
+
+    keys: Keys
+    addresses: Integers
+    source: pa.Table
+    positions: Integers
+    shuffled: bool = False  # `source` is not the caller's input as it was given
+
+    def only(self, chosen: Integers) -> Self:
+        return replace(self, addresses=self.addresses[chosen], positions=self.positions[chosen])
+
+    def key(self, at: int) -> list[object]:
+        return [self.source[name][self.positions[at]].as_py() for name in self.keys.given]
+
+    def require_unique(self) -> None:
+        for at in np.flatnonzero(np.diff(self.addresses) == 0)[:1]:
+            first, second = sorted(self.positions[at : at + 2])
+            rows = "two rows" if self.shuffled else f"rows {first} and {second}"
+            raise InvalidInputError(
+                f"{rows} of the input have the same key {self.key(at)}, which matches a row of "
+                "the table; remove one"
+            )
+
+    def unmatched(self) -> Integers:
+        """The other positions in `source`."""
+        left = np.ones(len(self.source), dtype=np.bool_)
+        left[self.positions] = False
+        return integers(np.flatnonzero(left))
+
+
+def _key_schema(version: Version, keys: Keys) -> pa.Schema:
+    """The types of the table's key columns, in a layout that Arrow can join."""
+    for name in keys.stored:
+        if name not in version.schema.names:
+            raise InvalidInputError(
+                f'the table has no column "{name}" to match on', {"field": name}
+            )
+    kinds = [version.schema.field(name).type for name in keys.stored]
+    plain = [(str(i), getattr(kind, "storage_type", kind)) for i, kind in enumerate(kinds)]
+    return _types.map_types(pa.schema(plain), _types.roomy_layout)
+
+
+def given_keys(version: Version, keys: Keys, source: pa.Table) -> pa.Table:
+    return _convert.collect(source.select(keys.given).to_batches(), _key_schema(version, keys))
+
+
+def stored_keys(version: Version, keys: Keys, sql: str | None = None) -> pa.Table:
+    """Like `given_keys`, from every view, and with a last column `address`."""
+    schema = _key_schema(version, keys).append(pa.field("address", pa.uint64()))
+    columns = {f"_{i}": _sqltext.quote([name]) for i, name in enumerate(keys.stored)}
+    options = {"columns": columns, "with_row_address": True}
+    return _convert.collect(_scan.scan(version, Selection(sql), options), schema)
+
+
+def pair(keys: Keys, stored: pa.Table, given: pa.Table, source: pa.Table) -> Matches:
+    """Null equals nothing."""
+    numbered = given.append_column("position", pa.array(np.arange(len(given))))
+    try:
+        pairs = stored.join(numbered, given.column_names, join_type="inner")
+    except pa.ArrowException as error:
+        on = ", ".join(keys.stored)
+        raise InvalidInputError(f"cannot match rows on {on}: {error}") from error
+    pairs = pairs.select(["address", "position"]).sort_by("address")
+    return Matches(keys, integers(pairs["address"]), source, integers(pairs["position"]))
+
+
+def _narrowing(version: Version, name: str, values: pa.ChunkedArray) -> str | None:
+    """A filter that lets an index find a few keys."""
+    spelled = pa.types.is_integer(values.type) or pa.types.is_large_string(values.type)
+    if isinstance(version.schema.field(name).type, pa.JsonType):
+        return None  # Lance would compare the text with JSONB
+    if not spelled or not 0 < len(values) - values.null_count <= _IN_LIST_MAX:
+        return None
+    listed = ", ".join(map(_sqltext.literal, values.drop_null().to_pylist()))
+    return f"{_sqltext.quote([name])} IN ({listed})"
+
+
+def given_addresses(keys: Keys, source: pa.Table) -> Integers:
+    given = source[keys.given[0]]
+    if given.null_count or not pa.types.is_integer(given.type):
+        raise InvalidInputError("_rowaddr must hold integers, and no nulls")
+    return integers(given)
+
+
+def _live(version: Version, addresses: Integers) -> Integers:
+    found = [integers([])]
+    for fragment_id, run in by_fragment(addresses):
+        if fragment_id not in version.view_by_fragment:
+            continue
+        fragment = version.fragment(fragment_id)
+        inside = addresses[run][offsets_of(addresses[run]) < fragment.physical_rows]
+        if fragment.num_deletions:
+            live = fragment.to_table(columns=[], with_row_address=True)["_rowaddr"]
+            inside = inside[np.isin(inside, integers(live))]
+        found.append(inside)
+    return np.concatenate(found)
+
+
+def _locate(version: Version, keys: Keys, source: pa.Table) -> Matches:
+    given = given_addresses(keys, source)
+    positions = np.argsort(given, kind="stable")
+    addresses = given[positions]
+    if len(live := _live(version, addresses)) < len(addresses):
+        raise ConflictError(
+            f"version {version.number} has no row at _rowaddr {np.setdiff1d(addresses, live)[0]}: "
+            "it was deleted or has moved. Read the addresses again, or match on a key"
+        )
+    return Matches(keys, addresses, source, positions)
+
+
+def match(version: Version, keys: Keys, source: pa.Table) -> Matches:
+    """A key may match any number of rows, but an address must be that of a live row."""
+    if keys.by_address:
+        return _locate(version, keys, source)
+    given = given_keys(version, keys, source)
+    stored = stored_keys(version, keys, _narrowing(version, keys.stored[0], given[0]))
+    return pair(keys, stored, given, source)
