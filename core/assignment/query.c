@@ -54,9 +54,40 @@ enum status assigned_query_open(struct assigned_query *query, struct inputs *inp
 
 struct batch_item {
     const struct fragment_entry *entry;
-    const Pb__Fragment *fragment; /* these two only if it has deletions */
+    const Pb__Fragment *fragment; /* these two only if its deletions must be read */
     const struct input *deletions;
 };
+
+/* Deleted rows included. */
+static enum status find_matches(const struct assigned_query *query,
+                                const struct state_source *source,
+                                const struct fragment_entry *entry, const rowset **out,
+                                struct error *err)
+{
+    const rowset *assigned[expression_terms_max];
+    for (size_t i = 0; i < query->expression.fields.count; i++)
+        TRY(state_rows(source, &query->states[i], entry->id, entry->physical_rows, &assigned[i],
+                       err));
+    *out = expression_match(source->arena, &query->expression, assigned,
+                            rowset_full(source->arena, entry->physical_rows));
+    return STATUS_OK;
+}
+
+/* Where no row matches, the number of deleted rows is all that the answer needs. */
+static enum status needs_deletions(const struct assigned_query *query, struct state_source source,
+                                   const struct fragment_entry *entry, bool *out, struct error *err)
+{
+    *out = entry->has_deletions;
+    if (!entry->has_deletions || entry->deleted_rows == 0 ||
+        entry->deleted_rows > entry->physical_rows || !manifest_is_trusted(query->manifest))
+        return STATUS_OK;
+    const rowset *matches;
+    source.arena = arena_new();
+    enum status status = find_matches(query, &source, entry, &matches, err);
+    *out = status != STATUS_OK || !roaring_bitmap_is_empty(matches);
+    arena_free(source.arena);
+    return status;
+}
 
 static enum status prefetch(const struct assigned_query *query, const struct state_source *source,
                             struct batch_item *item, struct error *err)
@@ -64,8 +95,11 @@ static enum status prefetch(const struct assigned_query *query, const struct sta
     enum status pending = STATUS_OK;
     for (size_t i = 0; i < query->expression.fields.count; i++)
         GATHER(pending, state_prefetch(source, &query->states[i], item->entry->id, err));
-    if (!item->entry->has_deletions)
-        return pending;
+    TRY(pending);
+    bool needed;
+    TRY(needs_deletions(query, *source, item->entry, &needed, err));
+    if (!needed)
+        return STATUS_OK;
     Pb__Fragment *fragment;
     const char *location;
     TRY(fragment_decode(source->arena, item->entry, &fragment, err));
@@ -76,22 +110,7 @@ static enum status prefetch(const struct assigned_query *query, const struct sta
         inputs_object(source->inputs, location, deletion_bytes_max, false, &item->deletions, err);
     if (status == STATUS_NOT_FOUND)
         return error_set(err, STATUS_DAMAGED, "the deletion file %s is missing", location);
-    return status != STATUS_OK ? status : pending;
-}
-
-static enum status live_rows(struct arena *arena, const struct batch_item *item, const rowset **out,
-                             struct error *err)
-{
-    *out = rowset_full(arena, item->entry->physical_rows);
-    if (item->deletions == NULL)
-        return STATUS_OK;
-    rowset *deleted;
-    if (deletion_decode(arena, (enum deletion_type)item->fragment->deletion_file->file_type,
-                        item->deletions->bytes, item->entry->physical_rows, &deleted,
-                        err) != STATUS_OK)
-        return error_wrap(err, STATUS_DAMAGED, "the deletion file %s", item->deletions->location);
-    *out = rowset_minus(arena, *out, deleted);
-    return STATUS_OK;
+    return status;
 }
 
 static void add_to_page(struct assigned_query *query, struct arena *scratch, uint32_t id,
@@ -120,13 +139,20 @@ static enum status evaluate(struct assigned_query *query, const struct state_sou
                             const struct batch_item *item, struct error *err)
 {
     const struct fragment_entry *entry = item->entry;
-    const rowset *live, *assigned[expression_terms_max];
-    TRY(live_rows(source->arena, item, &live, err));
-    for (size_t i = 0; i < query->expression.fields.count; i++)
-        TRY(state_rows(source, &query->states[i], entry->id, entry->physical_rows, &assigned[i],
-                       err));
-    const rowset *rows = expression_match(source->arena, &query->expression, assigned, live);
-    query->total_rows += rowset_count(live);
+    const rowset *rows;
+    TRY(find_matches(query, source, entry, &rows, err));
+    uint64_t deleted_rows = entry->deleted_rows;
+    if (item->deletions != NULL) {
+        rowset *deleted;
+        if (deletion_decode(
+                source->arena, (enum deletion_type)item->fragment->deletion_file->file_type,
+                item->deletions->bytes, entry->physical_rows, &deleted, err) != STATUS_OK)
+            return error_wrap(err, STATUS_DAMAGED, "the deletion file %s",
+                              item->deletions->location);
+        rows = rowset_minus(source->arena, rows, deleted);
+        deleted_rows = rowset_count(deleted);
+    }
+    query->total_rows += entry->physical_rows - deleted_rows;
     query->count += rowset_count(rows);
     add_to_page(query, source->arena, entry->id, rows);
     return STATUS_OK;
