@@ -5,10 +5,16 @@ other is plain pylance with a column `done`, whose index is brought up to date a
 Each round invalidates rows scattered over all fragments, reads the ids of the unassigned rows,
 and assigns them again. The sides take turns, and their answers are checked.
 
-Lance changes rows by rewriting their fragments' columns or by moving them, so the rounds run once
-for each way. Rewriting columns is like for like: both tables keep the same rows in the same
-places. When rows move, the Boolean column's invalidation gathers them in one fragment, which its
-filter and its assignment then profit from; "Whole round" adds the three up.
+Lance changes rows by rewriting their fragments' columns or by moving them. The rounds run in
+three ways:
+
+columns  Both sides rewrite columns, so all rows stay where they are.
+edits    An update of another column moves the rows and invalidates them in the same commit, and
+         a second update assigns them. The proposal does not give its workload, but its figures
+         point to this one: its invalidation took as long as the Boolean column's, and wrote more.
+rows     As edits, but the tracked field is invalidated by itself, which moves nothing. Only the
+         Boolean column's rows are then gathered in one fragment, which its filter and its
+         assignment profit from; "Whole round" adds the three steps up.
 
 "Cold" is a client that has just opened the table, with the daemon running.
 
@@ -41,19 +47,22 @@ from support.daemon import Daemon  # noqa: E402
 from support.minio import s3_server  # noqa: E402
 from support.warehouse import DiskWarehouse, S3Warehouse  # noqa: E402
 
-# The ratios that the proposal published, but for invalidation, where it had 1.08 and 1.57.
+# The ratios that the proposal published. Invalidation by itself has a target of our own.
 TARGETS = {
-    "disk": {"assign": 1.10, "invalidate": 10, "compact": 6.3, "cold": 0.95, "warm": 1.00},
-    "s3": {"assign": 1.38, "invalidate": 10, "compact": 3.2, "cold": 1.07, "warm": 1.00},
+    "disk": {"assign": 1.10, "edit": 1.08, "compact": 6.3, "cold": 0.95, "warm": 1.00},
+    "s3": {"assign": 1.38, "edit": 1.57, "compact": 3.2, "cold": 1.07, "warm": 1.00},
 }
+INVALIDATE_TARGET = 10
+WAYS = ("columns", "edits", "rows")
 LABELS = {
     "assign": "Sparse assign",
     "invalidate": "Invalidate",
+    "edit": "Edit and invalidate",
     "compact": "Compact",
     "cold": "Filter, cold",
     "warm": "Filter, warm",
 }
-CHANGED_BYTES_PER_ROW = {"assign": 4, "invalidate": 8}  # a value; a row address
+CHANGED_BYTES_PER_ROW = {"assign": 4, "invalidate": 8, "edit": 8}  # a value; an address; an id
 NEW_VALUE = "cast(id % 1000 AS float)"
 FILTER_RUNS = 5
 
@@ -61,6 +70,10 @@ FILTER_RUNS = 5
 def new_values(rows):
     values = (rows["id"].to_numpy() % 1000).astype(np.float32)
     return pa.table({"_rowaddr": rows["_rowaddr"], "value": values})
+
+
+def among(addresses):
+    return f"_rowid IN ({','.join(map(str, addresses.tolist()))})"
 
 
 class Tracked:
@@ -84,8 +97,11 @@ class Tracked:
     def invalidate(self, addresses, way):
         self.table.invalidate("value", addresses=addresses)
 
+    def edit(self, addresses, way):
+        self.table.update({"id": "id"}, among(addresses), invalidate=["value"])
+
     def assign(self, way):
-        if way == "moving rows":
+        if way != "columns":
             self.table.update({"value": NEW_VALUE}, "NOT is_assigned(value)")
         else:
             rows = self.unassigned(self.table, with_row_address=True)
@@ -134,15 +150,19 @@ class BooleanColumn:
         )
 
     def invalidate(self, addresses, way):
-        if way == "moving rows":
-            self.dataset.update({"done": "false"}, f"_rowid IN ({','.join(map(str, addresses))})")
+        if way == "rows":
+            self.dataset.update({"done": "false"}, among(addresses))
         else:
             done = pa.repeat(False, len(addresses))
             self._rewrite_columns(pa.table({"_rowaddr": addresses, "done": done}))
         self.dataset.optimize.optimize_indices()
 
+    def edit(self, addresses, way):
+        self.dataset.update({"id": "id", "done": "false"}, among(addresses))
+        self.dataset.optimize.optimize_indices()
+
     def assign(self, way):
-        if way == "moving rows":
+        if way != "columns":
             self.dataset.update({"value": NEW_VALUE, "done": "true"}, "done = false")
         else:
             values = new_values(self.unassigned(self.dataset, with_row_address=True))
@@ -158,13 +178,14 @@ class BooleanColumn:
 class Comparison:
     def __init__(self, daemon, filesystem, way, sizes):
         self.filesystem, self.way, self.sizes = filesystem, way, sizes
+        self.clearing = "edit" if way == "edits" else "invalidate"
         self.per_fragment = sizes.rows // sizes.fragments
         generator = np.random.default_rng(1)
         data = pa.table({"id": np.arange(sizes.rows), "value": generator.random(sizes.rows, "f")})
         # Each row is chosen once, so it is still at its first address.
         chosen = generator.choice(sizes.rows, (sizes.rounds + 1, sizes.changed), replace=False)
         self.chosen = np.sort(chosen)
-        arguments = (daemon, way.replace(" ", "_"), data, self.per_fragment)
+        arguments = (daemon, way, data, self.per_fragment)
         self.sides = [BooleanColumn(*arguments), Tracked(*arguments)]
         self.seconds, self.written = defaultdict(list), defaultdict(list)
 
@@ -192,22 +213,26 @@ class Comparison:
             opened = side.open()
             return opened, side.unassigned(opened)
 
-        for _ in range(FILTER_RUNS):
-            opened, first = self.timed("cold", side, cold)
-            second = self.timed("warm", side, side.unassigned, opened)
-            assert np.array_equal(np.sort(first["id"]), ids) and first == second
+        opened, first = self.timed("cold", side, cold)
+        second = self.timed("warm", side, side.unassigned, opened)
+        assert np.array_equal(np.sort(first["id"]), ids) and first == second
+
+    def in_turn(self, number):
+        return self.sides[:: -1 if number % 2 else 1]
 
     def run(self):
         for number, ids in enumerate(self.chosen):
             addresses = (ids // self.per_fragment << 32 | ids % self.per_fragment).astype(np.uint64)
-            for side in self.sides[:: -1 if number % 2 else 1]:
-                self.change("invalidate", side, addresses, self.way)
-                self.filter(side, ids)
+            for side in self.in_turn(number):
+                self.change(self.clearing, side, addresses, self.way)
+            for run in range(FILTER_RUNS):
+                for side in self.in_turn(number + run):
+                    self.filter(side, ids)
+            for side in self.in_turn(number):
                 if number < self.sizes.rounds:
                     self.change("assign", side, self.way)
                     continue
-                if self.way == "rewriting columns":  # once is enough: it takes the longest
-                    self.change("compact", side, 10 * self.per_fragment)
+                self.timed("compact", side, side.compact, 10 * self.per_fragment)
                 self.verify(side.open(), side, ids)
 
     def verify(self, opened, side, unassigned):
@@ -228,21 +253,22 @@ class Comparison:
             (
                 f"{label}, ms",
                 *(1000 * s for s in self.medians(self.seconds, name)),
-                TARGETS[store][name],
+                INVALIDATE_TARGET if name == "invalidate" else TARGETS[store][name],
             )
             for name, label in LABELS.items()
             if self.seconds[name, Tracked]
         ]
-        steps = [self.medians(self.seconds, name) for name in ("invalidate", "cold", "assign")]
+        steps = [self.medians(self.seconds, name) for name in (self.clearing, "cold", "assign")]
         lines.append(("Whole round, ms", *(1000 * np.sum(steps, axis=0)), 1))
-        for name, size in CHANGED_BYTES_PER_ROW.items():
+        for name in ("assign", self.clearing):
+            size = CHANGED_BYTES_PER_ROW[name]
             both = (n / size / self.sizes.changed for n in self.medians(self.written, name))
             lines.append((f"Write amplification to {name}", *both, 1))
         for label, theirs, ours, target in lines:
             verdict = "met" if theirs / ours >= target else "MISSED"
             figures = " | ".join(f"{n:.2f}" for n in (theirs, ours, theirs / ours, target))
             print(f"| {label} | {figures} | {verdict} |")
-        theirs, ours = self.medians(self.written, "state after invalidate")
+        theirs, ours = self.medians(self.written, f"state after {self.clearing}")
         print(
             f"| Bytes of index or state per invalidation | {theirs:.0f} | {ours:.0f} | | | |",
             flush=True,
@@ -271,12 +297,13 @@ def main():
     parser.add_argument("--changed", type=int, default=10_000, help="rows in each change")
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--stores", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
     sizes = parser.parse_args()
     print(f"pylance {lance.__version__}, {os.cpu_count()} cores, medians; {vars(sizes)}")
     met = []
     for store in sizes.stores:
         with storage(store) as (warehouse, filesystem), Daemon(warehouse) as daemon:
-            for way in ("rewriting columns", "moving rows"):
+            for way in sizes.ways:
                 comparison = Comparison(daemon, filesystem, way, sizes)
                 comparison.run()
                 met.append(comparison.report(store))
