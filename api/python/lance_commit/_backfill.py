@@ -11,7 +11,7 @@ from typing import Any, TypedDict
 import numpy as np
 import pyarrow as pa
 
-from . import _convert, _draft, _filters, _inputs, _scan, _schema, _update_columns
+from . import _convert, _draft, _filters, _inputs, _scan, _schema, _structs, _update_columns
 from ._columns import check_length
 from ._draft import Change, Commit, CommitOptions
 from ._filters import Filter
@@ -49,12 +49,14 @@ class Job:
     message: str | None = None
     _identity: uuid.UUID = dataclasses.field(default_factory=uuid.uuid4)
 
-    @property
-    def _is_unassigned(self) -> str:
-        return f"NOT {call(_schema.spell([self.field]))}"
+    def _names(self, version: Version) -> list[str]:
+        return [node["name"] for node in _schema.require(version.table_schema, self.field)]
+
+    def _is_unassigned(self, version: Version) -> str:
+        return f"NOT {call(_schema.spell(self._names(version)))}"
 
     def unassigned(self, version: Version, fragment_id: int) -> Integers:
-        rows = version.assigned(self._is_unassigned).fragments
+        rows = version.assigned(self._is_unassigned(version)).fragments
         wanted = version.remembered(self._identity, lambda: _filters.select(version, self.where))
         chosen = RowSet({fragment_id: rows[fragment_id]} if fragment_id in rows else {})
         addresses = _scan.addresses(version, Selection(wanted.sql, chosen))
@@ -63,21 +65,18 @@ class Job:
     def plan(self) -> dict[int, int]:
         """How many rows each fragment has left."""
         version = self.endpoint.version()
-        if self.field not in version.schema.names:
-            raise InvalidInputError(
-                f'backfill takes a top-level column, and the table has none called "{self.field}"'
-            )
         if min(self.batch_size, self.commit_rows) < 1:
             raise InvalidInputError("batch_size and commit_rows must be positive")
-        fragment_ids = version.assigned(self._is_unassigned).fragments
+        fragment_ids = version.assigned(self._is_unassigned(version)).fragments
         return {i: rows for i in fragment_ids if (rows := len(self.unassigned(version, i)))}
 
     def _result(self, version: Version, batch: pa.RecordBatch) -> pa.Table:
-        result = self.function(batch)
-        if not isinstance(result, Mapping) and not hasattr(result, "columns"):
-            result = {self.field: result}
-        table = _inputs.for_table(result, version)
-        if self.field not in table.schema.names:
+        result, names = self.function(batch), self._names(version)
+        if isinstance(result, Mapping) or hasattr(result, "columns"):
+            table = _inputs.for_table(result, version)
+        else:
+            table = _inputs.for_field(result, names, version)
+        if not _structs.has(table.schema, names):
             raise InvalidInputError(f'the function returned no column "{self.field}"')
         values = _convert.collect(table.batches, table.schema)
         check_length(values, batch)
@@ -86,7 +85,7 @@ class Job:
     def _compute(self, version: Version, addresses: Integers) -> pa.Table:
         names = self.read_columns
         if names is None:
-            names = [name for name in version.schema.names if name != self.field]
+            names = [name for name in version.schema.names if [name] != self._names(version)]
         options = {"batch_size": self.batch_size, "blob_handling": "all_binary"}
         columns = list(expressions(version, names).items())
         projection = Projection(version, columns, version.table_schema, options)

@@ -41,7 +41,11 @@ def _to_blob(data: pa.Array, kind: pa.DataType) -> pa.Array:
 def _convert_nested(array: pa.Array, kind: pa.DataType, path: str) -> pa.Array:
     fields, mask = _types.children(kind), array.is_null() if array.null_count else None
     if pa.types.is_struct(kind):
-        parts = [_convert(array.field(f.name), f, f"{path}.{f.name}") for f in fields]
+        given = {member.name: array.field(i) for i, member in enumerate(array.type)}
+        for name in given.keys() - {f.name for f in fields}:
+            raise ConversionError(f'field "{path}" has no member "{name}"', {"field": path})
+        absent = pa.nulls(len(array))
+        parts = [_convert(given.get(f.name, absent), f, f"{path}.{f.name}") for f in fields]
         return pa.StructArray.from_arrays(parts, fields=fields, mask=mask)
     item_path = f"{path}.{fields[0].name}"
     if pa.types.is_fixed_size_list(kind):
@@ -103,6 +107,10 @@ def _convert(array: pa.Array, field: pa.Field, path: str) -> pa.Array:
         raise ConversionError(
             f'field "{path}": its values do not fit {kind}: {error}', {"field": path}
         ) from error
+
+
+def array_as(array: pa.Array, field: pa.Field) -> pa.Array:
+    return _convert(array, field, field.name)
 
 
 def _convert_batch(batch: pa.RecordBatch, schema: pa.Schema) -> Iterator[pa.RecordBatch]:

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as pds
 
-from . import _schema, _sqltext
+from . import _filters, _schema, _sqltext
+from ._filters import Filter
 from ._sqltext import Token
 from ._version import Version
 from .errors import InvalidInputError, UnsupportedError
@@ -33,6 +34,7 @@ class _Dataset(pds.Dataset):  # type: ignore[misc]
 
     def __init__(self, version: Version, assigned: Sequence[str]) -> None:
         self._version = version
+        self.refused_a_filter = False
         self._schema = Scanner(version).projected_schema
         for name in assigned:
             self._schema = self._schema.append(pa.field(name, pa.bool_(), nullable=False))
@@ -51,7 +53,13 @@ class _Dataset(pds.Dataset):  # type: ignore[misc]
         batch_size: int | None = None,
     ) -> Scanner:
         names = self._schema.names if columns is None else columns
-        return Scanner(self._version, names, filter, batch_size=batch_size)
+        condition: Filter | None = filter
+        if filter is not None:
+            condition = _filters.as_sql(self._version, filter) or filter
+            if condition is filter and _filters.differs_in_arrow(self._version, filter):
+                self.refused_a_filter = True
+                raise UnsupportedError(f"Lance cannot evaluate {filter}")
+        return Scanner(self._version, names, condition, batch_size=batch_size)
 
 
 def _quoted(name: str) -> str:
@@ -127,12 +135,23 @@ def query(sql: str, tables: Mapping[str, Version]) -> pa.RecordBatchReader:
     if columns:
         sql = _hide_from_stars(_sqltext.replace_calls(sql, columns.__getitem__), extra)
     context = datafusion.SessionContext()
-    for name, version in tables.items():
-        context.register_table(_quoted(name), _Dataset(version, extra[name]))
+    datasets = {name: _Dataset(version, extra[name]) for name, version in tables.items()}
+    for name, dataset in datasets.items():
+        context.register_table(_quoted(name), dataset)
     # COPY and the like would write to storage around the daemon.
     read_only = datafusion.SQLOptions().with_allow_ddl(False).with_allow_dml(False)
+
+    def run() -> pa.RecordBatchReader:
+        try:
+            frame = context.sql_with_options(sql, read_only)
+        except Exception as error:  # DataFusion has no class of its own
+            raise InvalidInputError(str(error)) from error
+        return pa.RecordBatchReader.from_stream(frame)
+
     try:
-        frame = context.sql_with_options(sql, read_only)
-    except Exception as error:  # DataFusion has no class of its own
-        raise InvalidInputError(str(error)) from error
-    return pa.RecordBatchReader.from_stream(frame)
+        return run()
+    except Exception:
+        if not any(dataset.refused_a_filter for dataset in datasets.values()):
+            raise
+    context.remove_optimizer_rule("push_down_filter")
+    return run()

@@ -89,8 +89,8 @@ class Change(Draft):
     """A draft whose work is based on one version."""
 
     def __init__(self, base: Version, options: CommitOptions) -> None:
-        file_version, session = base.info["data_storage_version"], base.endpoint.sessions[0]
-        files = Files(base.location, base.storage_options, file_version, session)
+        store = base.endpoint.store(base.location, base.storage_options)
+        files = Files(store, base.info["data_storage_version"])
         super().__init__(base.endpoint, files, options)
         self.base = base
         self.common["read_version"] = base.number

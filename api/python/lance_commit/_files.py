@@ -1,16 +1,18 @@
 """Writes the files of a commit, and removes them if the commit fails."""
 
 import contextlib
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import pyarrow as pa
 from lance.file import LanceFileSession
 from lance.fragment import LanceFragment
-from lance.lance import _Session as Session
 
+from . import _types
 from .errors import InvalidInputError, blaming_input
 
 ROWS_PER_FILE = 1024 * 1024
@@ -49,13 +51,26 @@ class Cursor:
             rows -= batch.num_rows
 
 
+def _unsliced(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """Lance applies a slice's offset twice to a struct within another, so those are copied."""
+    nested = [
+        i
+        for i, column in enumerate(schema)
+        for child in _types.children(getattr(column.type, "storage_type", column.type))
+        if _types.holds(child.type, pa.types.is_struct)
+    ]
+    for batch in batches:
+        columns = [pa.concat_arrays([c]) if i in nested else c for i, c in enumerate(batch.columns)]
+        yield pa.RecordBatch.from_arrays(columns, schema=schema) if nested else batch
+
+
 def feed(write: Callable[[Any], R], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> R:
     """Calls one of Lance's writers, which would turn the stream's own errors into text."""
     failures: list[BaseException] = []
 
     def watched() -> Iterator[pa.RecordBatch]:
         try:
-            yield from batches
+            yield from _unsliced(batches, schema)
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -77,27 +92,70 @@ class DataFile:
     rows: int
 
 
+class Store:
+    """A table's folder. Making a client for S3 takes longer than writing a small file, so one
+    is kept."""
+
+    def __init__(self, location: str, options: Mapping[str, str]) -> None:
+        self.location = location
+        self.options = dict(options) or None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self.location, self.options or {})
+
+    @cached_property
+    def client(self) -> LanceFileSession:
+        return LanceFileSession(self.location, self.options)
+
+
+def _is_transformed(field: pa.Field) -> bool:
+    """Whether Lance stores it in another form, which its plain file writer knows too little of."""
+    kind = getattr(field.type, "storage_type", field.type)
+    special = _types.is_blob(field) or _types.is_jsonb(field) or isinstance(field.type, pa.JsonType)
+    named = (field.metadata or {}).get(_types.EXTENSION_NAME, b"")
+    return (
+        special
+        or named.startswith((b"lance.", b"arrow.json"))
+        or any(map(_is_transformed, _types.children(kind)))
+    )
+
+
 @dataclass
 class Files:
-    location: str
-    storage_options: Mapping[str, str] = field(repr=False)
+    store: Store
     data_storage_version: str
-    session: Session | None = None
     written: list[str] = field(default_factory=list)  # under the table; a folder ends in a slash
 
     def note_data_file(self, path: str) -> None:
         self.written += [f"data/{path}", f"data/{path.removesuffix('.lance')}/"]  # and its blobs
 
+    def _write_plain(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> DataFile:
+        name, rows = f"{uuid.uuid4().hex}.lance", 0
+        self.written.append(f"data/{name}")
+        with blaming_input():
+            writer = self.store.client.open_writer(
+                f"data/{name}", schema=schema, version=self.data_storage_version
+            )
+        for batch in _unsliced(batches, schema):
+            with blaming_input():
+                writer.write_batch(batch)
+            rows += batch.num_rows
+        with blaming_input():
+            writer.close()
+        return DataFile(name, rows)
+
     def write_one(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> DataFile:
+        if self.data_storage_version != "0.1" and not any(map(_is_transformed, schema)):
+            return self._write_plain(schema, batches)
+
         def write(reader: pa.RecordBatchReader) -> Any:
             # Appending would stamp the table's layouts and extensions on the file.
             return LanceFragment.create(
-                self.location,
+                self.store.location,
                 reader,
                 mode="create",
                 data_storage_version=self.data_storage_version,
-                storage_options=dict(self.storage_options) or None,
-                session=self.session,
+                storage_options=self.store.options,
             )
 
         fragment = feed(write, schema, batches)
@@ -119,7 +177,7 @@ class Files:
         """Does its best: the error that led here matters more than a file left over."""
         if not self.written:
             return
-        store = LanceFileSession(self.location, dict(self.storage_options) or None)
+        store = self.store.client
 
         def remove(path: str) -> None:
             with contextlib.suppress(OSError, ValueError):

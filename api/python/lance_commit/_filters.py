@@ -1,6 +1,7 @@
 """Splits a filter into what the daemon answers and what Lance evaluates."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -46,7 +47,7 @@ def _union(parts: Sequence[Integers]) -> Selection:
 
 def _select_sql(version: Version, sql: str) -> Selection:
     if not _sqltext.called_fields(sql):
-        return Selection(sql)
+        return Selection(_sqltext.enclosed(sql))
     parts = _sqltext.conjuncts(sql)
     for_daemon = [part for part in parts if _sqltext.is_only_assignment(part)]
     rest = _sqltext.join("AND", [part for part in parts if part not in for_daemon])
@@ -95,22 +96,43 @@ def _evaluate_in_arrow(
     return _union(found)
 
 
-def _select_expression(version: Version, expression: pc.Expression) -> Selection:
+def _named(version: Version, expression: pc.Expression) -> pa.Schema:
+    """The columns that it may use, and one for each call of is_assigned."""
+    text = str(expression)
+    stored = [f for f in version.schema if re.search(rf"(?<!\w){re.escape(f.name)}(?!\w)", text)]
+    calls = [(_sqltext.call(field), pa.bool_()) for field in _sqltext.called_fields(text)]
+    return pa.schema([*stored, *calls])
+
+
+def as_sql(version: Version, expression: pc.Expression) -> str | None:
+    """None if Lance cannot evaluate it."""
     from . import _substrait
 
-    text = str(expression)
-    fields = _sqltext.called_fields(text)
-    named = pa.schema([field for field in version.schema if field.name in text])
-    schema = pa.schema([*named, *((_sqltext.call(field), pa.bool_()) for field in fields)])
-    sql = _substrait.expression_to_sql(expression, schema)
+    sql = _substrait.expression_to_sql(expression, _named(version, expression))
     if sql and _scan.can_apply(version, _sqltext.replace_calls(sql, lambda _: "(_rowaddr > 0)")):
+        return sql
+    return None
+
+
+def differs_in_arrow(version: Version, expression: pc.Expression) -> bool:
+    """Unlike in SQL, a null is then NOT IN any list, and NaN is not the greatest number."""
+    with_floats = any(
+        _types.holds(f.type, pa.types.is_floating) for f in _named(version, expression)
+    )
+    return with_floats or "is_in(" in str(expression)
+
+
+def _select_expression(version: Version, expression: pc.Expression) -> Selection:
+    if sql := as_sql(version, expression):
         return _select_sql(version, sql)
+    text, schema = str(expression), _named(version, expression)
+    fields = _sqltext.called_fields(text)
     for field in fields:
         version.count_assigned(_sqltext.call(field))  # refuses an untracked one before any read
     try:
         roomy = _types.map_types(schema, _types.roomy_layout)
         return _evaluate_in_arrow(version, expression, fields, roomy)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+    except pa.ArrowException as error:
         raise InvalidInputError(f"cannot apply the filter {text}: {error}") from error
 
 

@@ -4,7 +4,7 @@ import contextlib
 import json
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NoReturn, TypeAlias
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as pds
 
-from . import _convert, _schema, _types
+from . import _convert, _schema, _structs, _types
 from ._version import Version
 from .errors import ConversionError, ExtensionMismatchError, InvalidInputError
 
@@ -34,6 +34,10 @@ class Source:
     def of(table: pa.Table) -> "Source":
         return Source(table.schema, table.to_batches(), table.num_rows)
 
+    def reordered(self, names: list[str]) -> "Source":
+        schema = pa.schema(map(self.schema.field, names))
+        return Source(schema, (batch.select(names) for batch in self.batches), self.rows)
+
     def read_all(self) -> pa.Table:
         return pa.Table.from_batches(self.batches, self.schema)
 
@@ -46,6 +50,11 @@ def _column(name: str, values: Any, known: pa.Schema) -> tuple[pa.Field, Any]:
     """Values without an Arrow type of their own take the table's."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return pa.field(name, values.type), values
+    if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
+        raise InvalidInputError(
+            f'field "{name}": expected a value for each row, not one {type(values).__name__}',
+            {"field": name},
+        )
     pandas = is_from("pandas", values)
     if getattr(values, "ndim", 1) == 2:
         values = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
@@ -56,7 +65,7 @@ def _column(name: str, values: Any, known: pa.Schema) -> tuple[pa.Field, Any]:
     else:
         values = _untyped_array(values, known.field(name), pandas)
         own = pa.field(name, values.type)
-    field = known.field(name) if name in known.names else own
+    field = _structs.narrowed(known.field(name), own.type) if name in known.names else own
     return field, _convert.collect(pa.table({name: values}).to_batches(), pa.schema([field]))[0]
 
 
@@ -81,7 +90,19 @@ def _from_columns(columns: Mapping[str, Any], known: pa.Schema) -> Source:
             raise ConversionError(f'field "{name}": {error}', {"field": name}) from error
         fields.append(field)
         arrays.append(array)
+    if len(set(map(len, arrays))) > 1:
+        lengths = {field.name: len(array) for field, array in zip(fields, arrays, strict=True)}
+        raise InvalidInputError(f"the columns differ in length: {lengths}")
     return Source.of(pa.table(arrays, schema=pa.schema(fields)))
+
+
+def _from_pandas(frame: Any, known: pa.Schema) -> Source:
+    """An index with a name is a column, as `set_index` and `groupby` make it."""
+    if named := [n for n in frame.index.names if n is not None and n not in frame.columns]:
+        frame = frame.reset_index(named)
+    for name in frame.columns[frame.columns.duplicated()]:
+        raise InvalidInputError(f'the frame has two columns called "{name}"', {"field": name})
+    return _from_columns(dict(frame.items()), known)
 
 
 def _from_polars(frame: Any, known: pa.Schema) -> Source:
@@ -110,6 +131,8 @@ def _from_parts(parts: Iterator[Data], known: Callable[[], pa.Schema]) -> Source
         for part in parts:
             source = _open(part, lambda: first.schema)
             require_same_extensions(first.schema, source.schema)
+            if sorted(source.schema.names) == sorted(first.schema.names):
+                source = source.reordered(first.schema.names)
             if not source.schema.equals(first.schema):
                 raise InvalidInputError(
                     f"the input's schema changed from\n{first.schema}\nto\n{source.schema}"
@@ -147,7 +170,7 @@ def _open(data: Data, known: Callable[[], pa.Schema]) -> Source:
     if isinstance(data, pa.RecordBatchReader):
         return Source(data.schema, data)
     if is_from("pandas", data):
-        return _from_columns(dict(data.items()), known())
+        return _from_pandas(data, known())
     if is_from("polars", data):
         return _from_polars(data, known())
     if isinstance(data, Mapping):
@@ -176,6 +199,17 @@ def for_table(data: Data, version: Version) -> Source:
     return Source(_schema.fit(source.schema, version.table_schema), source.batches, source.rows)
 
 
+def for_field(values: Any, names: Sequence[str], version: Version) -> Source:
+    """`values` as the field that `names` lead to, inside structs that have no other member."""
+    fields = [version.file_schema(version.schema).field(names[0])]
+    for name in names[1:]:
+        fields.append(fields[-1].type.field(name))
+    table = _from_columns({names[-1]: values}, pa.schema(fields[-1:])).read_all()
+    for parent in reversed(fields[:-1]):
+        table = pa.table([table.to_struct_array()], [parent.name])
+    return for_table(table, version)
+
+
 def standalone(data: Data, schema: pa.Schema | None = None) -> Source:
     """`data` as new columns. `schema` gives their types, by name."""
     source = _open(() if data is None else data, lambda: pa.schema(schema or []))
@@ -185,7 +219,7 @@ def standalone(data: Data, schema: pa.Schema | None = None) -> Source:
         raise InvalidInputError(
             f"the data has the columns {source.schema.names}, but the schema has {schema.names}"
         )
-    batches = (batch.select(schema.names) for batch in source.batches)
+    batches = source.reordered(schema.names).batches
     return Source(schema, _convert.convert(batches, schema), source.rows)
 
 

@@ -7,7 +7,7 @@ from lance.file import stable_version
 
 from . import _inputs, _schema
 from ._draft import Change, Commit, CommitOptions, Draft
-from ._files import DataFile, Files
+from ._files import DataFile, Files, Store
 from ._http import Json
 from ._inputs import Source
 from ._version import Endpoint, Version
@@ -53,9 +53,9 @@ def into(base: Version, operation: str, source: Source, options: CommitOptions) 
 def creation(endpoint: Endpoint, source: Source, options: CommitOptions, **keys: Any) -> Insertion:
     keys["schema"] = _schema.to_json(source.schema)
     keys["data_storage_version"] = keys.get("data_storage_version") or stable_version()
-    draft = Draft(endpoint, Files("", {}, keys["data_storage_version"]), options)
+    draft = Draft(endpoint, Files(Store("", {}), keys["data_storage_version"]), options)
     reply = draft.check("create", **keys)
-    draft.files.location = reply["location"]
-    draft.files.storage_options = {**reply.get("storage_options", {}), **endpoint.storage_options}
+    storage_options = {**reply.get("storage_options", {}), **endpoint.storage_options}
+    draft.files.store = endpoint.store(reply["location"], storage_options)
     draft.common["table_uid"] = endpoint.uid = reply["table_uid"]
     return Insertion(draft, "create", keys)

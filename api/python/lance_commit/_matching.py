@@ -1,10 +1,12 @@
 """Pairs the rows of an input with a table's, by key or by address."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from . import _convert, _scan, _sqltext, _types
 from ._rows import Integers, by_fragment, integers, offsets_of
@@ -66,13 +68,27 @@ def _key_schema(version: Version, keys: Keys) -> pa.Schema:
             raise InvalidInputError(
                 f'the table has no column "{name}" to match on', {"field": name}
             )
+        field = version.schema.field(name)
+        if isinstance(field.type, pa.JsonType) or _types.is_jsonb(field):
+            raise InvalidInputError(
+                f'cannot match rows on "{name}": equal JSON can be spelled in many ways',
+                {"field": name},
+            )
     kinds = [version.schema.field(name).type for name in keys.stored]
     plain = [(str(i), getattr(kind, "storage_type", kind)) for i, kind in enumerate(kinds)]
     return _types.map_types(pa.schema(plain), _types.roomy_layout)
 
 
+def _comparable(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.Table:
+    """Arrow joins floats by their bits. Adding zero turns -0.0 into 0.0."""
+    columns = _convert.collect(batches, schema).columns
+    floats = (pa.float32(), pa.float64())
+    alike = [pc.add(c, pa.scalar(0, c.type)) if c.type in floats else c for c in columns]
+    return pa.table(alike, schema=schema)
+
+
 def given_keys(version: Version, keys: Keys, source: pa.Table) -> pa.Table:
-    return _convert.collect(source.select(keys.given).to_batches(), _key_schema(version, keys))
+    return _comparable(source.select(keys.given).to_batches(), _key_schema(version, keys))
 
 
 def stored_keys(version: Version, keys: Keys, sql: str | None = None) -> pa.Table:
@@ -80,7 +96,7 @@ def stored_keys(version: Version, keys: Keys, sql: str | None = None) -> pa.Tabl
     schema = _key_schema(version, keys).append(pa.field("address", pa.uint64()))
     columns = {f"_{i}": _sqltext.quote([name]) for i, name in enumerate(keys.stored)}
     options = {"columns": columns, "with_row_address": True}
-    return _convert.collect(_scan.scan(version, Selection(sql), options), schema)
+    return _comparable(_scan.scan(version, Selection(sql), options), schema)
 
 
 def pair(keys: Keys, stored: pa.Table, given: pa.Table, source: pa.Table) -> Matches:
@@ -95,11 +111,9 @@ def pair(keys: Keys, stored: pa.Table, given: pa.Table, source: pa.Table) -> Mat
     return Matches(keys, integers(pairs["address"]), source, integers(pairs["position"]))
 
 
-def _narrowing(version: Version, name: str, values: pa.ChunkedArray) -> str | None:
+def _narrowing(name: str, values: pa.ChunkedArray) -> str | None:
     """A filter that lets an index find a few keys."""
     spelled = pa.types.is_integer(values.type) or pa.types.is_large_string(values.type)
-    if isinstance(version.schema.field(name).type, pa.JsonType):
-        return None  # Lance would compare the text with JSONB
     if not spelled or not 0 < len(values) - values.null_count <= _IN_LIST_MAX:
         return None
     listed = ", ".join(map(_sqltext.literal, values.drop_null().to_pylist()))
@@ -144,5 +158,5 @@ def match(version: Version, keys: Keys, source: pa.Table) -> Matches:
     if keys.by_address:
         return _locate(version, keys, source)
     given = given_keys(version, keys, source)
-    stored = stored_keys(version, keys, _narrowing(version, keys.stored[0], given[0]))
+    stored = stored_keys(version, keys, _narrowing(keys.stored[0], given[0]))
     return pair(keys, stored, given, source)

@@ -74,6 +74,11 @@ class RowSet:
             parts += [struct.pack("<II", fragment, len(encoded)), encoded]
         return b"".join(parts)
 
+    def addresses(self) -> Integers:
+        """Ascending, of the fragments that have offsets."""
+        parts = [integers(o.to_array()) | i << 32 for i, o in self.fragments.items() if o]
+        return np.concatenate([integers([]), *parts])
+
     def contains(self, addresses: Integers) -> npt.NDArray[np.bool_]:
         found = np.zeros(len(addresses), dtype=np.bool_)
         for fragment, run in by_fragment(addresses):

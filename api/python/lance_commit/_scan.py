@@ -16,7 +16,8 @@ from .errors import InvalidInputError, UnsupportedError, blaming_input
 
 @dataclass(frozen=True)
 class Selection:
-    """The rows that are in `rows` and meet `sql`. None restricts nothing."""
+    """The rows that are in `rows`, which names no deleted one, and meet `sql`. None restricts
+    nothing."""
 
     sql: str | None = None
     rows: RowSet | None = None
@@ -125,6 +126,9 @@ def search(
 
 def addresses(version: Version, selection: Selection) -> Integers:
     """Ascending."""
+    rows = selection.rows
+    if selection.sql is None and rows is not None and all(rows.fragments.values()):
+        return rows.addresses()
     batches = scan(version, selection, {"columns": [], "with_row_address": True})
     return np.sort(np.concatenate([integers([]), *(integers(b["_rowaddr"]) for b in batches)]))
 

@@ -7,6 +7,7 @@ from .errors import InvalidInputError
 
 _QUOTED = r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|`(?:[^`]|``)*`"""
 _TOKEN = re.compile(rf"--[^\n]*|/\*.*?\*/|{_QUOTED}|\w+|\S", re.DOTALL)
+_MARKS = re.compile(rf"--[^\n]*|/\*.*?\*/|{_QUOTED}|[()]", re.DOTALL)
 _NAME = re.compile(r""""(?:[^"]|"")*"|`(?:[^`]|``)*`|[^\W\d]\w*""")
 _OPENS, _CLOSES = ("(", "[", "case"), (")", "]", "end")
 
@@ -111,6 +112,17 @@ def conjuncts(sql: str) -> list[str]:
         return [sql[found[0].start : found[-1].end]]
     starts, ends = [0, *(cut.end for cut in cuts)], [*(cut.start for cut in cuts), len(sql)]
     return [part for a, b in zip(starts, ends, strict=True) for part in conjuncts(sql[a:b])]
+
+
+def enclosed(condition: str) -> str:
+    """In brackets, as Lance would ignore whatever follows a whole expression, such as a second
+    term that lacks its AND."""
+    depth = 0
+    for mark in _MARKS.findall(condition):
+        depth += (mark == "(") - (mark == ")")
+        if depth < 0:
+            raise InvalidInputError(f"the filter closes a bracket that is not open: {condition}")
+    return f"({condition}\n)" if "--" in condition else f"({condition})"
 
 
 def join(operator: str, conditions: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
-from . import _convert, _scan, _sqltext, _types
+from . import _convert, _scan, _sqltext, _structs, _types
 from ._projection import Projection
 from ._rows import Integers, RowSet
 from ._scan import Selection
@@ -59,3 +59,26 @@ def taken(table: pa.Table, positions: Integers, schema: pa.Schema) -> Iterator[p
         yield from _convert.convert(
             take(table, positions[start : start + step]).to_batches(), schema
         )
+
+
+def overlaid(
+    version: Version, addresses: Integers, source: pa.Table, positions: Integers, schema: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    """The rows at the ascending `addresses` as `schema`, with the values that `source` has at
+    `positions`. The columns and members that it lacks keep theirs."""
+    given = {field.name: field for field in source.schema}
+    roomy = _types.map_types(schema, _types.roomy_layout)
+    partial = [f for f in roomy if f.name in given and _structs.is_partial(given[f.name], f)]
+    kept = pa.schema([*partial, *(field for field in schema if field.name not in given)])
+    if not kept.names:
+        yield from taken(source.select(schema.names), positions, schema)
+        return
+    start = 0
+    for old in read(version, RowSet.of(addresses), kept):
+        new = take(source, positions[start : start + old.num_rows])
+        start += old.num_rows
+        columns = {name: old[name] for name in kept.names} | {name: new[name] for name in given}
+        for field in partial:
+            values = new[field.name].combine_chunks()
+            columns[field.name] = _structs.merged(values, old[field.name], field)
+        yield from _convert.convert(pa.table(columns).select(schema.names).to_batches(), schema)

@@ -39,6 +39,12 @@ def children(kind: pa.DataType) -> list[pa.Field]:
     return [kind.field(i) for i in range(kind.num_fields)]
 
 
+def holds(kind: pa.DataType, test: Callable[[pa.DataType], bool]) -> bool:
+    """Whether it, or a type at any depth in it, meets the test."""
+    inner = children(getattr(kind, "storage_type", kind))
+    return test(kind) or any(holds(child.type, test) for child in inner)
+
+
 def with_children(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataType:
     if pa.types.is_struct(kind):
         return pa.struct(fields)

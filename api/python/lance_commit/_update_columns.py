@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from . import _convert, _schema, _stored, _types
+from . import _convert, _schema, _stored, _structs, _types
 from ._draft import Change, Commit
-from ._files import in_parallel
+from ._files import Cursor, in_parallel
 from ._http import Json
 from ._matching import Keys, Matches
 from ._rows import Integers, RowSet, by_fragment, offsets_of
-from ._update_rows import field_ids, invalidation
+from ._update_rows import field_ids, invalidation, require_columns
 from ._version import Version
 from ._workers import Workers
 
@@ -26,13 +26,18 @@ def with_file(version: Version, fragment_id: int, path: str) -> Json:
 
 
 def _patched(
-    version: Version, fragment_id: int, offsets: Integers, values: pa.Table, positions: Integers
+    version: Version,
+    addresses: Integers,
+    values: pa.Table,
+    positions: Integers,
+    schema: pa.Schema,
 ) -> Iterator[pa.RecordBatch]:
-    """The fragment's columns, with the rows of `values` at `positions` put at `offsets`."""
-    schema = _types.map_types(values.schema, _types.roomy_layout)
+    """One fragment's columns, with the rows of `values` at `positions` put at `addresses`."""
+    fragment_id, offsets = int(addresses[0] >> 32), offsets_of(addresses)
     if len(offsets) == version.fragment(fragment_id).physical_rows:
-        yield from _stored.taken(values, positions, schema)
+        yield from _stored.overlaid(version, addresses, values, positions, schema)
         return
+    new = Cursor(_stored.overlaid(version, addresses, values, positions, schema))
     start = 0
     for old in _stored.physical(version, fragment_id, schema):
         low, high = np.searchsorted(offsets, [start, start + old.num_rows])
@@ -41,7 +46,7 @@ def _patched(
         else:
             choice = np.arange(old.num_rows)
             choice[offsets[low:high] - start] = old.num_rows + np.arange(high - low)
-            both = [old, *_stored.take(values, positions[low:high]).to_batches()]
+            both = [old, *new.take(int(high - low))]
             yield from pa.Table.from_batches(both).take(choice).to_batches()
         start += old.num_rows
 
@@ -61,11 +66,13 @@ def write(
     """Puts the rows of `values` at `positions` in the live rows at the ascending `addresses`.
     `given` has the layouts in which the caller gave them."""
     base = change.base
-    schema = base.file_schema(given)
+    require_columns(base, given)
+    schema = base.file_schema(_structs.widened(given, base.schema))
+    roomy = _types.map_types(schema, _types.roomy_layout)
 
     def rewrite(part: tuple[int, slice]) -> Json:
         fragment_id, run = part
-        batches = _patched(base, fragment_id, offsets_of(addresses[run]), values, positions[run])
+        batches = _patched(base, addresses[run], values, positions[run], roomy)
         file = change.files.write_one(schema, _convert.convert(batches, schema))
         return with_file(base, fragment_id, file.path)
 
@@ -78,12 +85,11 @@ def commit(
     patches: Sequence[Patch],
     given: pa.Schema,
     computed_from: int | None,
-    **keys: object,
+    invalidate: Sequence[str] = (),
 ) -> Commit:
     base, rows = change.base, sum(patch.rows for patch in patches)
     if not rows:
         return Commit(base.number)
-    keys.setdefault("written_fields", [_schema.spell([name]) for name in given.names])
     version = change.commit(
         "update",
         update_mode="rewrite_columns",
@@ -91,8 +97,9 @@ def commit(
         updated_fragments=[fragment for patch in patches for fragment in patch.fragments],
         updated_fragment_offsets={i: o for patch in patches for i, o in patch.offsets.items()},
         fields_modified=field_ids(base, given.names),
+        written_fields=_structs.supplied(given, base.schema),
         computed_from=computed_from if computed_from != base.number else None,
-        **keys,
+        invalidate=invalidation(invalidate),
     )
     return Commit(version, rows_updated=rows)
 
@@ -114,4 +121,4 @@ def update(
         return write(part, matches.addresses, values, matches.positions, given)
 
     patches = workers.join(change, held, keys, share)
-    return commit(change, patches, given, computed_from, invalidate=invalidation(invalidate))
+    return commit(change, patches, given, computed_from, invalidate)

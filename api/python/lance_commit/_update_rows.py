@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -53,6 +54,12 @@ def field_ids(version: Version, names: Iterable[str]) -> list[int]:
     return [field_id for field_id, _ in _schema.paths(nodes)]
 
 
+def require_columns(version: Version, given: pa.Schema) -> None:
+    """A column can be dropped or renamed between two attempts at a commit."""
+    for name in given.names:
+        _schema.require(version.table_schema, _schema.spell([name]))
+
+
 def new_fragment(file: DataFile) -> Json:
     return {"files": [{"path": file.path}], "physical_rows": file.rows}
 
@@ -89,8 +96,10 @@ def _write_moved(change: Change, addresses: Integers, source: Source) -> list[Js
 
 def move(change: Change, moved: Integers, values: Source, deleted: Integers) -> Edit:
     """Gives the rows at the ascending addresses `moved` the `values`, and deletes others."""
-    new_fragments = _write_moved(change, moved, values)
-    edit = _remove(change, np.concatenate([moved, deleted]))
+    with ThreadPoolExecutor(1) as pool:
+        removal = pool.submit(_remove, change, np.concatenate([moved, deleted]))
+        new_fragments = _write_moved(change, moved, values)
+        edit = removal.result()
     edit.new_fragments, edit.moved, edit.deleted = new_fragments, len(moved), len(deleted)
     sources = RowSet.of(moved).to_json()
     edit.source_rows = [{"fragment_id": int(i), "rows": rows} for i, rows in sources.items()]
@@ -105,6 +114,7 @@ def insert(change: Change, values: Source) -> Edit:
 
 
 def commit_update(change: Change, edit: Edit, written: Sequence[str], **keys: object) -> Commit:
+    """`written` has the paths of the fields that got new values."""
     if not edit.new_fragments and not edit.deleted:
         return Commit(change.base.number)
     version = change.commit(
@@ -114,7 +124,7 @@ def commit_update(change: Change, edit: Edit, written: Sequence[str], **keys: ob
         removed_fragment_ids=edit.removed_fragment_ids,
         new_fragments=edit.new_fragments,
         fields_for_preserving_frag_bitmap=field_ids(change.base, written),
-        written_fields=[_schema.spell([name]) for name in written],
+        written_fields=written,
         source_rows=edit.source_rows,
         **keys,
     )
@@ -169,6 +179,7 @@ def update(
         return move(part, addresses, checked, integers([]))
 
     edit = Edit.joined(workers.by_fragments(change, share))
+    written = [_schema.spell([name]) for name in values]
     return commit_update(
-        change, edit, list(values), schema=declared, invalidate=invalidation(invalidate)
+        change, edit, written, schema=declared, invalidate=invalidation(invalidate)
     )

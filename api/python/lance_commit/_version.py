@@ -18,11 +18,14 @@ from lance.lance import _Session as Session
 from pyroaring import BitMap
 
 from . import _types
+from ._files import Store
 from ._http import Client, Json, route
 from ._rows import RowSet, integers
 from .errors import NotFoundError, UnsupportedError
 
 _ANSWERS_KEPT = 16
+# Lance joins reads that lie this close. Its 4 KiB for disks costs scattered rows a call each.
+_DISK_BLOCK_BYTES = 16 << 10
 _HISTORY_PAGE_MAX = 256
 
 T = TypeVar("T")
@@ -46,10 +49,19 @@ class Endpoint:
         # Lance keys its caches by version, and the views of a version differ: one session each.
         self.sessions: defaultdict[int, Session] = defaultdict(Session)
         self._latest: Version | None = None
+        self._store: Store | None = None
+        # A session forgets an object store, and its connections, once no dataset holds it.
+        self.last_views: list[View] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (self.client, self.name, self.branch, self.storage_options)
         return Endpoint, arguments, {"uid": self.uid}
+
+    def store(self, location: str, options: Mapping[str, str]) -> Store:
+        store = self._store
+        if store is None or (store.location, store.options or {}) != (location, options):
+            store = self._store = Store(location, options)
+        return store
 
     def ask(self, action: str, body: Json | None = None, **query: Any) -> Json:
         path = route("table", self.name, action)
@@ -122,6 +134,7 @@ class Version:
                     self.location,
                     serialized_manifest=base64.b64decode(view["manifest"]),
                     storage_options=self.storage_options or None,
+                    block_size=None if "://" in self.location else _DISK_BLOCK_BYTES,
                     commit_lock=_refuse_commit,
                     session=None if fields else self.endpoint.sessions[position],
                 ),
@@ -132,7 +145,8 @@ class Version:
 
     @cached_property
     def views(self) -> list[View]:
-        return self._open(None)
+        views = self.endpoint.last_views = self._open(None)
+        return views
 
     def views_of(self, fields: Sequence[str]) -> list[View]:
         """As few views as it takes to read these columns, and no others."""

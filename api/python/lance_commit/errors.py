@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import pyarrow as pa
+
 
 class CommitdError(Exception):
     """The base of the package's errors. `details` is the daemon's whole reply, if it gave one."""
@@ -119,7 +121,7 @@ def blaming_input() -> Iterator[None]:
         yield
     except CommitdError:
         raise
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, pa.ArrowException) as error:
         if not re.search("Invalid user input|Invalid argument|Schema error", str(error)):
             raise
         raise InvalidInputError(re.sub(r", \S+\.rs:\d+:\d+", "", str(error))) from error

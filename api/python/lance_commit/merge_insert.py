@@ -5,7 +5,7 @@ import functools
 import hashlib
 import itertools
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, Unpack
 
@@ -13,7 +13,18 @@ import lance
 import numpy as np
 import pyarrow as pa
 
-from . import _draft, _filters, _inputs, _matching, _scan, _schema, _sqltext, _stored, _update_rows
+from . import (
+    _draft,
+    _filters,
+    _inputs,
+    _matching,
+    _scan,
+    _schema,
+    _sqltext,
+    _stored,
+    _structs,
+    _update_rows,
+)
 from ._draft import Change, Commit, CommitOptions
 from ._filters import Filter
 from ._http import Json
@@ -71,21 +82,10 @@ def _meeting(version: Version, condition: str, matches: Matches) -> Integers:
 
 def _updated_rows(version: Version, matches: Matches, given: pa.Schema) -> Source:
     """Whole rows: the source's columns, and the others as they are."""
-    addresses, source, positions = matches.addresses, matches.source, matches.positions
-    kept = version.file_schema(pa.schema(f for f in version.schema if f.name not in given.names))
-    schema = pa.schema([*given, *kept])
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        start = 0
-        for old in _stored.read(version, RowSet.of(addresses), kept):
-            part, done = positions[start : start + old.num_rows], 0
-            for new in _stored.taken(source, part, given):
-                columns = [*new.columns, *old.slice(done, new.num_rows).columns]
-                yield pa.RecordBatch.from_arrays(columns, schema=schema)
-                done += new.num_rows
-            start += old.num_rows
-
-    return Source(schema, batches(), len(addresses))
+    kept = [field for field in version.schema if field.name not in given.names]
+    schema = version.file_schema(pa.schema([*_structs.widened(given, version.schema), *kept]))
+    rows = _stored.overlaid(version, matches.addresses, matches.source, matches.positions, schema)
+    return Source(schema, rows, len(matches.addresses))
 
 
 @dataclass(frozen=True)
@@ -209,6 +209,7 @@ class MergeInsertBuilder:
             return any(workers.join(Change(part, {}), held, keys, lambda _, m: len(m.addresses)))
 
         def work(change: Change) -> Commit:
+            _update_rows.require_columns(change.base, given)
             matched = functools.partial(clauses.edit, given=given)
             unmatched = functools.partial(clauses.insert, given=given) if clauses.inserts else None
             edit = Edit.joined(workers.join(change, held, keys, matched, unmatched))
@@ -216,7 +217,7 @@ class MergeInsertBuilder:
                 _update_rows.commit_update,
                 change,
                 edit,
-                given.names,
+                _structs.supplied(given, change.base.schema),
                 schema=declared,
                 inserted_rows=_inserted_keys(change.base, keys, edit) if edit.inserted else None,
                 invalidate=_update_rows.invalidation(names(invalidate)),

@@ -30,7 +30,7 @@ _BACKFILL_TASKS_MAX = 256
 
 class _FileSink(ray.data.Datasink[list[DataFile]]):
     def __init__(self, files: Files, schema: pa.Schema, max_rows_per_file: int) -> None:
-        self._files = dataclasses.replace(files, session=None)
+        self._files = files
         self._schema = schema
         self._max_rows = max_rows_per_file
         self.results: list[DataFile] = []

@@ -12,7 +12,7 @@ from lance.query import FullTextQuery
 from . import _convert, _filters, _projection, _scan, _sqltext, _types
 from ._filters import Filter
 from ._version import Version
-from .errors import InvalidInputError, UnsupportedError
+from .errors import InvalidInputError, UnsupportedError, blaming_input
 
 Columns = Sequence[str] | Mapping[str, str]
 
@@ -40,6 +40,7 @@ class ScanOptions(TypedDict, total=False):
 
 _OURS = {"limit", "offset", "order_by", "with_row_id", "with_row_address", "output_encodings"}
 _SORT_SLACK = 65536
+_QUERY = "query_index"
 
 
 def _sort(table: pa.Table, orderings: Sequence[ColumnOrdering], keep: int | None) -> pa.Table:
@@ -79,7 +80,10 @@ class Scanner:
             ColumnOrdering(key) if isinstance(key, str) else key
             for key in options.get("order_by") or ()
         ]
+        self._best_per_query: int | None = None
         self._searches = self._plan_search(options, outputs, for_lance)
+        if self._best_per_query:
+            outputs = {_QUERY: _QUERY, **outputs}
         for option, name in (("with_row_id", "_rowid"), ("with_row_address", "_rowaddr")):
             if options.get(option):
                 outputs.setdefault(name, name)
@@ -103,22 +107,25 @@ class Scanner:
         score = "_score" if nearest is None else "_distance"
         outputs.setdefault(score, score)
         self._orderings = [ColumnOrdering(score, ascending=nearest is not None)]
+        for_lance["disable_scoring_autoprojection"] = True
         if nearest is not None:
-            if np.ndim(nearest.get("q", 0)) > 1 and pa.types.is_fixed_size_list(
-                self._vectors(nearest)
-            ):
-                raise UnsupportedError("a search takes one query vector")
             best = nearest.get("k") or (10 if self._limit is None else self._offset + self._limit)
             for_lance["nearest"] = {**nearest, "k": best}
+            if self._has_several_queries(for_lance["nearest"]):
+                self._best_per_query = best
+                self._orderings.insert(0, ColumnOrdering(_QUERY))
+                return True
             left = max(0, best - self._offset)
             self._limit = left if self._limit is None else min(left, self._limit)
         elif self._limit is not None:
             for_lance["limit"] = self._offset + self._limit
         return True
 
-    def _vectors(self, nearest: Mapping[str, Any]) -> pa.DataType:
-        column = {"vectors": _projection.reference(self._version, nearest.get("column", ""))}
-        return Scanner(self._version, column).projected_schema.field(0).type
+    def _has_several_queries(self, nearest: Mapping[str, Any]) -> bool:
+        """Lance knows: for a column of multivectors, a matrix is one query."""
+        options = {"columns": ["_distance"], "nearest": nearest}
+        with blaming_input():
+            return _QUERY in _scan.plan(self._version.views[0], options).projected_schema.names
 
     def _plan_order(
         self, outputs: dict[str, str], for_lance: dict[str, Any]
@@ -137,7 +144,7 @@ class Scanner:
 
     def _sorted(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         schema = _types.map_types(self._projection.read_schema, _types.roomy_layout)
-        keep = None if self._limit is None else self._offset + self._limit
+        keep = None if self._limit is None or self._best_per_query else self._offset + self._limit
         held, rows = [], 0
         for batch in _convert.convert(map(self._projection.assemble, batches), schema):
             held.append(batch)
@@ -146,8 +153,12 @@ class Scanner:
                 best = _sort(pa.Table.from_batches(held, schema), self._orderings, keep)
                 held, rows = best.to_batches(), keep
         result = _sort(pa.Table.from_batches(held, schema), self._orderings, keep)
+        if self._best_per_query:
+            queries = result[_QUERY].to_numpy()
+            ranks = np.arange(len(result)) - np.searchsorted(queries, queries)
+            result = result.filter(ranks < self._best_per_query)
         batch_size = self._projection.options.get("batch_size") or 8192
-        yield from result.slice(self._offset).to_batches(batch_size)
+        yield from result.slice(self._offset, self._limit).to_batches(batch_size)
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
         source = (self._version, self._selection, self._projection.options)

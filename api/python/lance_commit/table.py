@@ -23,7 +23,7 @@ from . import (
 from ._backfill import BackfillOptions
 from ._columns import Alteration
 from ._draft import Change, Commit, CommitOptions, Draft
-from ._files import ROWS_PER_FILE, Files
+from ._files import ROWS_PER_FILE, Files, Store
 from ._filters import Filter
 from ._inputs import Data, Source
 from ._insert import Insertion
@@ -263,7 +263,7 @@ class Table(Readable):
         if where is None:
             rows = "all" if addresses is None else RowSet.of(integers(addresses)).to_json()
             # Without a read version, the daemon refuses an address whose row has gone or moved.
-            with Draft(self._endpoint, Files("", {}, ""), options) as draft:
+            with Draft(self._endpoint, Files(Store("", {}), ""), options) as draft:
                 return Commit(draft.commit("invalidate", field=field, rows=rows))
 
         def work(change: Change) -> Commit:

@@ -291,6 +291,24 @@ def test_backfill_computes_only_what_is_unassigned(docs):
     assert ids(docs, "is_assigned(double) AND double IS NULL") == [9]
 
 
+@on_disk
+def test_backfill_of_a_member_keeps_the_others(create, before_commit):
+    meta = [{"label": None, "by": "a"}, None, {"label": "done", "by": "c"}]
+    table = create({"id": range(3), "meta": meta}, track={"meta.label": "assigned"})
+    table.invalidate("meta.label", "id < 2")
+    before_commit(lambda: table.update_columns({"id": [0], "meta": [{"by": "rival"}]}, "id"))
+    assert table.backfill("meta.label", lambda b: map(str, b["id"])).rows_updated == 2
+    expected = [{"label": "0", "by": "rival"}, {"label": "1", "by": None}, meta[2]]
+    assert table.to_table(filter="is_assigned(meta.label)")["meta"].to_pylist() == expected
+
+
+@on_disk
+def test_update_may_call_is_assigned(tracked):
+    tracked.update({"price": "cast(is_assigned(name) AS int) + 100"}, "id < 40")
+    assert ids(tracked, "price = 101") == [i for i in NAMED if i < 40]
+    assert ids(tracked, "price = 100") == [i for i in UNNAMED if i < 40]
+
+
 CRASHING = """
 import os, pickle, sys
 import pyarrow.compute as pc

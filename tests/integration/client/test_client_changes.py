@@ -104,6 +104,66 @@ def test_racing_upserts_insert_a_key_once(create, before_commit, size):
     assert table.to_table(["by"], "id = 1")[0].to_pylist() == ["us"]
 
 
+@on_disk
+def test_an_upsert_gets_past_constant_appends(create, before_commit):
+    table = create({"id": [0], "by": ["nobody"]})
+    before_commit(*[lambda: table.append({"id": [-1]})] * (lance_commit._draft.ATTEMPTS + 1))
+    done = upsert(table).execute({"id": [0, 1], "by": ["us", "us"]})
+    assert done == Commit(lance_commit._draft.ATTEMPTS + 3, 1, 1)
+    assert table.to_table(filter="id >= 0").to_pydict() == {"id": [0, 1], "by": ["us", "us"]}
+
+
+@on_disk
+def test_an_upsert_passes_nothing_but_appends_of_other_keys(create, before_commit):
+    table = create({"id": [0, 1], "by": ["nobody"] * 2})
+    before_commit(lambda: table.append({"id": [2]}))
+    assert upsert(table).execute({"id": [2], "by": ["us"]}).rows_updated == 1
+    before_commit(lambda: table.append({"id": [3]}), lambda: upsert(table).execute({"id": [4]}))
+    assert upsert(table).execute({"id": [4], "by": ["us"]}).rows_updated == 1
+    before_commit(lambda: (table.delete("id = 0"), table.append({"id": [5]})))
+    assert upsert(table).execute({"id": [1, 6], "by": ["us"] * 2}).rows_inserted == 1
+    assert sorted(ids(table)) == [1, 2, 3, 4, 5, 6]
+
+
+@on_disk
+def test_keys_match_by_value_and_may_repeat_if_one_row_wins(create):
+    table = create({"id": [0.0], "n": [0]})
+    assert upsert(table).execute({"id": [-0.0], "n": [1]}).rows_updated == 1
+    twice = {"id": [0.0, 0.0], "n": [1, 2]}
+    assert table.merge_insert("id").when_not_matched_insert_all().execute(twice) == Commit(2)
+    table.merge_insert("id").when_matched_update_all("source.n > target.n").execute(twice)
+    assert table.to_table()["n"].to_pylist() == [2]
+    documents = pa.table({"id": pa.array(['{"a": 1}'], pa.json_())})
+    with pytest.raises(lance_commit.InvalidInputError, match="JSON"):
+        upsert(create(documents)).execute(documents)
+
+
+@on_disk
+@pytest.mark.parametrize("moves", [False, True])
+def test_members_that_the_input_lacks_keep_their_values(create, moves):
+    meta = [{"a": 1, "b": "x"}, {"a": 2, "b": "y"}, None, {"a": 4, "b": "z"}]
+    data = {"id": range(4), "meta": meta, "items": [[{"a": 1, "b": 2}]] * 4}
+    table = create(data, track={"meta.a": "unassigned", "meta.b": "unassigned"})
+    items = [[], [{"a": 5}, {"a": 6}], None]
+    given = pa.table({"id": range(3), "meta": [{"a": 7}, None, {"a": 9}], "items": items})
+    upsert(table).execute(given) if moves else table.update_columns(given, "id")
+    found = table.to_table(order_by=["id"]).to_pydict()
+    changed = [{"a": 7, "b": "x"}, {"a": None, "b": "y"}, {"a": 9, "b": None}]
+    assert found["meta"] == [*changed, meta[3]]
+    assert found["items"][:3] == [[], [{"a": 5, "b": None}, {"a": 6, "b": None}], None]
+    assert sorted(ids(table, "is_assigned(meta.a)")) == [0, 1, 2]
+    assert ids(table, "is_assigned(meta.b)") == []
+
+
+@on_disk
+def test_a_filter_counts_to_its_end(create):
+    table = create({"id": [1, 2], "n": [1, 2]})
+    for condition in ("id > 0 n = 2", "id > 0; n = 2", "id = 1) OR (true"):
+        with pytest.raises(lance_commit.InvalidInputError):
+            table.delete(condition)
+    assert table.delete("id = 1 AND ')' = ')' -- one )").rows_deleted == 1
+
+
 def test_a_conflict_redoes_the_work_and_removes_its_files(mixed, before_commit, objects):
     before = objects(mixed)
     before_commit(lambda: mixed.update({"price": "price + 1"}, "id = 14"))
@@ -227,8 +287,6 @@ def test_indices_and_compaction_across_views(create, stable):
     table.append(part([50, 51], layout=2))
     with pytest.raises(lance_commit.UnsupportedError, match="optimize_indices"):
         ids(table, full_text_query="8")
-    with pytest.raises(lance_commit.UnsupportedError, match="one query vector"):
-        ids(table, nearest={"column": "vector", "q": [[1, 1], [2, 1]], "k": 1})
     assert nearest(table, 50.1) == [50, 51, 49]
     table.optimize_indices()
     check(fragments=6)

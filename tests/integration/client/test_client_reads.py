@@ -1,6 +1,7 @@
 """Reads over files of mixed layouts."""
 
 import datetime
+import math
 import pickle
 from decimal import Decimal
 
@@ -60,6 +61,16 @@ def test_filters_mean_the_same_in_every_layout(mixed):
         assert expected
         assert ids(snapshot, sql) == ids(snapshot, expression) == expected, sql
         assert snapshot.count_rows(sql) == snapshot.count_rows(expression) == len(expected)
+
+
+@on_disk
+def test_sql_keeps_its_meaning_where_lance_cannot_filter(create):
+    lengths = pa.array([1, 2, 3], pa.duration("s"))
+    table = create({"id": range(3), "s": ["a", None, "b"], "x": [1, 2, math.nan], "d": lengths})
+    short = "d < arrow_cast(9, 'Duration(Second)')"
+    for condition in ("s NOT IN ('a', 'v', 'x', 'y', 'z')", "x > 2"):
+        for where in (condition, f"{condition} AND {short}"):
+            assert table.sql(f"SELECT id FROM t WHERE {where}", "t")[0].to_pylist() == [2], where
 
 
 @on_disk
@@ -139,6 +150,16 @@ def test_order_by_sorts_across_views(mixed):
     result = mixed.to_table(["name"], order_by=[ordering], output_encodings={"name": "utf8_view"})
     assert result[0].to_pylist() == nulls + present[::-1]
     assert ids(mixed, order_by=[ColumnOrdering("price", False)], offset=9, limit=2) == [40, 39]
+
+
+@on_disk
+def test_a_search_for_several_vectors(mixed):
+    nearest = {"column": "vector", "q": [[39.9, 1], [9.9, 1]], "k": 2}
+    found = mixed.to_table(["id"], nearest=nearest)
+    assert found.column_names == ["query_index", "id", "_distance"]
+    assert found["query_index"].to_pylist() == [0, 0, 1, 1]
+    assert found["id"].to_pylist() == [40, 39, 10, 9]
+    assert ids(mixed, nearest=nearest, offset=1, limit=2) == [39, 10]
 
 
 @on_disk

@@ -80,6 +80,8 @@ def test_every_kind_of_input(create):
         columns | {"vector": np.array([[1, 2], [3, 4]])},
         arrow.to_pylist(),
         pd.DataFrame(columns, index=[5, 9]),
+        pd.DataFrame(columns).set_index("id"),
+        iter([arrow.slice(0, 1), arrow.slice(1).select([3, 2, 1, 0])]),
         pl.from_arrow(arrow),
         pl.from_arrow(arrow).lazy(),
         create(arrow),
@@ -106,12 +108,33 @@ def test_values_that_do_not_fit_are_refused(create, objects):
         ({"x": [[1]]}, "id"),
         ({"id": [1], "y": [1]}, "y"),
         ("text", "cannot write a str"),
+        ({"id": "12"}, "a value for each row, not one str"),
+        ({"id": 1}, "a value for each row, not one int"),
+        ({"id": [1, 2], "x": [[1]]}, "differ in length"),
+        (pd.DataFrame([[1, 2]], columns=["id", "id"]), 'two columns called "id"'),
     ]:
         with pytest.raises(lance_commit.InvalidInputError, match=says):
             table.append(data)
     with pytest.raises(lance_commit.InvalidInputError, match="unknown option: mesage"):
         table.append({"id": [1]}, mesage="x")
     assert objects(table) == before
+
+
+@on_disk
+@pytest.mark.parametrize("leaf", [pa.string(), pa.json_()])
+def test_a_struct_in_a_struct_can_be_cut_into_files(create, leaf):
+    inner = pa.StructArray.from_arrays([pa.array(map(str, range(9)), leaf)], ["leaf"])
+    data = pa.table({"outer": pa.StructArray.from_arrays([inner], ["inner"])})
+    assert create(data, max_rows_per_file=2).to_table().to_pylist() == data.to_pylist()
+
+
+@on_disk
+def test_no_member_of_a_dict_is_dropped(create):
+    table = create({"meta": [{"a": 1, "b": 2}]})
+    with pytest.raises(lance_commit.ConversionError, match='no member "c"'):
+        table.append({"meta": [{"a": 3, "b": 4, "c": 5}]})
+    table.append({"meta": [{"b": 6}]})
+    assert table.to_table()["meta"].to_pylist() == [{"a": 1, "b": 2}, {"a": None, "b": 6}]
 
 
 def test_a_refused_schema_is_not_even_read(create, objects):
