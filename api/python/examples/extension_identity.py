@@ -18,7 +18,7 @@ def four_floats(extension: str, values: list[float]) -> pa.Table:
 
 db = lance_commit.connect()
 boxes = db.create_table(f"boxes_{uuid.uuid4().hex[:8]}", four_floats("example.bbox", [0, 0, 4, 3]))
-storage = LanceFileSession(boxes.location)
+storage = LanceFileSession(boxes.location, boxes.storage_options)
 before = storage.list()
 
 try:

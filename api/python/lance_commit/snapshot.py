@@ -37,6 +37,11 @@ class Readable(abc.ABC):
         return self._current().location
 
     @property
+    def storage_options(self) -> dict[str, str]:
+        """With which pylance reaches `location`: the daemon's, overridden by the connection's."""
+        return dict(self._current().storage_options)
+
+    @property
     def features(self) -> list[str]:
         return list(self._current().info["features"])
 

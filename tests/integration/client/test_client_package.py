@@ -1,5 +1,6 @@
 """The package as users get it: installed outside the checkout, with its examples and fixture."""
 
+import importlib.metadata
 import json
 import os
 import re
@@ -8,8 +9,10 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from support.daemon import REPOSITORY
 
@@ -31,6 +34,23 @@ def run(*command, cwd, env=None, status=0):
     return done.stdout
 
 
+def link_requirements(distribution, packages, extra=""):
+    """Gives `packages` what the distribution declares and no more, without a download."""
+    for requirement in map(Requirement, distribution.requires or []):
+        if requirement.marker is None or requirement.marker.evaluate({"extra": extra}):
+            link(requirement.name, packages)
+
+
+def link(name, packages):
+    distribution = importlib.metadata.distribution(name)
+    new = [f for f in distribution.files if f.parts[0] != ".." and not (packages / f).exists()]
+    for file in new:
+        (packages / file).parent.mkdir(parents=True, exist_ok=True)
+        (packages / file).symlink_to(file.locate())
+    if new:
+        link_requirements(distribution, packages)
+
+
 @pytest.fixture(scope="session")
 def installed(tmp_path_factory):
     """Gives the Python of an environment with the package, from a "wheel" or from "git"."""
@@ -43,39 +63,31 @@ def installed(tmp_path_factory):
             PROJECT, source / "api/python", ignore=shutil.ignore_patterns(".*", "__py*")
         )
         venv.create(folder / "env")
-        # Dependencies come from the tests' own environment, so nothing is downloaded.
-        packages = sysconfig.get_path("purelib", vars={"base": folder / "env"})
-        with open(f"{packages}/tests.pth", "w") as file:
-            file.write("\n".join(path for path in sys.path if path.endswith("site-packages")))
-        python = folder / "env/bin/python"
-        offline = ["--quiet", "--no-index", "--no-build-isolation", "--no-cache-dir"]
+        packages = Path(sysconfig.get_path("purelib", vars={"base": folder / "env"}))
+        pip = [sys.executable, "-m", "pip"]
+        offline = ["--quiet", "--no-index", "--no-build-isolation", "--no-cache-dir", "--no-deps"]
         if way == "wheel":
-            run(
-                python,
-                "-m",
-                "pip",
-                "wheel",
-                *offline,
-                "--no-deps",
-                source / "api/python",
-                cwd=folder,
-            )
+            run(*pip, "wheel", *offline, source / "api/python", cwd=folder)
             (requirement,) = folder.glob("lance_commit-*.whl")
         else:
             author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
             for command in (["init"], ["add", "."], [*author, "commit", "--message", "Add"]):
                 run("git", *command, cwd=source)
             requirement = f"git+{source.as_uri()}#subdirectory=api/python"
-        run(python, "-m", "pip", "install", *offline, requirement, cwd=folder)
-        assert os.path.exists(f"{packages}/lance_commit/py.typed")
+        run(*pip, "install", *offline, "--target", packages, requirement, cwd=folder)
+        assert (packages / "lance_commit/py.typed").exists()
         shutil.rmtree(source)
-        return python
+        (ours,) = importlib.metadata.distributions(path=[str(packages)])
+        link_requirements(ours, packages, "sql" if way == "wheel" else "")
+        if way == "wheel":
+            link("pytest", packages)
+        return folder / "env/bin/python"
 
     return lambda way: pythons.get(way) or pythons.setdefault(way, install(way))
 
 
 def environment(daemon):
-    return daemon.warehouse.env | {"LANCE_COMMITD_URL": daemon.url, "AWS_ALLOW_HTTP": "true"}
+    return daemon.warehouse.env | {"LANCE_COMMITD_URL": daemon.url}
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
