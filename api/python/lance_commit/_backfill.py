@@ -18,7 +18,7 @@ from ._filters import Filter
 from ._http import backoff
 from ._inputs import Source
 from ._projection import Projection, expressions
-from ._rows import Integers, RowSet
+from ._rows import Integers, RowSet, integers
 from ._scan import Selection
 from ._sqltext import call
 from ._version import Endpoint, Version
@@ -62,6 +62,14 @@ class Job:
         addresses = _scan.addresses(version, Selection(wanted.sql, chosen))
         return addresses if wanted.rows is None else addresses[wanted.rows.contains(addresses)]
 
+    def _head(self, fragment_id: int) -> tuple[Version, Integers]:
+        """That fragment as it is now, and the rows that it has left."""
+        head = self.endpoint.version()
+        if fragment_id not in head.view_by_fragment:
+            return head, integers([])
+        part = head.part([fragment_id])
+        return part, self.unassigned(part, fragment_id)
+
     def plan(self) -> dict[int, int]:
         """How many rows each fragment has left."""
         version = self.endpoint.version()
@@ -93,49 +101,49 @@ class Job:
         batches = _convert.convert(map(projection.assemble, read), projection.schema)
         source = _inputs.standalone(self._result(version, batch) for batch in batches)
         # With the first result in hand, and before the rest is computed.
-        Change(version, {}).check("update", schema=_schema.to_json(source.schema))
+        _draft.check_update(version, {}, _schema.to_json(source.schema))
         return _inputs.spool(Source(source.schema, source.batches, len(addresses)))
 
-    def _store(
-        self, version: Version, addresses: Integers, values: pa.Table
-    ) -> tuple[Version, Commit]:
-        """Keeps the values through conflicts, for the rows that are still there and unassigned.
-        The daemon refuses them if such a row was invalidated meanwhile."""
+    def _store(self, version: Version, addresses: Integers, values: pa.Table) -> int:
+        """Keeps the values through conflicts, for the rows that are still there and unassigned,
+        and gives their number. The daemon refuses them if such a row was invalidated meanwhile."""
         computed_from, positions, pauses = version.number, np.arange(len(addresses)), backoff()
+        fragment_id, given = int(addresses[0] >> 32), values.schema
         options: CommitOptions = {"message": self.message} if self.message else {}
         for _ in range(_draft.ATTEMPTS):
             try:
                 with Change(version, options) as change:
-                    given = values.schema
                     patch = _update_columns.write(change, addresses, values, positions, given)
-                    return version, _update_columns.commit(change, [patch], given, computed_from)
+                    _update_columns.commit(change, [patch], given, computed_from)
+                    return patch.rows
             except ConflictError as error:
                 if not error.retryable:
                     raise
                 stale = not _draft.worth_redoing(error, version)
             time.sleep(next(pauses))
-            version = self.endpoint.version()
             if stale:
                 break
-            still = np.isin(addresses, self.unassigned(version, int(addresses[0] >> 32)))
+            version, left = self._head(fragment_id)
+            still = np.isin(addresses, left)
             addresses, positions = addresses[still], positions[still]
-        return version, Commit(version.number)
+        return 0
+
+    def _fill_fragment(self, fragment_id: int, advance: Callable[[int], object]) -> int:
+        done = 0
+        while True:
+            version, left = self._head(fragment_id)
+            if not len(addresses := left[: self.commit_rows]):
+                return done
+            rows = self._store(version, addresses, self._compute(version, addresses))
+            done += rows
+            advance(rows)
+            if rows < len(addresses) or len(addresses) == len(left):
+                return done
 
     def fill(self, plan: Mapping[int, int], advance: Callable[[int], object]) -> tuple[int, bool]:
         """The number of rows written, and whether that was all that `plan` expected."""
-        version, total, complete = self.endpoint.version(), 0, True
-        for fragment_id, expected in plan.items():
-            done = 0
-            while len(left := self.unassigned(version, fragment_id)):
-                addresses = left[: self.commit_rows]
-                version, commit = self._store(version, addresses, self._compute(version, addresses))
-                done += commit.rows_updated
-                advance(commit.rows_updated)
-                if commit.rows_updated < len(addresses) or len(addresses) == len(left):
-                    break
-                version = self.endpoint.version()
-            total, complete = total + done, complete and done >= expected
-        return total, complete
+        done = {fragment_id: self._fill_fragment(fragment_id, advance) for fragment_id in plan}
+        return sum(done.values()), all(done[i] >= expected for i, expected in plan.items())
 
     def fill_here(self, plan: Mapping[int, int]) -> tuple[int, bool]:
         with _inputs.progress(self.field, sum(plan.values())) as advance:

@@ -96,6 +96,15 @@ class Change(Draft):
         self.common["read_version"] = base.number
 
 
+def check_update(base: Version, options: CommitOptions, schema: Json) -> None:
+    """A dry run of the input's schema. A conflict that can be resolved is left to the commit."""
+    try:
+        Change(base, options).check("update", schema=schema)
+    except ConflictError as error:
+        if not error.retryable:
+            raise
+
+
 def worth_redoing(error: ConflictError, base: Version) -> bool:
     """A conflict with a version that the work had seen would only happen again."""
     return (

@@ -44,13 +44,27 @@ def cause(error: Exception) -> Exception:
     return error
 
 
+def _with_plain_vectors(table: pa.Table) -> pa.Table:
+    """Ray gives the rows of a NumPy matrix an extension type of its own, which no user chose."""
+    for i, field in enumerate(table.schema):
+        name = getattr(field.type, "extension_name", "")
+        if name.startswith("ray.data.arrow_tensor") and len(field.type.shape) == 1:
+            kind = pa.list_(field.type.storage_type.value_type, field.type.shape[0])
+            vectors = pa.chunked_array(
+                [chunk.storage.cast(kind) for chunk in table[i].chunks], kind
+            )
+            table = table.set_column(i, field.name, vectors)
+    return table
+
+
 def read_blocks(blocks: Iterable[Any], schema: pa.Schema) -> Source:
     """Checked, and as `schema`, which is all that the daemon has seen of them."""
 
     def batches() -> Iterator[pa.RecordBatch]:
         for block in blocks:
-            if len(table := BlockAccessor.for_block(block).to_arrow()):
-                _inputs.require_same_extensions(schema, table.schema)
+            if len(table := _with_plain_vectors(BlockAccessor.for_block(block).to_arrow())):
+                if isinstance(block, pa.Table):
+                    _inputs.require_same_extensions(schema, table.schema)
                 yield from _inputs.standalone(table, schema).batches
 
     return _inputs.checked(Source(schema, batches()))
@@ -212,9 +226,18 @@ class RayWorkers(Workers):
     def sample(self, data: Data) -> Data:
         if not isinstance(data, ray.data.Dataset):
             return data
-        for batch in data.limit(1).iter_batches(batch_format="pyarrow", batch_size=None):
-            table: pa.Table = batch
-            return table.slice(0, 0)
+        for block in data.limit(1).iter_batches(batch_format=None, batch_size=None):
+            table = _with_plain_vectors(BlockAccessor.for_block(block).to_arrow())
+            if isinstance(block, pa.Table):
+                return table.slice(0, 0)
+            # As pandas, whose values take the table's types.
+            frame: Any = block
+            return {
+                field.name: (table if pa.types.is_fixed_size_list(field.type) else frame)[
+                    field.name
+                ]
+                for field in table.schema
+            }
         schema = getattr(data.schema(), "base_schema", None)
         return schema.empty_table() if isinstance(schema, pa.Schema) and schema.names else ()
 
@@ -282,5 +305,5 @@ class RayWorkers(Workers):
             start(share, finish, [task.pieces[i] for task in pairers or cutters])
             for i, share in enumerate(shares)
         ]
-        results = list(self._results(change, finishers + pairers))
-        return results if unmatched else results[: len(finishers)]
+        results = list(self._results(change, finishers + pairers + cutters))
+        return results[: len(finishers) + (len(pairers) if unmatched else 0)]

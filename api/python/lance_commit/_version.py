@@ -124,7 +124,9 @@ class Version:
 
     def part(self, fragment_ids: list[int]) -> "Version":
         """To scan and to `assigned`, it is a table of just these ascending fragments."""
-        return Version(self.endpoint, self.info, fragment_ids)
+        part = Version(self.endpoint, self.info, fragment_ids)
+        part.views = self.views
+        return part
 
     def _open(self, fields: Sequence[str] | None) -> list[View]:
         reply = self.endpoint.ask("view", version=self.number, indices=True, fields=fields)

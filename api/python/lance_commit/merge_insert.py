@@ -202,7 +202,7 @@ class MergeInsertBuilder:
         if not keys.given or set(keys.given) - set(source.schema.names):
             raise InvalidInputError(f"the input needs the key columns {keys.given}")
         declared, given = _schema.to_json(source.schema), first.file_schema(source.schema)
-        Change(first, options).check("update", schema=declared)
+        _draft.check_update(first, options, declared)
         held = workers.hold(data, source)
 
         def has_our_keys(part: Version) -> bool:

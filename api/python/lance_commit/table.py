@@ -139,7 +139,7 @@ class Table(Readable):
         written = pa.schema(field for field in source.schema if field.name not in keys)
         if not written.names or len(written) + len(keys) != len(source.schema):
             raise InvalidInputError(f"the input needs the columns {keys}, and at least one more")
-        Change(first, options).check("update", schema=_schema.to_json(written))
+        _draft.check_update(first, options, _schema.to_json(written))
         held = self._workers.hold(data, source)
         how = (self._workers, held, Keys(keys, keys), written, names(invalidate), computed_from)
         return _draft.run(self._endpoint, options, lambda c: _update_columns.update(c, *how), first)

@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -143,6 +145,23 @@ def check_changes_agree_with_one_process(db):
     return spread
 
 
+def check_numpy_and_pandas_blocks(db):
+    vectors = pa.list_(pa.float32(), 2)
+    schema = pa.schema([("id", pa.int64()), ("text", pa.string()), ("vector", vectors)])
+    table = lance_commit.ray.distribute(db.create_table("blocks", schema=schema))
+
+    def embed(batch):
+        return {"id": batch["id"], "vector": np.ones((len(batch["id"]), 2), np.float32)}
+
+    table.append(ray.data.range(2, override_num_blocks=1).map_batches(embed))
+    upsert(table).execute(ray.data.from_pandas(pd.DataFrame({"id": [1, 2], "text": ["a", "b"]})))
+    assert table.to_table(order_by=["id"]).to_pydict() == {
+        "id": [0, 1, 2],
+        "text": [None, "a", "b"],
+        "vector": [[1, 1], [1, 1], None],
+    }
+
+
 def check_refusals(table, warehouse):
     before = warehouse.list("spread.lance")
     with pytest.raises(lance_commit.InvalidInputError, match=r"two rows .* same key \[6\]"):
@@ -197,6 +216,7 @@ def main(folder):
                 check_backfill(check_writes(db, warehouse, markers), markers)
                 if warehouse.kind == "disk":
                     table = check_changes_agree_with_one_process(db)
+                    check_numpy_and_pandas_blocks(db)
                     check_refusals(table, warehouse)
                     check_a_retried_task_changes_rows_once(table, markers)
             print("passed on", warehouse.kind)

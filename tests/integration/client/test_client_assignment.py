@@ -292,6 +292,24 @@ def test_backfill_computes_only_what_is_unassigned(docs):
 
 
 @on_disk
+@pytest.mark.parametrize("rival", ["edit", "add a column"])
+def test_backfill_sees_what_was_committed_while_it_ran(docs, rival):
+    rivals = {
+        "edit": lambda: docs.update_columns({"_rowaddr": [3 << 32], "id": [500]}),
+        "add a column": lambda: docs.add_columns(pa.field("new", pa.int8())),
+    }
+    waiting = [rivals[rival]]
+
+    def double(batch):
+        while waiting:
+            waiting.pop()()
+        return pc.multiply(batch["id"], 2)
+
+    assert docs.backfill("double", double).rows_updated == 40
+    assert_filled(docs)
+
+
+@on_disk
 def test_backfill_of_a_member_keeps_the_others(create, before_commit):
     meta = [{"label": None, "by": "a"}, None, {"label": "done", "by": "c"}]
     table = create({"id": range(3), "meta": meta}, track={"meta.label": "assigned"})

@@ -43,10 +43,10 @@ def link_requirements(distribution, packages, extra=""):
 
 def link(name, packages):
     distribution = importlib.metadata.distribution(name)
-    new = [f for f in distribution.files if f.parts[0] != ".." and not (packages / f).exists()]
-    for file in new:
-        (packages / file).parent.mkdir(parents=True, exist_ok=True)
-        (packages / file).symlink_to(file.locate())
+    tops = {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}
+    new = [top for top in tops if not (packages / top).exists()]
+    for top in new:
+        (packages / top).symlink_to(distribution.locate_file(top))
     if new:
         link_requirements(distribution, packages)
 
