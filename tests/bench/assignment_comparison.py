@@ -295,7 +295,7 @@ def main():
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--fragments", type=int, default=100)
     parser.add_argument("--changed", type=int, default=10_000, help="rows in each change")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--stores", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
     sizes = parser.parse_args()
