@@ -11,14 +11,14 @@ from typing import Any, TypedDict
 import numpy as np
 import pyarrow as pa
 
-from . import _convert, _draft, _filters, _inputs, _scan, _schema, _update_columns
+from . import _convert, _draft, _filters, _inputs, _scan, _schema, _structs, _update_columns
 from ._columns import check_length
 from ._draft import Change, Commit, CommitOptions
 from ._filters import Filter
 from ._http import backoff
 from ._inputs import Source
 from ._projection import Projection, expressions
-from ._rows import Integers, RowSet
+from ._rows import Integers, RowSet, integers
 from ._scan import Selection
 from ._sqltext import call
 from ._version import Endpoint, Version
@@ -49,35 +49,42 @@ class Job:
     message: str | None = None
     _identity: uuid.UUID = dataclasses.field(default_factory=uuid.uuid4)
 
-    @property
-    def _is_unassigned(self) -> str:
-        return f"NOT {call(_schema.spell([self.field]))}"
+    def _names(self, version: Version) -> list[str]:
+        return [node["name"] for node in _schema.require(version.table_schema, self.field)]
+
+    def _is_unassigned(self, version: Version) -> str:
+        return f"NOT {call(_schema.spell(self._names(version)))}"
 
     def unassigned(self, version: Version, fragment_id: int) -> Integers:
-        rows = version.assigned(self._is_unassigned).fragments
+        rows = version.assigned(self._is_unassigned(version)).fragments
         wanted = version.remembered(self._identity, lambda: _filters.select(version, self.where))
         chosen = RowSet({fragment_id: rows[fragment_id]} if fragment_id in rows else {})
         addresses = _scan.addresses(version, Selection(wanted.sql, chosen))
         return addresses if wanted.rows is None else addresses[wanted.rows.contains(addresses)]
 
+    def _head(self, fragment_id: int) -> tuple[Version, Integers]:
+        """That fragment as it is now, and the rows that it has left."""
+        head = self.endpoint.version()
+        if fragment_id not in head.view_by_fragment:
+            return head, integers([])
+        part = head.part([fragment_id])
+        return part, self.unassigned(part, fragment_id)
+
     def plan(self) -> dict[int, int]:
         """How many rows each fragment has left."""
         version = self.endpoint.version()
-        if self.field not in version.schema.names:
-            raise InvalidInputError(
-                f'backfill takes a top-level column, and the table has none called "{self.field}"'
-            )
         if min(self.batch_size, self.commit_rows) < 1:
             raise InvalidInputError("batch_size and commit_rows must be positive")
-        fragment_ids = version.assigned(self._is_unassigned).fragments
+        fragment_ids = version.assigned(self._is_unassigned(version)).fragments
         return {i: rows for i in fragment_ids if (rows := len(self.unassigned(version, i)))}
 
     def _result(self, version: Version, batch: pa.RecordBatch) -> pa.Table:
-        result = self.function(batch)
-        if not isinstance(result, Mapping) and not hasattr(result, "columns"):
-            result = {self.field: result}
-        table = _inputs.for_table(result, version)
-        if self.field not in table.schema.names:
+        result, names = self.function(batch), self._names(version)
+        if isinstance(result, Mapping) or hasattr(result, "columns"):
+            table = _inputs.for_table(result, version)
+        else:
+            table = _inputs.for_field(result, names, version)
+        if not _structs.has(table.schema, names):
             raise InvalidInputError(f'the function returned no column "{self.field}"')
         values = _convert.collect(table.batches, table.schema)
         check_length(values, batch)
@@ -86,7 +93,7 @@ class Job:
     def _compute(self, version: Version, addresses: Integers) -> pa.Table:
         names = self.read_columns
         if names is None:
-            names = [name for name in version.schema.names if name != self.field]
+            names = [name for name in version.schema.names if [name] != self._names(version)]
         options = {"batch_size": self.batch_size, "blob_handling": "all_binary"}
         columns = list(expressions(version, names).items())
         projection = Projection(version, columns, version.table_schema, options)
@@ -94,49 +101,49 @@ class Job:
         batches = _convert.convert(map(projection.assemble, read), projection.schema)
         source = _inputs.standalone(self._result(version, batch) for batch in batches)
         # With the first result in hand, and before the rest is computed.
-        Change(version, {}).check("update", schema=_schema.to_json(source.schema))
+        _draft.check_update(version, {}, _schema.to_json(source.schema))
         return _inputs.spool(Source(source.schema, source.batches, len(addresses)))
 
-    def _store(
-        self, version: Version, addresses: Integers, values: pa.Table
-    ) -> tuple[Version, Commit]:
-        """Keeps the values through conflicts, for the rows that are still there and unassigned.
-        The daemon refuses them if such a row was invalidated meanwhile."""
+    def _store(self, version: Version, addresses: Integers, values: pa.Table) -> int:
+        """Keeps the values through conflicts, for the rows that are still there and unassigned,
+        and gives their number. The daemon refuses them if such a row was invalidated meanwhile."""
         computed_from, positions, pauses = version.number, np.arange(len(addresses)), backoff()
+        fragment_id, given = int(addresses[0] >> 32), values.schema
         options: CommitOptions = {"message": self.message} if self.message else {}
         for _ in range(_draft.ATTEMPTS):
             try:
                 with Change(version, options) as change:
-                    return version, _update_columns.write(
-                        change, addresses, values, positions, computed_from=computed_from
-                    )
+                    patch = _update_columns.write(change, addresses, values, positions, given)
+                    _update_columns.commit(change, [patch], given, computed_from)
+                    return patch.rows
             except ConflictError as error:
                 if not error.retryable:
                     raise
                 stale = not _draft.worth_redoing(error, version)
             time.sleep(next(pauses))
-            version = self.endpoint.version()
             if stale:
                 break
-            still = np.isin(addresses, self.unassigned(version, int(addresses[0] >> 32)))
+            version, left = self._head(fragment_id)
+            still = np.isin(addresses, left)
             addresses, positions = addresses[still], positions[still]
-        return version, Commit(version.number)
+        return 0
+
+    def _fill_fragment(self, fragment_id: int, advance: Callable[[int], object]) -> int:
+        done = 0
+        while True:
+            version, left = self._head(fragment_id)
+            if not len(addresses := left[: self.commit_rows]):
+                return done
+            rows = self._store(version, addresses, self._compute(version, addresses))
+            done += rows
+            advance(rows)
+            if rows < len(addresses) or len(addresses) == len(left):
+                return done
 
     def fill(self, plan: Mapping[int, int], advance: Callable[[int], object]) -> tuple[int, bool]:
         """The number of rows written, and whether that was all that `plan` expected."""
-        version, total, complete = self.endpoint.version(), 0, True
-        for fragment_id, expected in plan.items():
-            done = 0
-            while len(left := self.unassigned(version, fragment_id)):
-                addresses = left[: self.commit_rows]
-                version, commit = self._store(version, addresses, self._compute(version, addresses))
-                done += commit.rows_updated
-                advance(commit.rows_updated)
-                if commit.rows_updated < len(addresses) or len(addresses) == len(left):
-                    break
-                version = self.endpoint.version()
-            total, complete = total + done, complete and done >= expected
-        return total, complete
+        done = {fragment_id: self._fill_fragment(fragment_id, advance) for fragment_id in plan}
+        return sum(done.values()), all(done[i] >= expected for i, expected in plan.items())
 
     def fill_here(self, plan: Mapping[int, int]) -> tuple[int, bool]:
         with _inputs.progress(self.field, sum(plan.values())) as advance:

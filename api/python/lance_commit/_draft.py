@@ -53,6 +53,7 @@ class Draft:
             raise InvalidInputError(f"unknown option: {', '.join(sorted(unknown))}")
         self.endpoint = endpoint
         self.files = files
+        self.options = options
         self.common: Json = {"table_uid": endpoint.uid, **options}
         self._keep_files = False
 
@@ -88,11 +89,20 @@ class Change(Draft):
     """A draft whose work is based on one version."""
 
     def __init__(self, base: Version, options: CommitOptions) -> None:
-        file_version, session = base.info["data_storage_version"], base.endpoint.sessions[0]
-        files = Files(base.location, base.storage_options, file_version, session)
+        store = base.endpoint.store(base.location, base.storage_options)
+        files = Files(store, base.info["data_storage_version"])
         super().__init__(base.endpoint, files, options)
         self.base = base
         self.common["read_version"] = base.number
+
+
+def check_update(base: Version, options: CommitOptions, schema: Json) -> None:
+    """A dry run of the input's schema. A conflict that can be resolved is left to the commit."""
+    try:
+        Change(base, options).check("update", schema=schema)
+    except ConflictError as error:
+        if not error.retryable:
+            raise
 
 
 def worth_redoing(error: ConflictError, base: Version) -> bool:

@@ -16,7 +16,8 @@ from .errors import InvalidInputError, UnsupportedError, blaming_input
 
 @dataclass(frozen=True)
 class Selection:
-    """The rows that are in `rows` and meet `sql`. None restricts nothing."""
+    """The rows that are in `rows`, which names no deleted one, and meet `sql`. None restricts
+    nothing."""
 
     sql: str | None = None
     rows: RowSet | None = None
@@ -125,14 +126,18 @@ def search(
 
 def addresses(version: Version, selection: Selection) -> Integers:
     """Ascending."""
+    rows = selection.rows
+    if selection.sql is None and rows is not None and all(rows.fragments.values()):
+        return rows.addresses()
     batches = scan(version, selection, {"columns": [], "with_row_address": True})
     return np.sort(np.concatenate([integers([]), *(integers(b["_rowaddr"]) for b in batches)]))
 
 
 def count(version: Version, selection: Selection) -> int:
-    if selection == Selection() and version.info["rows"] is not None:
+    whole = selection.rows is None and version.fragment_ids is None
+    if whole and selection.sql is None and version.info["rows"] is not None:
         return int(version.info["rows"])
-    if selection.rows is None:
+    if whole:
         options = {"columns": [], "with_row_id": True, "filter": selection.sql}
         with blaming_input():
             return sum(plan(view, options).count_rows() for view in version.views)

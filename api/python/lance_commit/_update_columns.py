@@ -1,18 +1,21 @@
 """Gives rows new values by rewriting those columns of their fragments. No row moves."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from . import _convert, _schema, _stored, _types
+from . import _convert, _schema, _stored, _structs, _types
 from ._draft import Change, Commit
-from ._files import in_parallel
+from ._files import Cursor, in_parallel
 from ._http import Json
-from ._rows import Integers, RowSet, by_fragment, integers, offsets_of
-from ._update_rows import field_ids, invalidation
+from ._matching import Keys, Matches
+from ._rows import Integers, RowSet, by_fragment, offsets_of
+from ._update_rows import field_ids, invalidation, require_columns
 from ._version import Version
-from .errors import ConflictError, InvalidInputError
+from ._workers import Workers
 
 
 def with_file(version: Version, fragment_id: int, path: str) -> Json:
@@ -23,13 +26,18 @@ def with_file(version: Version, fragment_id: int, path: str) -> Json:
 
 
 def _patched(
-    version: Version, fragment_id: int, offsets: Integers, values: pa.Table, positions: Integers
+    version: Version,
+    addresses: Integers,
+    values: pa.Table,
+    positions: Integers,
+    schema: pa.Schema,
 ) -> Iterator[pa.RecordBatch]:
-    """The fragment's columns, with the rows of `values` at `positions` put at `offsets`."""
-    schema = _types.map_types(values.schema, _types.roomy_layout)
+    """One fragment's columns, with the rows of `values` at `positions` put at `addresses`."""
+    fragment_id, offsets = int(addresses[0] >> 32), offsets_of(addresses)
     if len(offsets) == version.fragment(fragment_id).physical_rows:
-        yield from _stored.taken(values, positions, schema)
+        yield from _stored.overlaid(version, addresses, values, positions, schema)
         return
+    new = Cursor(_stored.overlaid(version, addresses, values, positions, schema))
     start = 0
     for old in _stored.physical(version, fragment_id, schema):
         low, high = np.searchsorted(offsets, [start, start + old.num_rows])
@@ -38,70 +46,79 @@ def _patched(
         else:
             choice = np.arange(old.num_rows)
             choice[offsets[low:high] - start] = old.num_rows + np.arange(high - low)
-            both = [old, *_stored.take(values, positions[low:high]).to_batches()]
+            both = [old, *new.take(int(high - low))]
             yield from pa.Table.from_batches(both).take(choice).to_batches()
         start += old.num_rows
 
 
+@dataclass(frozen=True)
+class Patch:
+    """What a worker has written towards one commit."""
+
+    fragments: list[Json]
+    offsets: Json
+    rows: int
+
+
 def write(
-    change: Change,
-    addresses: Integers,
-    values: pa.Table,
-    positions: Integers,
-    invalidate: Sequence[str] = (),
-    computed_from: int | None = None,
-) -> Commit:
-    """Commits the rows of `values` at `positions` to the live rows at the ascending `addresses`."""
+    change: Change, addresses: Integers, values: pa.Table, positions: Integers, given: pa.Schema
+) -> Patch:
+    """Puts the rows of `values` at `positions` in the live rows at the ascending `addresses`.
+    `given` has the layouts in which the caller gave them."""
     base = change.base
-    if not len(addresses):
-        return Commit(base.number)
-    schema = base.file_schema(values.schema)
+    require_columns(base, given)
+    schema = base.file_schema(_structs.widened(given, base.schema))
+    roomy = _types.map_types(schema, _types.roomy_layout)
 
     def rewrite(part: tuple[int, slice]) -> Json:
         fragment_id, run = part
-        batches = _patched(base, fragment_id, offsets_of(addresses[run]), values, positions[run])
+        batches = _patched(base, addresses[run], values, positions[run], roomy)
         file = change.files.write_one(schema, _convert.convert(batches, schema))
         return with_file(base, fragment_id, file.path)
 
+    fragments = in_parallel(rewrite, by_fragment(addresses))
+    return Patch(fragments, RowSet.of(addresses).to_json(), len(addresses))
+
+
+def commit(
+    change: Change,
+    patches: Sequence[Patch],
+    given: pa.Schema,
+    computed_from: int | None,
+    invalidate: Sequence[str] = (),
+) -> Commit:
+    base, rows = change.base, sum(patch.rows for patch in patches)
+    if not rows:
+        return Commit(base.number)
     version = change.commit(
         "update",
         update_mode="rewrite_columns",
-        schema=_schema.to_json(values.schema),
-        updated_fragments=in_parallel(rewrite, by_fragment(addresses)),
-        updated_fragment_offsets=RowSet.of(addresses).to_json(),
-        fields_modified=field_ids(base, schema.names),
-        written_fields=[_schema.spell([name]) for name in schema.names],
-        invalidate=invalidation(invalidate),
+        schema=_schema.to_json(_types.map_types(given, _types.without_view)),
+        updated_fragments=[fragment for patch in patches for fragment in patch.fragments],
+        updated_fragment_offsets={i: o for patch in patches for i, o in patch.offsets.items()},
+        fields_modified=field_ids(base, given.names),
+        written_fields=_structs.supplied(given, base.schema),
         computed_from=computed_from if computed_from != base.number else None,
+        invalidate=invalidation(invalidate),
     )
-    return Commit(version, rows_updated=len(addresses))
+    return Commit(version, rows_updated=rows)
 
 
-def _live(version: Version, addresses: Integers) -> Integers:
-    found = [integers([])]
-    for fragment_id, run in by_fragment(addresses):
-        if fragment_id not in version.view_by_fragment:
-            continue
-        fragment = version.fragment(fragment_id)
-        inside = addresses[run][offsets_of(addresses[run]) < fragment.physical_rows]
-        if fragment.num_deletions:
-            live = fragment.to_table(columns=[], with_row_address=True)["_rowaddr"]
-            inside = inside[np.isin(inside, integers(live))]
-        found.append(inside)
-    return np.concatenate(found)
+def update(
+    change: Change,
+    workers: Workers,
+    held: Any,
+    keys: Keys,
+    given: pa.Schema,
+    invalidate: Sequence[str],
+    computed_from: int | None,
+) -> Commit:
+    """Writes the columns `given` of the input to the rows that match."""
 
+    def share(part: Change, matches: Matches) -> Patch:
+        matches.require_unique()
+        values = matches.source.select(given.names)
+        return write(part, matches.addresses, values, matches.positions, given)
 
-def locate(version: Version, given: pa.ChunkedArray) -> tuple[Integers, Integers]:
-    """The addresses in ascending order, and where each was. All must be live rows."""
-    if given.null_count or not pa.types.is_integer(given.type):
-        raise InvalidInputError("_rowaddr must hold integers, and no nulls")
-    positions = np.argsort(integers(given), kind="stable")
-    addresses = integers(given)[positions]
-    for repeated in addresses[1:][np.diff(addresses) == 0][:1]:
-        raise InvalidInputError(f"the input has _rowaddr {repeated} more than once")
-    if len(live := _live(version, addresses)) < len(addresses):
-        raise ConflictError(
-            f"version {version.number} has no row at _rowaddr {np.setdiff1d(addresses, live)[0]}: "
-            "it was deleted or has moved. Read the addresses again, or match on a key"
-        )
-    return addresses, positions
+    patches = workers.join(change, held, keys, share)
+    return commit(change, patches, given, computed_from, invalidate)

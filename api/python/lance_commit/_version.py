@@ -5,7 +5,7 @@ A LanceDataset can commit straight to storage, so none may leave the package."""
 import base64
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn, TypeVar
@@ -18,11 +18,15 @@ from lance.lance import _Session as Session
 from pyroaring import BitMap
 
 from . import _types
+from ._files import Store
 from ._http import Client, Json, route
 from ._rows import RowSet, integers
 from .errors import NotFoundError, UnsupportedError
 
 _ANSWERS_KEPT = 16
+# Lance joins reads that lie this close. Its 4 KiB for disks costs scattered rows a call each.
+_DISK_BLOCK_BYTES = 16 << 10
+_HISTORY_PAGE_MAX = 256
 
 T = TypeVar("T")
 
@@ -45,10 +49,19 @@ class Endpoint:
         # Lance keys its caches by version, and the views of a version differ: one session each.
         self.sessions: defaultdict[int, Session] = defaultdict(Session)
         self._latest: Version | None = None
+        self._store: Store | None = None
+        # A session forgets an object store, and its connections, once no dataset holds it.
+        self.last_views: list[View] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (self.client, self.name, self.branch, self.storage_options)
         return Endpoint, arguments, {"uid": self.uid}
+
+    def store(self, location: str, options: Mapping[str, str]) -> Store:
+        store = self._store
+        if store is None or (store.location, store.options or {}) != (location, options):
+            store = self._store = Store(location, options)
+        return store
 
     def ask(self, action: str, body: Json | None = None, **query: Any) -> Json:
         path = route("table", self.name, action)
@@ -62,6 +75,15 @@ class Endpoint:
     def commit(self, body: Json, key: str) -> Json:
         path = route("table", self.name, "commit")
         return self.client.change(path, {"branch": self.branch}, body, key)
+
+    def history(self, first_page: int) -> Iterator[Json]:
+        token, limit = None, first_page
+        while True:
+            page = self.ask("history", page_token=token, limit=limit)
+            yield from page["versions"]
+            if (token := page.get("page_token")) is None:
+                return
+            limit = min(4 * limit, _HISTORY_PAGE_MAX)
 
     def version(self, version: int | str | None = None) -> "Version":
         """The head, or the version with that number or tag."""
@@ -83,9 +105,12 @@ class View:
 
 
 class Version:
-    def __init__(self, endpoint: Endpoint, info: Json) -> None:
+    def __init__(
+        self, endpoint: Endpoint, info: Json, fragment_ids: list[int] | None = None
+    ) -> None:
         self.endpoint = endpoint
         self.info = info
+        self.fragment_ids = fragment_ids  # if this is only a part
         self.number: int = info["version"]
         self.location: str = info["location"]
         self.table_schema: Json = info["schema"]
@@ -95,7 +120,13 @@ class Version:
         self._answers_lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Version, (self.endpoint, self.info)
+        return Version, (self.endpoint, self.info, self.fragment_ids)
+
+    def part(self, fragment_ids: list[int]) -> "Version":
+        """To scan and to `assigned`, it is a table of just these ascending fragments."""
+        part = Version(self.endpoint, self.info, fragment_ids)
+        part.views = self.views
+        return part
 
     def _open(self, fields: Sequence[str] | None) -> list[View]:
         reply = self.endpoint.ask("view", version=self.number, indices=True, fields=fields)
@@ -105,6 +136,7 @@ class Version:
                     self.location,
                     serialized_manifest=base64.b64decode(view["manifest"]),
                     storage_options=self.storage_options or None,
+                    block_size=None if "://" in self.location else _DISK_BLOCK_BYTES,
                     commit_lock=_refuse_commit,
                     session=None if fields else self.endpoint.sessions[position],
                 ),
@@ -115,7 +147,8 @@ class Version:
 
     @cached_property
     def views(self) -> list[View]:
-        return self._open(None)
+        views = self.endpoint.last_views = self._open(None)
+        return views
 
     def views_of(self, fields: Sequence[str]) -> list[View]:
         """As few views as it takes to read these columns, and no others."""
@@ -125,7 +158,7 @@ class Version:
     def view_by_fragment(self) -> dict[int, View]:
         """In table order."""
         found = {fragment: view for view in self.views for fragment in view.fragment_ids}
-        return dict(sorted(found.items()))
+        return {i: found[i] for i in self.fragment_ids or sorted(found)}
 
     def fragment(self, fragment_id: int) -> LanceFragment:
         return LanceFragment(self.view_by_fragment[fragment_id].dataset, fragment_id)
@@ -166,6 +199,8 @@ class Version:
 
     def _ask_assigned(self, where: str) -> RowSet:
         body, found = {"where": where, "version": self.number}, dict[int, BitMap | None]()
+        if self.fragment_ids:
+            body["fragments"] = self.fragment_ids
         while True:
             reply = self.endpoint.ask("assigned", body)
             for fragment, offsets in RowSet.from_json(reply["rows"]).fragments.items():
