@@ -114,11 +114,23 @@ static bool filters_may_meet(const Pb__KeyFilter *a, const Pb__KeyFilter *b, str
     return false;
 }
 
+/* Such as a backfill, which would otherwise keep a merge-insert from ever landing. */
+static bool only_rewrites_other_columns(const Pb__Update *update, const Pb__KeyFilter *keys)
+{
+    bool apart =
+        update->n_new_fragments == 0 && update->n_fields_modified > 0 && keys->n_field_ids > 0;
+    for (size_t i = 0; apart && i < keys->n_field_ids; i++) {
+        for (size_t j = 0; j < update->n_fields_modified; j++)
+            apart &= update->fields_modified[j] != (uint32_t)keys->field_ids[i];
+    }
+    return apart;
+}
+
 static const char *same_keys(const struct race *race)
 {
     const Pb__KeyFilter *mine = race->mine->update->inserted_rows;
     bool updates = race->change->operation == OPERATION_UPDATE;
-    if (mine == NULL ||
+    if (mine == NULL || (updates && only_rewrites_other_columns(race->theirs->update, mine)) ||
         !filters_may_meet(mine, updates ? race->theirs->update->inserted_rows : NULL, race->arena))
         return NULL;
     return "may have inserted rows with the same primary key";

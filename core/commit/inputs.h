@@ -28,9 +28,11 @@ struct input {
     const struct change *change;
 };
 
+typedef LIST(struct input *) input_list;
+
 struct inputs {
     struct arena *arena;
-    LIST(struct input *) wanted; /* the server empties this */
+    input_list wanted; /* the server empties this */
     struct map known;
     struct map footer_schemas;
 };

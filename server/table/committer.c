@@ -16,6 +16,7 @@
 #include "server/metrics.h"
 #include "server/system.h"
 #include "server/table/fetch.h"
+#include "server/table/object_cache.h"
 #include "server/table/publish.h"
 #include "server/table/read_ahead.h"
 #include "server/table/turn.h"
@@ -44,6 +45,7 @@ struct group {
     struct sight sight;
     int64_t seen_ns;
     struct inputs *inputs;
+    input_list uncached;
     bool was_read_ahead; /* some inputs may be older than some requests */
     struct commit_plan plan;
     bool must_yield;  /* another daemon has the turn */
@@ -54,6 +56,7 @@ static void start_inputs(struct group *group)
 {
     group->inputs = NEW(group->arena, struct inputs);
     group->inputs->arena = group->arena;
+    group->uncached = (input_list){0};
     group->was_read_ahead = false;
 }
 
@@ -102,6 +105,7 @@ static enum status plan_once(struct group *group)
 static void fetch(struct group *group, struct store_call *extra, size_t extra_count)
 {
     struct version_log log = sight_log(group->store, &group->sight);
+    object_cache_supply(group->table->tables->service->objects, group->inputs, &group->uncached);
     fetch_inputs(&log, group->sight.head, &group->table->ledger.recent, group->inputs, extra,
                  extra_count);
 }
@@ -453,6 +457,10 @@ void committer_run(struct table *table, struct commit_job **jobs, size_t count)
         status = attempt(&group, &err);
     }
     end_turn(&group);
+    /* A file that was not committed may yet be written anew. */
+    if (status == STATUS_OK && group.count == count && !has_refusal(&group) &&
+        !jobs[0]->request.dry_run)
+        object_cache_keep(tables->service->objects, &group.uncached);
     if (status == STATUS_PENDING)
         status = error_set(&err, STATUS_BUSY,
                            "other writers of \"%s\" came first %d times; try again shortly",

@@ -6,8 +6,6 @@
 
 enum { objects_per_batch = 256 };
 
-typedef LIST(struct input *) input_list;
-
 static struct store_call call_for(const struct input *input)
 {
     struct store_call call = {.verb = input->kind == INPUT_SIZE ? STORE_STAT : STORE_GET,

@@ -14,6 +14,7 @@ enum { object_share_max = 4 };
 struct object {
     atomic_size_t references;
     size_t size, footprint;
+    int64_t modified_ns;
     struct object *prev, *next;
     UT_hash_handle hh;
     uint8_t bytes[]; /* the content, then the location */
@@ -41,16 +42,19 @@ static void release(void *held)
         free(object);
 }
 
+static void evict(struct object_cache *cache, struct object *object)
+{
+    assert(cache->by_location != NULL);
+    DL_DELETE(cache->by_use, object);
+    HASH_DEL(cache->by_location, object);
+    cache->bytes -= object->footprint;
+    release(object);
+}
+
 static void shrink(struct object_cache *cache, size_t bytes)
 {
-    while (cache->bytes > bytes) {
-        struct object *oldest = cache->by_use;
-        assert(cache->by_location != NULL);
-        DL_DELETE(cache->by_use, oldest);
-        HASH_DEL(cache->by_location, oldest);
-        cache->bytes -= oldest->footprint;
-        release(oldest);
-    }
+    while (cache->bytes > bytes)
+        evict(cache, cache->by_use);
 }
 
 void object_cache_free(struct object_cache *cache)
@@ -79,6 +83,7 @@ static bool supply(struct object_cache *cache, struct arena *arena, struct input
     input->status = STATUS_OK;
     input->bytes = (struct bytes){object->bytes, object->size};
     input->size = object->size;
+    input->modified_ns = object->modified_ns;
     return true;
 }
 
@@ -92,21 +97,40 @@ static void keep(struct object_cache *cache, const struct input *input)
     atomic_init(&object->references, 1);
     object->size = input->bytes.len;
     object->footprint = footprint;
+    object->modified_ns = input->modified_ns;
     if (object->size > 0)
         memcpy(object->bytes, input->bytes.data, object->size);
     const uint8_t *own_key = memcpy(object->bytes + object->size, key.data, key.len);
 
     pthread_mutex_lock(&cache->lock);
     HASH_FIND(hh, cache->by_location, key.data, key.len, known);
-    if (known == NULL) {
-        shrink(cache, cache->bytes_max - footprint);
-        HASH_ADD_KEYPTR(hh, cache->by_location, own_key, key.len, object);
-        DL_APPEND(cache->by_use, object);
-        cache->bytes += footprint;
-    }
-    pthread_mutex_unlock(&cache->lock);
     if (known != NULL)
-        free(object);
+        evict(cache, known);
+    shrink(cache, cache->bytes_max - footprint);
+    HASH_ADD_KEYPTR(hh, cache->by_location, own_key, key.len, object);
+    DL_APPEND(cache->by_use, object);
+    cache->bytes += footprint;
+    pthread_mutex_unlock(&cache->lock);
+}
+
+void object_cache_supply(struct object_cache *cache, struct inputs *inputs, input_list *missed)
+{
+    size_t missing = 0;
+    for (size_t i = 0; i < inputs->wanted.count; i++) {
+        struct input *input = inputs->wanted.items[i];
+        if (input->kind == INPUT_OBJECT && !input->fresh && supply(cache, inputs->arena, input))
+            continue;
+        inputs->wanted.items[missing++] = input;
+        if (input->kind == INPUT_OBJECT)
+            LIST_PUSH(inputs->arena, missed, input);
+    }
+    inputs->wanted.count = missing;
+}
+
+void object_cache_keep(struct object_cache *cache, const input_list *missed)
+{
+    for (size_t i = 0; i < missed->count; i++)
+        keep(cache, missed->items[i]);
 }
 
 enum status object_cache_run(struct object_cache *cache, const struct version_log *log,
@@ -115,24 +139,14 @@ enum status object_cache_run(struct object_cache *cache, const struct version_lo
 {
     struct inputs *inputs = NEW(arena, struct inputs);
     inputs->arena = arena;
-    LIST(const struct input *) fetched = {0};
+    input_list missed = {0};
     enum status status;
     while ((status = use(context, inputs, err)) == STATUS_PENDING) {
         assert(inputs->wanted.count > 0);
-        size_t missing = 0;
-        for (size_t i = 0; i < inputs->wanted.count; i++) {
-            struct input *input = inputs->wanted.items[i];
-            if (input->kind == INPUT_OBJECT && supply(cache, arena, input))
-                continue;
-            inputs->wanted.items[missing++] = input;
-            if (input->kind == INPUT_OBJECT)
-                LIST_PUSH(arena, &fetched, input);
-        }
-        inputs->wanted.count = missing;
-        if (missing > 0)
-            versions_fetch(log, NULL, inputs);
+        object_cache_supply(cache, inputs, &missed);
+        versions_fetch(log, NULL, inputs);
     }
-    for (size_t i = 0; status == STATUS_OK && i < fetched.count; i++)
-        keep(cache, fetched.items[i]);
+    if (status == STATUS_OK)
+        object_cache_keep(cache, &missed);
     return status;
 }

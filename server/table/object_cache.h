@@ -12,6 +12,11 @@ struct object_cache *object_cache_new(size_t bytes_max);
 /* Accepts NULL. Objects that an arena still holds last until it is freed. */
 void object_cache_free(struct object_cache *cache);
 
+/* Supplies the wanted objects that it has, but for fresh ones, and adds the others to `missed`. */
+void object_cache_supply(struct object_cache *cache, struct inputs *inputs, input_list *missed);
+/* Takes those that have been fetched since. The caller has found them sound and part of a table. */
+void object_cache_keep(struct object_cache *cache, const input_list *missed);
+
 typedef enum status inputs_user(void *context, struct inputs *inputs, struct error *err);
 
 /* Calls `use` until it is no longer pending, supplying what it wants; the inputs live in `arena`.

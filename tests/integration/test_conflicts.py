@@ -265,3 +265,21 @@ def test_a_falsely_dated_request_undoes_nothing(table, first, late):
     after = [row for row in table.rows("id") if row["id"] != 1]
     assert [{name: row.get(name, "lost") for name in before[0]} for row in after] == untouched
     table.open().validate()
+
+
+@pytest.mark.parametrize(("rewritten", "lands"), [("v", True), ("id", False)])
+def test_an_insert_by_key_passes_a_rewrite_of_other_columns(disk_daemon, rewritten, lands):
+    table = disk_daemon.table()
+    table.write_dataset({"id": [1], "v": [1]})
+    keys = {"field_ids": [0], "exact": [7]}
+    inserted = table.write_fragments({"id": [7], "v": [7]})
+    values = pa.table({"_rowid": pa.array([0], pa.uint64()), rewritten: [7]})
+    fragment, fields = table.open().get_fragment(0).update_columns(values)
+    table.commit(
+        "update", read_version=1, updated_fragments=[fragment], fields_modified=fields
+    ).ok()
+    reply = table.commit("update", read_version=1, new_fragments=inserted, inserted_rows=keys)
+    if lands:
+        reply.ok()
+    else:
+        reply.refused("conflict", says="primary key")
