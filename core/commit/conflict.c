@@ -31,7 +31,8 @@ static const char *const matrix[][OPERATION_CREATE] = {
 /* clang-format on */
 
 struct race {
-    struct arena *arena; /* for one condition */
+    struct arena *arena;         /* for one condition */
+    const struct schema *schema; /* the head's */
     const Pb__Transaction *mine, *theirs;
     const struct change *change;
     const rowset *touched; /* by mine */
@@ -115,13 +116,19 @@ static bool filters_may_meet(const Pb__KeyFilter *a, const Pb__KeyFilter *b, str
 }
 
 /* Such as a backfill, which would otherwise keep a merge-insert from ever landing. */
-static bool only_rewrites_other_columns(const Pb__Update *update, const Pb__KeyFilter *keys)
+static bool only_rewrites_other_columns(const struct race *race, const Pb__KeyFilter *keys)
 {
+    const Pb__Update *update = race->theirs->update;
     bool apart =
         update->n_new_fragments == 0 && update->n_fields_modified > 0 && keys->n_field_ids > 0;
     for (size_t i = 0; apart && i < keys->n_field_ids; i++) {
-        for (size_t j = 0; j < update->n_fields_modified; j++)
-            apart &= update->fields_modified[j] != (uint32_t)keys->field_ids[i];
+        const struct field *key = schema_by_id(race->schema, keys->field_ids[i]);
+        apart = key != NULL && key->child_count == 0;
+        for (size_t j = 0; apart && j < update->n_fields_modified; j++) {
+            const struct field *field = schema_by_id(race->schema, update->fields_modified[j]);
+            apart =
+                field != NULL && (key->position < field->position || key->position >= field->end);
+        }
     }
     return apart;
 }
@@ -130,7 +137,7 @@ static const char *same_keys(const struct race *race)
 {
     const Pb__KeyFilter *mine = race->mine->update->inserted_rows;
     bool updates = race->change->operation == OPERATION_UPDATE;
-    if (mine == NULL || (updates && only_rewrites_other_columns(race->theirs->update, mine)) ||
+    if (mine == NULL || (updates && only_rewrites_other_columns(race, mine)) ||
         !filters_may_meet(mine, updates ? race->theirs->update->inserted_rows : NULL, race->arena))
         return NULL;
     return "may have inserted rows with the same primary key";
@@ -355,7 +362,8 @@ enum status conflict_check(struct draft *draft, struct schema_effect effect, str
 {
     if (draft->since.count == 0)
         return STATUS_OK;
-    struct race race = {.mine = draft->transaction,
+    struct race race = {.schema = draft->head->schema,
+                        .mine = draft->transaction,
                         .touched = transaction_touched(draft->arena, draft->transaction),
                         .effect = effect};
     enum status status = STATUS_OK;
