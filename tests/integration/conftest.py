@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.daemon import BINARY, REPOSITORY, Daemon, run_cli
-from support.minio import s3_server
+from support.minio import roomy_memory, s3_server
 from support.warehouse import DiskWarehouse, S3Warehouse
 
 # No client may pick up the developer's own cloud account.
@@ -45,7 +45,7 @@ class Shared:
 
     @functools.cached_property
     def s3(self):
-        return self._cleanup.enter_context(s3_server())
+        return self._cleanup.enter_context(s3_server(roomy_memory()))
 
     def new_warehouse(self, kind):
         if kind == "s3":

@@ -71,12 +71,15 @@ def test_pages_cover_one_version_exactly_once(table, form):
         assert {(page["version"], page["count"]) for page in pages} == {(3, len(expected))}
 
 
-def test_deletions_are_read_only_where_rows_match(table, daemon):
+def test_deletions_are_read_only_where_rows_match(start_daemon):
+    daemon = start_daemon()
+    table = daemon.table()
     create_tracked(table, fragments=2, rows=3)
     table.commit("delete", **deletion(table, 0, "id = 1")).ok()
     table.commit("invalidate", field="vec", rows={"1": [2]}).ok()
     (path,) = (p for p in daemon.warehouse.list(table.location) if "/_deletions/" in p)
     daemon.warehouse.delete(path)
+    daemon.restart()  # or it would have the file in its cache
     reply = ask(table, "NOT is_assigned(vec)", format="offsets").ok()
     assert (reply["rows"], reply["total_rows"]) == ({"1": [2]}, 5)
     ask(table, "is_assigned(vec)").refused("table_damaged")

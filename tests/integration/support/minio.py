@@ -106,15 +106,21 @@ def _launch(server: S3Server, port: int, folder: Path) -> subprocess.Popen[bytes
         return subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
 
+def roomy_memory() -> str | None:
+    """Removing a whole run's objects from a disk can take minutes."""
+    folder = "/dev/shm"
+    return folder if os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > 8e9 else None
+
+
 @contextlib.contextmanager
-def s3_server() -> Iterator[S3Server]:
+def s3_server(directory: str | None = None) -> Iterator[S3Server]:
     """With COMMITD_REQUIRE_ALL set, the lack of MinIO is an error."""
     kind = "minio" if shutil.which("minio") else "moto"
     if kind == "moto":
         if os.environ.get("COMMITD_REQUIRE_ALL"):
             raise RuntimeError("COMMITD_REQUIRE_ALL is set, but minio is not on PATH")
         warnings.warn("minio is not on PATH: testing S3 against moto's server", stacklevel=1)
-    with tempfile.TemporaryDirectory(prefix="commitd-s3-") as name:
+    with tempfile.TemporaryDirectory(prefix="commitd-s3-", dir=directory) as name:
         for _ in range(3):  # another process may take the port first
             port = free_port()
             server = S3Server(kind, f"http://127.0.0.1:{port}", "tester", secrets.token_hex(16))
