@@ -19,7 +19,7 @@ from support.client import Client
 from support.daemon import environment
 from support.minio import free_port
 from support.proxy import FaultProxy
-from support.writers import LONG_FORM, Writers, ids, insist, row
+from support.writers import LONG_FORM, PATIENCE_S, Writers, ids, insist, row
 
 CONFIGURATION = Path(__file__).parents[2] / "deploy" / "haproxy.cfg"
 
@@ -101,13 +101,26 @@ def test_soak(start_daemon, s3):
     troubles = [faults.DROP_REPLY, faults.DROP_REQUEST, faults.ERROR, faults.ERROR_AFTER]
     troubles += [faults.SLOW_DOWN]
     met = []
+    withhold, withheld = threading.Event(), threading.Event()
 
     def decide(request):
         is_commit = request.method == "PUT" and request.target.endswith(".manifest")
+        if is_commit and withhold.is_set() and "lance-commitd" in request.head:
+            withhold.clear()
+            withheld.set()
+            return faults.TIME_OUT_AFTER
         if chance.random() > (0.3 if is_commit else 0.02):
             return None
         met.append(chance.choice(troubles))
         return met[-1]
+
+    def kill_all_before_the_answer(daemons):
+        withheld.clear()
+        withhold.set()
+        assert withheld.wait(PATIENCE_S)
+        time.sleep(0.03 * scale)  # for the manifest to land
+        for daemon in daemons:
+            daemon.restart()
 
     finished = threading.Event()
     acknowledged = []
@@ -133,10 +146,13 @@ def test_soak(start_daemon, s3):
             urls = [url] * 26 * scale + [daemon.url for daemon in daemons] * 2
             try:
                 with Writers(table, urls) as writers:
-                    victims = itertools.cycle(daemons)
+                    victims = itertools.cycle([None, *daemons])
                     while len(writers.answers) < commits:
                         writers.wait_for_more(between_kills)
-                        next(victims).restart()
+                        if victim := next(victims):
+                            victim.restart()
+                        else:
+                            kill_all_before_the_answer(daemons)
             finally:
                 finished.set()
             plain.result()
@@ -148,6 +164,7 @@ def test_soak(start_daemon, s3):
     assert set(others.values()) == {1}
     assert set(acknowledged) <= set(others)
     replayed = sum("replayed" in answer for answer in writers.answers.values())
+    assert replayed > 0 or not LONG_FORM
     print(f"{len(writers.answers)} commits ({replayed} replayed), {len(acknowledged)} by Lance,")
     print(f"{table.open().version} versions, {len(met)} faults")
 
