@@ -1,26 +1,28 @@
 #include "api/assigned_json.h"
 
+#include "api/rows_json.h"
+
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { offsets_limit_default = 100000, offsets_limit_max = 1000000 };
 
-static const u64_list *read_fragment_ids(struct json_at at)
+static const chosen_list *read_among(const struct json_at *body)
 {
-    if (at.value == NULL)
+    struct arena *arena = body->reader->arena;
+    struct json_at ids = json_member(body, "fragments"), rows = json_member(body, "rows");
+    if (ids.value == NULL && rows.value == NULL)
         return NULL;
-    size_t count = json_count(&at);
-    u64_list *ids = NEW(at.reader->arena, u64_list);
-    ids->items = NEW_ARRAY(at.reader->arena, uint64_t, count);
-    for (size_t i = 0; i < count; i++)
-        ids->items[i] = json_read_u64(json_item(&at, i), UINT32_MAX);
-    qsort(ids->items, count, sizeof(uint64_t), compare_u64);
-    for (size_t i = 0; i < count; i++) {
-        if (ids->count == 0 || ids->items[i] != ids->items[ids->count - 1])
-            ids->items[ids->count++] = ids->items[i];
+    if (ids.value != NULL && rows.value != NULL)
+        json_refuse(body, "give \"fragments\" or \"rows\", not both");
+    chosen_list *among = NEW(arena, chosen_list);
+    *among = chosen_from_json(&rows);
+    for (size_t i = 0; i < json_count(&ids); i++) {
+        uint32_t id = (uint32_t)json_read_u64(json_item(&ids, i), UINT32_MAX);
+        LIST_PUSH(arena, among, (struct chosen_rows){.fragment_id = id});
     }
-    return ids;
+    chosen_settle(arena, among);
+    return among;
 }
 
 /* Five numbers joined by dots. */
@@ -53,10 +55,12 @@ enum status assigned_request_from_json(struct arena *arena, json_t *body,
 {
     struct json_reader reader;
     struct json_at root = json_root(&reader, arena, body, err);
-    json_only(&root, "where version count_only format limit fragments page_token");
+    json_only(&root, "where version count_only format limit fragments rows page_token");
     *out = (struct assigned_request){.question.counts = true};
-    out->question.where = json_read_text(json_need(&root, "where"));
-    out->question.fragment_ids = read_fragment_ids(json_member(&root, "fragments"));
+    out->question.where =
+        json_read_text(json_member(&root, "rows").value != NULL ? json_member(&root, "where")
+                                                                : json_need(&root, "where"));
+    out->question.among = read_among(&root);
     out->count_only = json_read_bool(json_member(&root, "count_only"), false);
 
     struct json_at version = json_member(&root, "version");
@@ -84,14 +88,20 @@ enum status assigned_request_from_json(struct arena *arena, json_t *body,
 static uint64_t fingerprint(struct arena *arena, const struct assigned_question *question,
                             const struct manifest *manifest)
 {
-    const u64_list *ids = question->fragment_ids;
-    struct bytes parts[] = {
-        bytes_of_text(manifest->header->transaction_file),
-        bytes_of_text(question->where),
-        ids == NULL ? bytes_of_text("all")
-                    : (struct bytes){(const uint8_t *)ids->items, ids->count * sizeof(uint64_t)},
-    };
-    return bytes_hash(bytes_join(arena, parts, ARRAY_LEN(parts)));
+    const chosen_list *among = question->among;
+    bytes_list parts = {0};
+    LIST_PUSH(arena, &parts, bytes_of_text(manifest->header->transaction_file));
+    LIST_PUSH(arena, &parts, bytes_of_text(question->where == NULL ? "" : question->where));
+    if (among == NULL)
+        LIST_PUSH(arena, &parts, bytes_of_text("all"));
+    for (size_t i = 0; among != NULL && i < among->count; i++) {
+        uint8_t *id = arena_reserve(arena, sizeof(uint64_t));
+        store_le(id, sizeof(uint64_t), among->items[i].fragment_id);
+        LIST_PUSH(arena, &parts, (struct bytes){id, sizeof(uint64_t)});
+        if (among->items[i].rows != NULL)
+            LIST_PUSH(arena, &parts, rowset_encode(arena, among->items[i].rows));
+    }
+    return bytes_hash(bytes_join(arena, parts.items, parts.count));
 }
 
 enum status assigned_request_check(struct arena *arena, const struct assigned_request *request,
@@ -101,7 +111,7 @@ enum status assigned_request_check(struct arena *arena, const struct assigned_re
         request->fingerprint == fingerprint(arena, &request->question, manifest))
         return STATUS_OK;
     return error_set(err, STATUS_INVALID,
-                     "page_token: it was given for another table, where or fragments");
+                     "page_token: it was given for another table, where, fragments or rows");
 }
 
 static json_t *rows_to_json(const rowset *rows, bool as_offsets)

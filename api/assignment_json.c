@@ -46,17 +46,8 @@ static struct invalidation read_invalidation(const struct json_at *at, bool ride
     else if (!json_is_object(rows.value))
         json_refuse(&rows, "expected rows by fragment id, such as {\"0\": [1, 2]}, %sor \"all\"",
                     rides ? "\"written\" " : "");
-    if (invalidation.reach != REACH_CHOSEN)
-        return invalidation;
-
-    json_t *members = json_members(&rows), *value;
-    const char *key;
-    json_object_foreach (members, key, value) {
-        uint32_t id = fragment_id_from_key(&rows, key);
-        struct json_at chosen = json_need(&rows, key);
-        LIST_PUSH(at->reader->arena, &invalidation.chosen,
-                  (struct chosen_rows){id, rows_from_json(&chosen)});
-    }
+    if (invalidation.reach == REACH_CHOSEN)
+        invalidation.chosen = chosen_from_json(&rows);
     return invalidation;
 }
 

@@ -10,6 +10,7 @@
 #include "core/base/map.h"
 #include "core/commit/transaction.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum { message_bytes_max = 4096 };
@@ -71,11 +72,35 @@ static void read_overwrite(const struct json_at *body, struct commit_request *re
     request->semantic_types = read_choice(json_member(body, "semantic_types"));
 }
 
+/* Lists those fragments as updated too, which is what conflicts are judged by. */
+static void read_deleted_rows(struct json_at at, struct commit_request *request,
+                              Pb__Fragment ***updated, size_t *count)
+{
+    struct arena *arena = at.reader->arena;
+    const chosen_list rows = request->deleted_rows = chosen_from_json(&at);
+    for (size_t i = 0; i < *count; i++) {
+        uint32_t id = (uint32_t)(*updated)[i]->id;
+        if (chosen_find(&rows, id) != NULL)
+            json_refuse(&at, "fragment %" PRIu32 " is in updated_fragments too; use one of them",
+                        id);
+    }
+    LIST(Pb__Fragment *) all = {*updated, *count, 0};
+    for (size_t i = 0; i < rows.count; i++) {
+        Pb__Fragment *fragment = wire_new(arena, &pb__fragment__descriptor);
+        fragment->id = rows.items[i].fragment_id;
+        LIST_PUSH(arena, &all, fragment);
+    }
+    *updated = all.items;
+    *count = all.count;
+}
+
 static void read_delete(const struct json_at *body, struct commit_request *request)
 {
     Pb__Delete *deletion = request->transaction->deletion;
     deletion->updated_fragments = fragments_from_json(json_member(body, "updated_fragments"), true,
                                                       &deletion->n_updated_fragments);
+    read_deleted_rows(json_member(body, "deleted_rows"), request, &deletion->updated_fragments,
+                      &deletion->n_updated_fragments);
     READ_EACH(json_member(body, "deleted_fragment_ids"), deletion, removed_fragment_ids,
               json_read_u64(item, UINT32_MAX));
     char *predicate = json_read_text(json_member(body, "predicate"));
@@ -161,6 +186,8 @@ static void read_update(const struct json_at *body, struct commit_request *reque
               (uint32_t)json_read_u64(item, INT32_MAX));
     update->inserted_rows = read_key_filter(json_member(body, "inserted_rows"));
     read_written_rows(json_member(body, "updated_fragment_offsets"), update);
+    read_deleted_rows(json_member(body, "deleted_rows"), request, &update->updated_fragments,
+                      &update->n_updated_fragments);
 
     struct json_at mode_at = json_member(body, "update_mode");
     const char *mode = json_read_text(mode_at);
@@ -339,10 +366,11 @@ static const struct kind {
                           read_overwrite},
     [OPERATION_APPEND] = {"files fragments schema", read_append},
     [OPERATION_OVERWRITE] = {OVERWRITE_KEYS, read_overwrite},
-    [OPERATION_DELETE] = {"updated_fragments deleted_fragment_ids predicate", read_delete},
+    [OPERATION_DELETE] = {"updated_fragments deleted_rows deleted_fragment_ids predicate",
+                          read_delete},
     [OPERATION_UPDATE] = {"updated_fragments new_fragments removed_fragment_ids fields_modified "
                           "fields_for_preserving_frag_bitmap update_mode updated_fragment_offsets "
-                          "inserted_rows schema",
+                          "deleted_rows inserted_rows schema",
                           read_update},
     [OPERATION_MERGE] = {"schema fragments nulls_checked", read_merge},
     [OPERATION_PROJECT] = {"schema rename drop nullable nulls_checked", read_project},

@@ -214,7 +214,7 @@ paths:
           application/json:
             schema:
               type: object
-              required: [where]
+              anyOf: [{required: [where]}, {required: [rows]}]
               additionalProperties: false
               properties:
                 where:
@@ -230,6 +230,9 @@ paths:
                 fragments:
                   $ref: '#/components/schemas/Ids'
                   description: Look at these fragments only.
+                rows:
+                  $ref: '#/components/schemas/RowMap'
+                  description: Look at these rows only. Without where, the live ones match.
                 page_token: {type: string}
       responses:
         '200':
@@ -1951,6 +1954,9 @@ components:
         semantic_types: {type: boolean, description: create. True by default from storage version 2.3 on.}
         config: {$ref: '#/components/schemas/Edits', description: 'create, overwrite, update_config'}
         updated_fragments: {$ref: '#/components/schemas/Fragments', description: 'delete, update'}
+        deleted_rows:
+          $ref: '#/components/schemas/RowMap'
+          description: delete, update. Rows at read_version, for which the daemon writes the deletion files.
         deleted_fragment_ids: {$ref: '#/components/schemas/Ids', description: delete}
         predicate: {type: string, description: 'delete. Recorded, not evaluated.'}
         new_fragments: {$ref: '#/components/schemas/Fragments', description: update}

@@ -17,23 +17,27 @@ enum status assigned_query_begin(struct arena *arena, const struct manifest *man
 {
     *out = (struct assigned_query){
         .arena = arena, .manifest = manifest, .location = location, .question = *question};
-    TRY(expression_parse(arena, manifest->schema, question->where, &out->expression, err));
+    if (question->where != NULL)
+        TRY(expression_parse(arena, manifest->schema, question->where, &out->expression, err));
     for (size_t i = 0; i < out->expression.fields.count; i++) {
         const struct field *field = out->expression.fields.items[i];
         if (state_find(manifest->header, field->id) == NULL)
             return state_refuse_untracked(field, err);
     }
-    const u64_list *ids = question->fragment_ids;
-    for (size_t i = 0; ids != NULL && i < ids->count; i++) {
-        if (fragments_find(&manifest->fragments, ids->items[i]) == NULL)
-            return error_set(err, STATUS_INVALID,
-                             "fragments: version %" PRIu64 " has no fragment %" PRIu64,
-                             manifest->version, ids->items[i]);
-    }
+    /* Early Lance left out or miscounted a fragment's rows. */
+    if (manifest->data_version == DATA_0_1)
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "rows can be asked about from data storage version 2.0 on");
     uint64_t first = question->counts ? 0 : question->start >> 32;
+    const chosen_list *among = question->among;
+    for (size_t i = 0; among != NULL && i < among->count; i++) {
+        uint32_t id = among->items[i].fragment_id;
+        if (fragments_find(&manifest->fragments, id) == NULL)
+            return error_set(err, STATUS_INVALID, "version %" PRIu64 " has no fragment %" PRIu32,
+                             manifest->version, id);
+        out->chosen_done += id < first;
+    }
     out->cursor = fragments_from(&manifest->fragments, first);
-    while (ids != NULL && out->ids_done < ids->count && ids->items[out->ids_done] < first)
-        out->ids_done++;
     out->states = NEW_ARRAY(arena, struct state, out->expression.fields.count);
     return STATUS_OK;
 }
@@ -54,36 +58,45 @@ enum status assigned_query_open(struct assigned_query *query, struct inputs *inp
 
 struct batch_item {
     const struct fragment_entry *entry;
+    const rowset *chosen;         /* NULL for all its rows */
     const Pb__Fragment *fragment; /* these two only if its deletions must be read */
     const struct input *deletions;
 };
 
+static const rowset *considered(struct arena *arena, const struct batch_item *item)
+{
+    const rowset *all = rowset_full(arena, item->entry->physical_rows);
+    return item->chosen == NULL ? all : rowset_common(arena, all, item->chosen);
+}
+
 /* Deleted rows included. */
 static enum status find_matches(const struct assigned_query *query,
-                                const struct state_source *source,
-                                const struct fragment_entry *entry, const rowset **out,
-                                struct error *err)
+                                const struct state_source *source, const struct batch_item *item,
+                                const rowset **out, struct error *err)
 {
+    const struct fragment_entry *entry = item->entry;
     const rowset *assigned[expression_terms_max];
     for (size_t i = 0; i < query->expression.fields.count; i++)
         TRY(state_rows(source, &query->states[i], entry->id, entry->physical_rows, &assigned[i],
                        err));
-    *out = expression_match(source->arena, &query->expression, assigned,
-                            rowset_full(source->arena, entry->physical_rows));
+    *out = considered(source->arena, item);
+    if (query->question.where != NULL)
+        *out = expression_match(source->arena, &query->expression, assigned, *out);
     return STATUS_OK;
 }
 
 /* Where no row matches, the number of deleted rows is all that the answer needs. */
 static enum status needs_deletions(const struct assigned_query *query, struct state_source source,
-                                   const struct fragment_entry *entry, bool *out, struct error *err)
+                                   const struct batch_item *item, bool *out, struct error *err)
 {
+    const struct fragment_entry *entry = item->entry;
     *out = entry->has_deletions;
-    if (!entry->has_deletions || entry->deleted_rows == 0 ||
+    if (!entry->has_deletions || item->chosen != NULL || entry->deleted_rows == 0 ||
         entry->deleted_rows > entry->physical_rows || !manifest_is_trusted(query->manifest))
         return STATUS_OK;
     const rowset *matches;
     source.arena = arena_new();
-    enum status status = find_matches(query, &source, entry, &matches, err);
+    enum status status = find_matches(query, &source, item, &matches, err);
     *out = status != STATUS_OK || !roaring_bitmap_is_empty(matches);
     arena_free(source.arena);
     return status;
@@ -97,7 +110,7 @@ static enum status prefetch(const struct assigned_query *query, const struct sta
         GATHER(pending, state_prefetch(source, &query->states[i], item->entry->id, err));
     TRY(pending);
     bool needed;
-    TRY(needs_deletions(query, *source, item->entry, &needed, err));
+    TRY(needs_deletions(query, *source, item, &needed, err));
     if (!needed)
         return STATUS_OK;
     Pb__Fragment *fragment;
@@ -140,7 +153,8 @@ static enum status evaluate(struct assigned_query *query, const struct state_sou
 {
     const struct fragment_entry *entry = item->entry;
     const rowset *rows;
-    TRY(find_matches(query, source, entry, &rows, err));
+    TRY(find_matches(query, source, item, &rows, err));
+    const rowset *among = considered(source->arena, item);
     uint64_t deleted_rows = entry->deleted_rows;
     if (item->deletions != NULL) {
         rowset *deleted;
@@ -150,22 +164,26 @@ static enum status evaluate(struct assigned_query *query, const struct state_sou
             return error_wrap(err, STATUS_DAMAGED, "the deletion file %s",
                               item->deletions->location);
         rows = rowset_minus(source->arena, rows, deleted);
-        deleted_rows = rowset_count(deleted);
+        deleted_rows = roaring_bitmap_and_cardinality(among, deleted);
     }
-    query->total_rows += entry->physical_rows - deleted_rows;
+    query->total_rows += rowset_count(among) - deleted_rows;
     query->count += rowset_count(rows);
     add_to_page(query, source->arena, entry->id, rows);
     return STATUS_OK;
 }
 
-static const struct fragment_entry *next_fragment(struct assigned_query *query)
+/* Its entry is NULL after the last. */
+static struct batch_item next_item(struct assigned_query *query)
 {
-    const u64_list *ids = query->question.fragment_ids;
-    if (ids == NULL)
-        return fragments_next(&query->cursor);
-    if (query->ids_done == ids->count)
-        return NULL;
-    return fragments_find(&query->manifest->fragments, ids->items[query->ids_done++]);
+    const chosen_list *among = query->question.among;
+    if (among == NULL)
+        return (struct batch_item){.entry = fragments_next(&query->cursor)};
+    if (query->chosen_done == among->count)
+        return (struct batch_item){0};
+    const struct chosen_rows *chosen = &among->items[query->chosen_done++];
+    return (struct batch_item){.entry =
+                                   fragments_find(&query->manifest->fragments, chosen->fragment_id),
+                               .chosen = chosen->rows};
 }
 
 enum status assigned_query_step(struct assigned_query *query, struct inputs *inputs,
@@ -177,7 +195,7 @@ enum status assigned_query_step(struct assigned_query *query, struct inputs *inp
     size_t count = 0;
     enum status pending = STATUS_OK;
     for (; count < batch_fragments; count++) {
-        batch[count] = (struct batch_item){.entry = next_fragment(&advanced)};
+        batch[count] = next_item(&advanced);
         if (batch[count].entry == NULL)
             break;
         GATHER(pending, prefetch(query, &source, &batch[count], err));

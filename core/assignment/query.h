@@ -5,13 +5,14 @@
 #include "core/assignment/expression.h"
 #include "core/assignment/row_map.h"
 #include "core/assignment/state.h"
+#include "core/format/chosen.h"
 
 struct assigned_question {
-    const char *where;
-    const u64_list *fragment_ids; /* ascending and distinct; NULL for all */
-    uint64_t start;               /* the address from which rows are returned */
-    uint64_t limit;               /* of returned rows */
-    bool counts;                  /* if false, the work ends with the page */
+    const char *where;        /* NULL matches every live row */
+    const chosen_list *among; /* NULL for the whole table */
+    uint64_t start;           /* the address from which rows are returned */
+    uint64_t limit;           /* of returned rows */
+    bool counts;              /* if false, the work ends with the page */
 };
 
 struct assigned_query {
@@ -29,7 +30,7 @@ struct assigned_query {
     struct expression expression;
     struct state *states; /* one for each of the expression's fields */
     struct fragment_cursor cursor;
-    size_t ids_done;
+    size_t chosen_done;
     uint64_t returned, returned_bytes;
 };
 

@@ -2,7 +2,7 @@
  * thread may read them. Fields are named as users name them. */
 #pragma once
 
-#include "core/format/rowset.h"
+#include "core/format/chosen.h"
 
 enum initial_state {
     INITIAL_UNASSIGNED,
@@ -15,17 +15,12 @@ struct tracking {
     enum initial_state initial;
 };
 
-struct chosen_rows {
-    uint32_t fragment_id;
-    const rowset *rows; /* NULL for all */
-};
-
 enum invalidation_reach { REACH_CHOSEN, REACH_WRITTEN, REACH_EVERYWHERE };
 
 struct invalidation {
     const char *field;
     enum invalidation_reach reach;
-    LIST(struct chosen_rows) chosen; /* addresses at read_version */
+    chosen_list chosen; /* addresses at read_version */
 };
 
 enum source_kind {

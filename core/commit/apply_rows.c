@@ -4,12 +4,11 @@
 #include "core/commit/fragment_data.h"
 #include "core/commit/indices.h"
 #include "core/commit/lineage.h"
+#include "core/commit/removal.h"
 #include "core/commit/transaction.h"
 
 #include <inttypes.h>
-
-/* How many versions are searched for the one that took a row first. */
-enum { culprit_candidates_max = 64 };
+#include <stdlib.h>
 
 /* The transaction's two lists, which end up describing the rebased change. */
 struct row_changes {
@@ -46,80 +45,6 @@ static enum status find_seen(struct draft *draft, uint64_t id, const Pb__Fragmen
     return STATUS_OK;
 }
 
-static enum status refuse_overlap(struct draft *draft, const Pb__Fragment *current,
-                                  const rowset *overlap, struct error *err)
-{
-    uint64_t culprit = draft_last_toucher(draft, current->id);
-    enum status pending = STATUS_OK;
-    for (size_t i = draft->since.count, tried = 0; i > 0 && tried < culprit_candidates_max; i--) {
-        const struct change *change = draft->since.items[i - 1];
-        const Pb__Fragment *theirs = change_touches(change, current->id)
-                                         ? transaction_updated(change->transaction, current->id)
-                                         : NULL;
-        if (theirs == NULL)
-            continue;
-        Pb__Fragment then = *current;
-        then.deletion_file = theirs->deletion_file;
-        const rowset *deleted;
-        enum status status = draft_deletions(draft, &then, &deleted, err);
-        if (status == STATUS_OK && roaring_bitmap_intersect(deleted, overlap))
-            culprit = change->version;
-        pending = status == STATUS_PENDING ? status : pending;
-        tried++;
-    }
-    TRY(pending);
-    return error_conflict(err, culprit, true,
-                          "by version %" PRIu64 ", %" PRIu64
-                          " of the rows that this %s changes in fragment %" PRIu64
-                          " had been deleted or updated, the first at offset %" PRIu32,
-                          culprit, rowset_count(overlap), operation_name(draft->operation),
-                          current->id, roaring_bitmap_minimum(overlap));
-}
-
-/* Deletes from `*fragment`, a copy of `current`, what the request deleted from `seen`. A
- * `requested` of NULL deletes every row. Sets `*fragment` to NULL when no row is left. */
-static enum status delete_rows(struct draft *draft, const Pb__Fragment *seen,
-                               const Pb__Fragment *current, const Pb__Fragment *requested,
-                               Pb__Fragment **fragment, struct error *err)
-{
-    bool rebases = !fragment_same_deletions(seen, current);
-    if (requested != NULL && fragment_same_deletions(requested, seen))
-        return STATUS_OK;
-    if (requested == NULL && !rebases) {
-        *fragment = NULL;
-        return STATUS_OK;
-    }
-    uint64_t rows;
-    TRY(draft_rows(draft, current, &rows, err));
-    const rowset *before, *theirs, *wanted = rowset_full(draft->arena, rows);
-    enum status pending = STATUS_OK;
-    if (requested != NULL) {
-        (*fragment)->deletion_file = requested->deletion_file;
-        GATHER(pending, draft_new_deletions(draft, *fragment, &wanted, err));
-    }
-    GATHER(pending, draft_deletions(draft, seen, &before, err));
-    GATHER(pending, draft_deletions(draft, current, &theirs, err));
-    TRY(pending);
-
-    if (!roaring_bitmap_is_subset(before, wanted))
-        return error_conflict(err, draft_last_toucher(draft, current->id), true,
-                              "the request's fragment %" PRIu64 " would bring back rows that were "
-                              "deleted by read_version %" PRIu64,
-                              current->id, draft->read_version);
-    const rowset *overlap =
-        rowset_common(draft->arena, rowset_minus(draft->arena, wanted, before), theirs);
-    if (rowset_count(overlap) > 0)
-        return refuse_overlap(draft, current, overlap, err);
-    const rowset *all = rowset_union(draft->arena, wanted, theirs);
-    if (rowset_count(all) == rows)
-        *fragment = NULL;
-    else if (rebases)
-        return draft_write_deletions(draft, *fragment, all, err);
-    else if ((*fragment)->deletion_file != NULL)
-        (*fragment)->deletion_file->deleted_rows = rowset_count(all);
-    return STATUS_OK;
-}
-
 /* By position, whether fields_modified names the field, one above it, or a part of its column. */
 static bool *find_listed(struct arena *arena, const struct schema *schema, const Pb__Update *update)
 {
@@ -152,29 +77,41 @@ const struct field *apply_find_unlisted(struct draft *draft, const bool *moved, 
     return NULL;
 }
 
+static int compare_written(const void *left, const void *right)
+{
+    const Pb__FragmentBitmap *const *a = left, *const *b = right;
+    return compare_u64(&(*a)->fragment_id, &(*b)->fragment_id);
+}
+
+/* check_written has sorted them. */
+static const Pb__FragmentBitmap *find_written(const Pb__Update *update, uint64_t fragment_id)
+{
+    if (update->n_written_rows == 0)
+        return NULL;
+    const Pb__FragmentBitmap *key = &(Pb__FragmentBitmap){.fragment_id = fragment_id};
+    Pb__FragmentBitmap **found =
+        bsearch(&key, update->written_rows, update->n_written_rows, sizeof(key), compare_written);
+    return found == NULL ? NULL : *found;
+}
+
 static enum status stamp_written(struct draft *draft, const Pb__Fragment *seen,
                                  const Pb__Fragment *requested, Pb__Fragment *fragment,
                                  struct error *err)
 {
-    const Pb__Update *update = draft->transaction->update;
-    for (size_t i = 0; i < update->n_written_rows; i++) {
-        if (update->written_rows[i]->fragment_id != fragment->id)
-            continue;
-        rowset *written;
-        enum status status =
-            rowset_decode(draft->arena, wire_bytes(update->written_rows[i]->bitmap), &written, err);
-        if (status == STATUS_OK && !rowset_below(written, fragment->physical_rows))
-            status =
-                error_set(err, STATUS_INVALID, "offset %" PRIu32 " is beyond its %" PRIu64 " rows",
-                          roaring_bitmap_maximum(written), fragment->physical_rows);
-        if (status != STATUS_OK)
-            return error_wrap(err, status, "the written offsets of fragment %" PRIu64,
-                              fragment->id);
-        return lineage_touch(draft, fragment, written, err);
+    const Pb__FragmentBitmap *told = find_written(draft->transaction->update, fragment->id);
+    if (told == NULL) {
+        const rowset *stamped;
+        TRY(lineage_touched(draft, seen, requested, &stamped, err));
+        return lineage_touch(draft, fragment, stamped, err);
     }
-    const rowset *stamped;
-    TRY(lineage_touched(draft, seen, requested, &stamped, err));
-    return lineage_touch(draft, fragment, stamped, err);
+    rowset *written;
+    enum status status = rowset_decode(draft->arena, wire_bytes(told->bitmap), &written, err);
+    if (status == STATUS_OK && !rowset_below(written, fragment->physical_rows))
+        status = error_set(err, STATUS_INVALID, "offset %" PRIu32 " is beyond its %" PRIu64 " rows",
+                           roaring_bitmap_maximum(written), fragment->physical_rows);
+    if (status != STATUS_OK)
+        return error_wrap(err, status, "the written offsets of fragment %" PRIu64, fragment->id);
+    return lineage_touch(draft, fragment, written, err);
 }
 
 /* Takes an update's new files. One that the request does not own up to is an old file that the
@@ -209,6 +146,10 @@ static enum status change_fragment(struct draft *draft, uint64_t id, const Pb__F
 {
     Pb__Fragment *current, *seen;
     TRY(apply_find_target(draft, id, &current, err));
+    const struct chosen_rows *chosen =
+        requested == NULL ? NULL : chosen_find(&draft->request->deleted_rows, (uint32_t)id);
+    if (chosen != NULL)
+        requested = NULL;
     TRY(find_seen(draft, id, requested, &seen, err));
     if (requested != NULL && requested->physical_rows != 0 && manifest_is_trusted(draft->head) &&
         current->physical_rows != 0 && requested->physical_rows != current->physical_rows)
@@ -225,7 +166,10 @@ static enum status change_fragment(struct draft *draft, uint64_t id, const Pb__F
         return error_conflict(
             err, draft_last_toucher(draft, id), true,
             "the columns of fragment %" PRIu64 " changed after its rows were read", id);
-    GATHER(pending, delete_rows(draft, seen, current, requested, &fragment, err));
+    if (chosen != NULL && chosen->rows != NULL)
+        GATHER(pending, removal_of_chosen(draft, seen, current, chosen->rows, &fragment, err));
+    else
+        GATHER(pending, removal_as_requested(draft, seen, current, requested, &fragment, err));
     draft_edit(draft, current, fragment);
     return pending;
 }
@@ -283,7 +227,30 @@ enum status apply_delete(struct draft *draft, struct error *err)
     return indices_follow_edits(draft, err);
 }
 
-static enum status check_update(struct draft *draft, const Pb__Update *update, struct error *err)
+static enum status check_written(struct draft *draft, Pb__Update *update, struct error *err)
+{
+    if (update->n_written_rows == 0)
+        return STATUS_OK;
+    qsort(update->written_rows, update->n_written_rows, sizeof(*update->written_rows),
+          compare_written);
+    struct map updated = {0};
+    for (size_t i = 0; i < update->n_updated_fragments; i++)
+        map_put(draft->arena, &updated, map_key_u64(&update->updated_fragments[i]->id), update);
+    for (size_t i = 0; i < update->n_written_rows; i++) {
+        uint64_t id = update->written_rows[i]->fragment_id;
+        if (map_get(&updated, map_key_u64(&id)) == NULL ||
+            chosen_find(&draft->request->deleted_rows, (uint32_t)id) != NULL)
+            return error_set(
+                err, STATUS_INVALID,
+                "written offsets are given for fragment %" PRIu64 ", which is not updated", id);
+        if (i > 0 && id == update->written_rows[i - 1]->fragment_id)
+            return error_set(err, STATUS_INVALID,
+                             "written offsets are given twice for fragment %" PRIu64, id);
+    }
+    return STATUS_OK;
+}
+
+static enum status check_update(struct draft *draft, Pb__Update *update, struct error *err)
 {
     if (update->n_wal_progress > 0)
         return error_set(err, STATUS_UNSUPPORTED,
@@ -291,13 +258,7 @@ static enum status check_update(struct draft *draft, const Pb__Update *update, s
     if (update->mode != UPDATE_ROWS && update->mode != UPDATE_COLUMNS)
         return error_set(err, STATUS_UNSUPPORTED, "update mode %" PRId32 " is unknown",
                          update->mode);
-    for (size_t i = 0; i < update->n_written_rows; i++) {
-        uint64_t id = update->written_rows[i]->fragment_id;
-        if (transaction_updated(draft->transaction, id) == NULL)
-            return error_set(
-                err, STATUS_INVALID,
-                "written offsets are given for fragment %" PRIu64 ", which is not updated", id);
-    }
+    TRY(check_written(draft, update, err));
     for (size_t i = 0; i < update->n_fields_modified; i++) {
         const struct change *ended = draft_field_ended(draft, (int32_t)update->fields_modified[i]);
         if (ended != NULL)

@@ -144,7 +144,7 @@ enum status draft_write_deletions(struct draft *draft, Pb__Fragment *fragment, c
                           &location, err));
     map_put(draft->arena, &draft->deletion_sets, bytes_of_text(location), (void *)rows);
     LIST_PUSH(draft->arena, &draft->side_objects,
-              (struct side_object){location, rowset_encode(draft->arena, rows)});
+              (struct side_object){location, rowset_encode(draft->arena, rows), true});
     return STATUS_OK;
 }
 
@@ -217,7 +217,7 @@ char *draft_uuid(struct draft *draft)
 void draft_write(struct draft *draft, const char *path, struct bytes content)
 {
     const char *location = arena_printf(draft->arena, "%s/%s", draft->context->location, path);
-    LIST_PUSH(draft->arena, &draft->side_objects, (struct side_object){location, content});
+    LIST_PUSH(draft->arena, &draft->side_objects, (struct side_object){location, content, false});
 }
 
 void draft_warn(struct draft *draft, const char *format, ...)

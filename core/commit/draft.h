@@ -26,6 +26,7 @@ struct commit_context {
 struct side_object {
     const char *location;
     struct bytes content;
+    bool read_soon; /* by the next commits and queries, so worth caching */
 };
 
 typedef LIST(struct side_object) side_object_list;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/commit/operation.h"
+#include "core/format/chosen.h"
 #include "core/format/manifest.h"
 #include "core/format/paths.h"
 #include "core/schema/diff.h"
@@ -42,6 +43,9 @@ struct commit_request {
     const struct entries *schema_metadata; /* NULL keeps the table's */
     column_edit_list column_edits;
     LIST(Pb__Conversion *) conversions;
+    /* Delete and update: rows at read_version for which we write the deletion files. Their
+     * fragments are among the transaction's updated ones, with nothing but an id. */
+    chosen_list deleted_rows;
     const char *index_name;                /* drop_index */
     const struct manifest *clone_source;   /* clone, also when staged */
     struct assignment_request *assignment; /* or NULL; see core/assignment/ */

@@ -292,6 +292,16 @@ static enum status plan(struct group *group, struct error *err)
                      planning_rounds_max);
 }
 
+static void cache_side_objects(const struct group *group)
+{
+    const side_object_list *objects = &group->plan.side_objects;
+    for (size_t i = 0; i < objects->count; i++) {
+        if (objects->items[i].read_soon)
+            object_cache_put(group->table->tables->service->objects, objects->items[i].location,
+                             objects->items[i].content, system_now_ns());
+    }
+}
+
 static enum status write_version(struct group *group, struct error *err)
 {
     struct table *table = group->table;
@@ -311,6 +321,7 @@ static enum status write_version(struct group *group, struct error *err)
     struct publication publication = {group->store, &table->id, table->branch, &group->plan,
                                       group->seen_ns};
     TRY(publish(&publication, group->arena, &group->sight, err));
+    cache_side_objects(group);
     table_offer_sight(table, &group->sight, NULL);
     ledger_record(&table->ledger, &group->surroundings, &group->sight, group->plan.transaction);
     metrics_version(group->plan.transaction->n_members, group->plan.manifest->file_size);

@@ -87,19 +87,20 @@ static bool supply(struct object_cache *cache, struct arena *arena, struct input
     return true;
 }
 
-static void keep(struct object_cache *cache, const struct input *input)
+void object_cache_put(struct object_cache *cache, const char *location, struct bytes content,
+                      int64_t modified_ns)
 {
-    struct bytes key = bytes_of_text(input->location);
-    size_t footprint = sizeof(struct object) + input->bytes.len + key.len;
-    if (input->status != STATUS_OK || footprint > cache->bytes_max / object_share_max)
+    struct bytes key = bytes_of_text(location);
+    size_t footprint = sizeof(struct object) + content.len + key.len;
+    if (footprint > cache->bytes_max / object_share_max)
         return;
     struct object *object = heap_alloc(1, footprint), *known;
     atomic_init(&object->references, 1);
-    object->size = input->bytes.len;
+    object->size = content.len;
     object->footprint = footprint;
-    object->modified_ns = input->modified_ns;
+    object->modified_ns = modified_ns;
     if (object->size > 0)
-        memcpy(object->bytes, input->bytes.data, object->size);
+        memcpy(object->bytes, content.data, object->size);
     const uint8_t *own_key = memcpy(object->bytes + object->size, key.data, key.len);
 
     pthread_mutex_lock(&cache->lock);
@@ -129,8 +130,11 @@ void object_cache_supply(struct object_cache *cache, struct inputs *inputs, inpu
 
 void object_cache_keep(struct object_cache *cache, const input_list *missed)
 {
-    for (size_t i = 0; i < missed->count; i++)
-        keep(cache, missed->items[i]);
+    for (size_t i = 0; i < missed->count; i++) {
+        const struct input *input = missed->items[i];
+        if (input->status == STATUS_OK)
+            object_cache_put(cache, input->location, input->bytes, input->modified_ns);
+    }
 }
 
 enum status object_cache_run(struct object_cache *cache, const struct version_log *log,

@@ -16,6 +16,9 @@ void object_cache_free(struct object_cache *cache);
 void object_cache_supply(struct object_cache *cache, struct inputs *inputs, input_list *missed);
 /* Takes those that have been fetched since. The caller has found them sound and part of a table. */
 void object_cache_keep(struct object_cache *cache, const input_list *missed);
+/* Takes a copy of an object that is part of a table. */
+void object_cache_put(struct object_cache *cache, const char *location, struct bytes content,
+                      int64_t modified_ns);
 
 typedef enum status inputs_user(void *context, struct inputs *inputs, struct error *err);
 

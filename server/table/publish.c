@@ -7,6 +7,8 @@
 
 /* Longer than this after looking, others may have committed twice and cleaned up our number. */
 enum { sight_lasts_ms = 1000, sight_lasts_round_trips = 8 };
+/* Each batch has the store's deadline to itself. */
+enum { objects_per_batch = 1024 };
 
 static int64_t stale_at_ns(int64_t seen_ns)
 {
@@ -28,16 +30,8 @@ static struct store_call *side_object_calls(const struct commit_plan *plan, stru
     return calls;
 }
 
-/* Writes the side objects, and then the manifest unless the sight has gone stale by then. */
-static enum status write_all(const struct publication *publication, struct arena *arena,
-                             struct store_call *manifest, struct error *err)
+static enum status check_written(const struct store_call *calls, size_t count, struct error *err)
 {
-    size_t count = publication->plan->side_objects.count;
-    struct store_call *calls = side_object_calls(publication->plan, arena, STORE_CREATE);
-    calls[count] = *manifest;
-    store_run_then_create(publication->store, arena, calls, count + 1,
-                          stale_at_ns(publication->seen_ns));
-    *manifest = calls[count];
     for (size_t i = 0; i < count; i++) {
         enum status status = store_call_status(&calls[i], err);
         if (status == STATUS_OUTCOME_UNKNOWN || status == STATUS_EXISTS)
@@ -45,6 +39,23 @@ static enum status write_all(const struct publication *publication, struct arena
         TRY(status);
     }
     return STATUS_OK;
+}
+
+/* Writes the side objects, and then the manifest unless the sight has gone stale by then. */
+static enum status write_all(const struct publication *publication, struct arena *arena,
+                             struct store_call *manifest, struct error *err)
+{
+    size_t count = publication->plan->side_objects.count;
+    struct store_call *calls = side_object_calls(publication->plan, arena, STORE_CREATE);
+    for (; count > objects_per_batch; count -= objects_per_batch, calls += objects_per_batch) {
+        store_run(publication->store, arena, calls, objects_per_batch);
+        TRY(check_written(calls, objects_per_batch, err));
+    }
+    calls[count] = *manifest;
+    store_run_then_create(publication->store, arena, calls, count + 1,
+                          stale_at_ns(publication->seen_ns));
+    *manifest = calls[count];
+    return check_written(calls, count, err);
 }
 
 /* No manifest names the side objects, and one that stays behind harms nothing. */

@@ -107,6 +107,8 @@ def commits(path):
         ("append", {"files": ["new.lance"], "schema": {"fields": fields}, "message": "m"}),
         ("overwrite", {"schema": wider, "fragments": [new], "config": {"a": "b"}}),
         ("delete", {"updated_fragments": [deleted], "deleted_fragment_ids": [0]}),
+        ("delete", {"deleted_rows": {"0": [2], "1": roaring}}),
+        ("update", {"deleted_rows": {"1": "all"}, "new_fragments": [new]}),
         ("update", {"removed_fragment_ids": [1], "new_fragments": [new], "written_fields": ["id"]}),
         (
             "update",

@@ -71,6 +71,37 @@ def test_pages_cover_one_version_exactly_once(table, form):
         assert {(page["version"], page["count"]) for page in pages} == {(3, len(expected))}
 
 
+def test_only_the_named_rows_are_considered(table):
+    create_tracked(table, fragments=4, rows=4)
+    table.commit("invalidate", field="vec", rows={"0": [0, 1], "1": [3], "3": "all"}).ok()
+    table.commit("delete", read_version=2, deleted_rows={"0": [1, 3], "1": [0]}).ok()
+    rows = {"2": [], "1": "all", "0": [1, 2, 99], "00": [0]}
+    live = [(0, 0), (0, 2), (1, 1), (1, 2), (1, 3)]
+    assert matching(table, None, rows=rows) == live
+    assert matching(table, "NOT is_assigned(vec)", rows=rows) == [(0, 0), (1, 3)]
+    assert ask(table, "NOT is_assigned(vec)", rows=rows).ok()["total_rows"] == len(live)
+    assert matching(table, None, rows={}) == []
+
+    first = ask(table, None, rows=rows, limit=3).ok()
+    rest = ask(table, None, rows=rows, page_token=first["page_token"]).ok()
+    assert pairs_of(first["rows"]) + pairs_of(rest["rows"]) == live
+    for keys, says in [
+        ({"rows": rows | {"2": [1]}, "page_token": first["page_token"]}, "page_token"),
+        ({"rows": {"4": [0]}}, "no fragment 4"),
+        ({"rows": rows, "fragments": [0]}, "not both"),
+        ({"fragments": [0]}, "where"),
+    ]:
+        ask(table, None, **keys).refused("invalid_input", 400, says)
+
+
+def test_live_rows_of_a_table_that_tracks_nothing(new_table):
+    table, legacy = new_table(), new_table()
+    table.write_dataset({"id": range(4)}).delete("id = 1")
+    assert matching(table, None, rows={"0": [0, 1]}) == [(0, 0)]
+    legacy.write_dataset({"id": range(4)}, data_storage_version="legacy")
+    ask(legacy, None, rows={"0": [0]}).refused("unsupported_operation", says="version 2.0")
+
+
 def test_deletions_are_read_only_where_rows_match(start_daemon):
     daemon = start_daemon()
     table = daemon.table()
@@ -138,7 +169,7 @@ def test_bad_questions_name_their_fault(table):
         ({"fragments": [0, 5]}, "no fragment 5"),
         ({"version": 0}, "version"),
         ({"page_token": "1.2"}, "page_token"),
-        ({"page_token": token}, "another table, where or fragments"),
+        ({"page_token": token}, "another table, where, fragments or rows"),
         ({"page_token": token, "version": 2}, "for version 1"),
     ]:
         ask(table, "is_assigned(vec)", **keys).refused("invalid_input", 400, says)

@@ -83,13 +83,16 @@ def test_requests_join_the_first_of_their_operation(brake):
     assert column(table) == [*range(2, 11)]
 
 
-@pytest.mark.parametrize("stable", [False, True])
-def test_waiting_deletes_share_a_version_and_one_that_overlaps_fails_alone(brake, stable):
+@pytest.mark.parametrize(("stable", "listed"), [(False, False), (True, False), (False, True)])
+def test_waiting_deletes_share_a_version_and_one_that_overlaps_fails_alone(brake, stable, listed):
     table = brake.daemon.table()
     table.write_dataset(numbered(0, 8), max_rows_per_file=3, enable_stable_row_ids=stable)
     first, second, third = table.open().get_fragments()
 
     def delete(fragment, where):
+        if listed:
+            offsets = [i % 3 for i in fragment.to_table(filter=where)["id"].to_pylist()]
+            return "delete", {"read_version": 1, "deleted_rows": {fragment.fragment_id: offsets}}
         return "delete", {"read_version": 1, "updated_fragments": [fragment.delete(where)]}
 
     requests = [
@@ -112,4 +115,5 @@ def test_waiting_deletes_share_a_version_and_one_that_overlaps_fails_alone(brake
     table.open().validate()
     stored = table.open().read_transaction(3).operation
     assert ([f.id for f in stored.updated_fragments], stored.deleted_fragment_ids) == ([0, 2], [1])
-    assert len([path for path in set(table.objects()) - written if "_deletions" in path]) == 1
+    added = [path for path in set(table.objects()) - written if "_deletions" in path]
+    assert len(added) == (2 if listed else 1)

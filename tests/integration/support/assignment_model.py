@@ -140,11 +140,14 @@ class Writer:
     def offsets(self, offsets):
         return roaring(offsets) if self.random.random() < 0.5 else list(offsets)
 
-    def deletions(self, gone):
-        """The fragments that lose some of these rows, and the ids of those that lose all."""
-        updated, removed = [], []
+    def deletions(self, gone, removed_key):
+        """The keys that delete these rows, each fragment's in any of the ways."""
+        updated, removed, listed = [], [], {}
         for number in sorted({self.state.live()[row][0] for row in gone}):
             rows = self.state.fragments[number]
+            if self.random.random() < 0.4:
+                listed[number] = self.offsets([at for at, row in enumerate(rows) if row in gone])
+                continue
             deleted = BitMap(at for at, row in enumerate(rows) if row is None or row in gone)
             if len(deleted) == len(rows):
                 removed.append(number)
@@ -154,7 +157,7 @@ class Writer:
             file = {"read_version": self.number, "id": file_id, "file_type": "bitmap"}
             file["num_deleted_rows"] = len(deleted)
             updated.append(self.fragment(number) | {"deletion_file": file})
-        return updated, removed
+        return {"updated_fragments": updated, removed_key: removed, "deleted_rows": listed}
 
     def choose_rows(self):
         """A row map, and the rows that it means."""
@@ -235,8 +238,7 @@ class Writer:
 
     def delete(self):
         gone = set(self.some(self.state.live()))
-        updated, removed = self.deletions(gone)
-        keys = {"updated_fragments": updated, "deleted_fragment_ids": removed}
+        keys = self.deletions(gone, "deleted_fragment_ids")
         fragments = {self.state.live()[row][0] for row in gone}
         return Commit("delete", "delete", keys, lambda state, _: state.remove(gone), fragments)
 
@@ -308,7 +310,7 @@ class Writer:
         whole_rows = written == self.state.columns.keys()
         told = self.random.random() < 0.5 or not (self.run.stable or whole_rows)
         parts, fragments, keys = self.moved_fragments(rows, self.random.choice([0, 0, 2]), told)
-        keys["updated_fragments"], keys["removed_fragment_ids"] = self.deletions(set(rows))
+        keys |= self.deletions(set(rows), "removed_fragment_ids")
         keys |= {"new_fragments": fragments, "written_fields": self.names(written)}
 
         def apply(state, fragment_ids):
