@@ -92,6 +92,14 @@ class DataFile:
     rows: int
 
 
+def options_for_lance(options: Mapping[str, str]) -> dict[str, str] | None:
+    """Most of the time to make a client goes on loading certificates, which HTTP has no use for."""
+    endpoints = [value for key, value in options.items() if "endpoint" in key.lower()]
+    if endpoints and all(endpoint.startswith("http://") for endpoint in endpoints):
+        return {"disable_system_certificates": "true", **options}
+    return dict(options) or None
+
+
 class Store:
     """A table's folder. Making a client for S3 takes longer than writing a small file, so one
     is kept."""
@@ -105,7 +113,7 @@ class Store:
 
     @cached_property
     def client(self) -> LanceFileSession:
-        return LanceFileSession(self.location, self.options)
+        return LanceFileSession(self.location, options_for_lance(self.options or {}))
 
 
 def _is_transformed(field: pa.Field) -> bool:

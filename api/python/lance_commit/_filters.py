@@ -20,6 +20,7 @@ Filter: TypeAlias = "str | pc.Expression | bytes"
 """SQL, a pyarrow expression, or a serialized Substrait ExtendedExpression."""
 
 _FIELDS_MAX = 8
+_LISTED_ROWS_MIN = 100
 
 
 def is_assigned(field: str) -> pc.Expression:
@@ -136,11 +137,22 @@ def _select_expression(version: Version, expression: pc.Expression) -> Selection
         raise InvalidInputError(f"cannot apply the filter {text}: {error}") from error
 
 
-def select(version: Version, condition: "Filter | None") -> Selection:
+def _listed(version: Version, sql: str) -> RowSet | None:
+    """The rows of a long list of addresses, which Lance takes longer to parse than to read."""
+    column, numbers = _sqltext.address_list(sql) or (None, [])
+    if len(numbers) < _LISTED_ROWS_MIN or version.info["data_storage_version"] == "0.1":
+        return None
+    are_addresses = column == "_rowaddr" or not version.info["stable_row_ids"]
+    return version.live(integers(numbers)) if are_addresses else None
+
+
+def select(version: Version, condition: "Filter | None", searches: bool = False) -> Selection:
+    """A search applies `rows` before it ranks, and `sql` by default afterwards."""
     if condition is None:
         return Selection()
     if isinstance(condition, str):
-        return _select_sql(version, condition)
+        listed = None if searches else _listed(version, condition)
+        return _select_sql(version, condition) if listed is None else Selection(None, listed)
     if isinstance(condition, pc.Expression):
         return _select_expression(version, condition)
     if isinstance(condition, bytes | memoryview | pa.Buffer):

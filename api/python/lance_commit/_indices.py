@@ -18,7 +18,8 @@ from ._files import in_parallel
 from ._http import Json
 from ._update_columns import with_file
 from ._update_rows import field_ids
-from ._version import Endpoint, Version, View
+from ._version import Endpoint, Version
+from ._view import View
 from .errors import AlreadyExistsError, InvalidInputError
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import _convert, _scan, _sqltext, _types
-from ._rows import Integers, by_fragment, integers, offsets_of
+from ._rows import Integers, RowSet, integers
 from ._scan import Selection
 from ._version import Version
 from .errors import ConflictError, InvalidInputError
@@ -128,26 +128,19 @@ def given_addresses(keys: Keys, source: pa.Table) -> Integers:
 
 
 def _live(version: Version, addresses: Integers) -> Integers:
-    found = [integers([])]
-    for fragment_id, run in by_fragment(addresses):
-        if fragment_id not in version.view_by_fragment:
-            continue
-        fragment = version.fragment(fragment_id)
-        inside = addresses[run][offsets_of(addresses[run]) < fragment.physical_rows]
-        if fragment.num_deletions:
-            live = fragment.to_table(columns=[], with_row_address=True)["_rowaddr"]
-            inside = inside[np.isin(inside, integers(live))]
-        found.append(inside)
-    return np.concatenate(found)
+    if version.info["data_storage_version"] != "0.1":
+        return version.live(addresses).addresses()
+    named = RowSet.of(addresses).fragments.keys() & version.view_by_fragment.keys()
+    return _scan.addresses(version, Selection(None, RowSet(dict.fromkeys(named))))
 
 
 def _locate(version: Version, keys: Keys, source: pa.Table) -> Matches:
     given = given_addresses(keys, source)
     positions = np.argsort(given, kind="stable")
     addresses = given[positions]
-    if len(live := _live(version, addresses)) < len(addresses):
+    for gone in np.setdiff1d(addresses, _live(version, addresses))[:1]:
         raise ConflictError(
-            f"version {version.number} has no row at _rowaddr {np.setdiff1d(addresses, live)[0]}: "
+            f"version {version.number} has no row at _rowaddr {gone}: "
             "it was deleted or has moved. Read the addresses again, or match on a key"
         )
     return Matches(keys, addresses, source, positions)

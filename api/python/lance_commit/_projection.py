@@ -79,7 +79,7 @@ class Projection:
 
     def _ask_lance(self) -> pa.Schema:
         with blaming_input():
-            return _scan.plan(self._version.views[0], self.options).projected_schema
+            return _scan.plan(self._version.views[0].dataset, self.options).projected_schema
 
     def _column(self, name: str, sql: str, table_schema: Json) -> _Column:
         fields = _sqltext.called_fields(sql)

@@ -2,15 +2,18 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import lance
 import numpy as np
 import pyarrow as pa
+from lance.fragment import LanceFragment
 
 from ._rows import Integers, RowSet, integers
-from ._version import Version, View
+from ._version import Version
+from ._view import View
 from .errors import InvalidInputError, UnsupportedError, blaming_input
 
 
@@ -29,19 +32,20 @@ def _scanner(
     fragment_ids: list[int],
     selection: Selection,
     options: Mapping[str, Any],
+    dataset: lance.LanceDataset,
 ) -> lance.LanceScanner:
     restrictions: dict[str, Any] = {"filter": selection.sql}
     if len(fragment_ids) < len(view.fragment_ids):
-        restrictions["fragments"] = [version.fragment(i) for i in fragment_ids]
+        restrictions["fragments"] = [LanceFragment(dataset, i) for i in fragment_ids]
     rows = selection.rows
     if rows is not None and any(rows.fragments[i] is not None for i in fragment_ids):
         restrictions["row_addr_allowlist"] = version.allow_list(rows, fragment_ids)
-    return plan(view, {**options, **restrictions})
+    return plan(dataset, {**options, **restrictions})
 
 
-def plan(view: View, options: Mapping[str, Any]) -> lance.LanceScanner:
+def plan(dataset: lance.LanceDataset, options: Mapping[str, Any]) -> lance.LanceScanner:
     with blaming_input():
-        return view.dataset.scanner(**options)
+        return dataset.scanner(**options)
 
 
 def _batches(scanner: lance.LanceScanner) -> pa.RecordBatchReader:
@@ -49,10 +53,44 @@ def _batches(scanner: lance.LanceScanner) -> pa.RecordBatchReader:
         return scanner.to_reader()
 
 
+def _side_by_side(scanners: list[lance.LanceScanner]) -> Iterator[pa.RecordBatch]:
+    """One's batches after the other's. Lance reads ahead once it is asked for a batch."""
+    first, *others = map(_batches, scanners)
+    with ThreadPoolExecutor() as pool:
+        starts = [pool.submit(next, reader, None) for reader in others]
+        yield from first
+        for start, reader in zip(starts, others, strict=True):
+            if (batch := start.result()) is not None:
+                yield batch
+            yield from reader
+
+
+def _read_run(
+    version: Version,
+    view: View,
+    fragment_ids: list[int],
+    selection: Selection,
+    options: Mapping[str, Any],
+) -> Iterator[pa.RecordBatch]:
+    rows = selection.rows
+    only_takes = (
+        rows is not None
+        and all(rows.fragments[i] for i in fragment_ids)
+        and selection.sql is None
+        and options.get("limit") is None
+        and not options.get("order_by")
+        and not version.info["stable_row_ids"]  # a row that moved has left its id on a deleted one
+    )
+    parts = view.for_live_rows(fragment_ids) if only_takes else [(view.dataset, fragment_ids)]
+    return _side_by_side(
+        [_scanner(version, view, ids, selection, options, dataset) for dataset, ids in parts]
+    )
+
+
 def can_apply(version: Version, sql: str) -> bool:
     options = {"columns": [], "with_row_address": True, "fragments": [], "filter": sql}
     try:
-        plan(version.views[0], {**options, "use_scalar_index": False}).explain_plan()
+        plan(version.views[0].dataset, {**options, "use_scalar_index": False}).explain_plan()
     except ValueError:
         return False
     return True
@@ -92,8 +130,8 @@ def scan(
     if len(runs) == 1 and selection.rows is None:
         options, offset = {**options, "offset": offset or None}, 0
     options = {**options, "limit": None if limit is None else offset + limit}
-    scanners = (_scanner(version, view, ids, selection, options) for view, ids in runs)
-    return window((batch for each in scanners for batch in _batches(each)), offset, limit)
+    reads = (_read_run(version, view, ids, selection, options) for view, ids in runs)
+    return window(itertools.chain.from_iterable(reads), offset, limit)
 
 
 def _scan_legacy(
@@ -102,7 +140,7 @@ def _scan_legacy(
     """Lance has no allow list for its first file format."""
     options = {**options, "filter": sql, "with_row_address": True}
     fragments = [version.fragment(i) for i in rows.fragments]
-    for batch in _batches(plan(version.views[0], {**options, "fragments": fragments})):
+    for batch in _batches(plan(version.views[0].dataset, {**options, "fragments": fragments})):
         yield batch.filter(rows.contains(integers(batch["_rowaddr"])))
 
 
@@ -114,7 +152,8 @@ def search(
         rows = selection.rows
         ids = [i for i in view.fragment_ids if rows is None or i in rows.fragments]
         try:
-            yield from _batches(_scanner(version, view, ids, selection, options)) if ids else ()
+            if ids:
+                yield from _batches(_scanner(version, view, ids, selection, options, view.dataset))
         except InvalidInputError as error:
             if version.semantic and "got Dictionary" in str(error):
                 raise UnsupportedError(
@@ -140,6 +179,6 @@ def count(version: Version, selection: Selection) -> int:
     if whole:
         options = {"columns": [], "with_row_id": True, "filter": selection.sql}
         with blaming_input():
-            return sum(plan(view, options).count_rows() for view in version.views)
+            return sum(plan(view.dataset, options).count_rows() for view in version.views)
     batches = scan(version, selection, {"columns": [], "with_row_address": True})
     return sum(batch.num_rows for batch in batches)

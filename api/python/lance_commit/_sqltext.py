@@ -9,6 +9,10 @@ _QUOTED = r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|`(?:[^`]|``)*`"""
 _TOKEN = re.compile(rf"--[^\n]*|/\*.*?\*/|{_QUOTED}|\w+|\S", re.DOTALL)
 _MARKS = re.compile(rf"--[^\n]*|/\*.*?\*/|{_QUOTED}|[()]", re.DOTALL)
 _NAME = re.compile(r""""(?:[^"]|"")*"|`(?:[^`]|``)*`|[^\W\d]\w*""")
+_NUMBER = r"\s*[0-9]{1,18}\s*"
+_ADDRESS_LIST = re.compile(
+    rf"\s*(_rowaddr|_rowid)\s+(?i:in)\s*\(((?:{_NUMBER},)*+{_NUMBER})\)\s*", re.ASCII
+)
 _OPENS, _CLOSES = ("(", "[", "case"), (")", "]", "end")
 
 
@@ -92,6 +96,12 @@ def is_only_assignment(sql: str) -> bool:
     """Whether `sql` is made of `is_assigned`, AND, OR and NOT, which the daemon can answer."""
     rest = {token.word for token in tokens(replace_calls(sql, lambda _: "()"))}
     return bool(called_fields(sql)) and rest <= {"(", ")", "and", "or", "not"}
+
+
+def address_list(sql: str) -> tuple[str, list[int]] | None:
+    """The column and the numbers, if `sql` is just `_rowaddr IN (…)` or `_rowid IN (…)`."""
+    found = _ADDRESS_LIST.fullmatch(sql)
+    return (found[1], list(map(int, found[2].split(",")))) if found else None
 
 
 def conjuncts(sql: str) -> list[str]:

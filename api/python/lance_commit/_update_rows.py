@@ -22,11 +22,15 @@ from ._version import Version
 from ._workers import Workers
 from .errors import InvalidInputError
 
+_SENT_FRAGMENTS_MAX = 256
+_SENT_ROWS_MAX = 250_000
+
 
 @dataclass
 class Edit:
     """What some workers have written towards one commit."""
 
+    deleted_rows: list[tuple[str, Json]] = field(default_factory=list)  # by fragment id
     updated_fragments: list[Json] = field(default_factory=list)
     removed_fragment_ids: list[int] = field(default_factory=list)
     new_fragments: list[Json] = field(default_factory=list)
@@ -65,8 +69,12 @@ def new_fragment(file: DataFile) -> Json:
 
 
 def _remove(change: Change, addresses: Integers) -> Edit:
-    """Writes deletion files."""
-    rows = RowSet.of(addresses).fragments
+    """The daemon writes deletion files faster than it checks ours, but other commits wait for it.
+    So a large removal, or one share of many, writes its own."""
+    named = RowSet.of(addresses)
+    rows, is_whole = named.fragments, change.base.fragment_ids is None
+    if is_whole and len(rows) <= _SENT_FRAGMENTS_MAX and len(addresses) <= _SENT_ROWS_MAX:
+        return Edit(deleted_rows=list(named.to_json().items()))
 
     def remove_from(fragment_id: int) -> Json | None:
         left = change.base.fragment(fragment_id).delete_rows(rows[fragment_id] or ())
@@ -77,7 +85,10 @@ def _remove(change: Change, addresses: Integers) -> Edit:
         return left.to_json()
 
     results = dict(zip(rows, in_parallel(remove_from, rows), strict=True))
-    return Edit([f for f in results.values() if f], [i for i, f in results.items() if f is None])
+    return Edit(
+        updated_fragments=[left for left in results.values() if left],
+        removed_fragment_ids=[i for i, left in results.items() if left is None],
+    )
 
 
 def _write_moved(change: Change, addresses: Integers, source: Source) -> list[Json]:
@@ -120,6 +131,7 @@ def commit_update(change: Change, edit: Edit, written: Sequence[str], **keys: ob
     version = change.commit(
         "update",
         update_mode="rewrite_rows",
+        deleted_rows=dict(edit.deleted_rows) or None,
         updated_fragments=edit.updated_fragments,
         removed_fragment_ids=edit.removed_fragment_ids,
         new_fragments=edit.new_fragments,
@@ -146,6 +158,7 @@ def delete(change: Change, workers: Workers, condition: "Filter") -> Commit:
         return Commit(change.base.number)
     version = change.commit(
         "delete",
+        deleted_rows=dict(edit.deleted_rows) or None,
         updated_fragments=edit.updated_fragments,
         deleted_fragment_ids=edit.removed_fragment_ids,
         predicate=condition if isinstance(condition, str) else None,

@@ -6,33 +6,25 @@ import base64
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
-import lance
 import numpy as np
 import pyarrow as pa
 from lance.fragment import LanceFragment, RowIdSequence
-from lance.lance import _Session as Session
 from pyroaring import BitMap
 
 from . import _types
 from ._files import Store
 from ._http import Client, Json, route
-from ._rows import RowSet, integers
-from .errors import NotFoundError, UnsupportedError
+from ._rows import Integers, RowSet, integers
+from ._view import Cache, View
+from .errors import NotFoundError
 
 _ANSWERS_KEPT = 16
-# Lance joins reads that lie this close. Its 4 KiB for disks costs scattered rows a call each.
-_DISK_BLOCK_BYTES = 16 << 10
 _HISTORY_PAGE_MAX = 256
 
 T = TypeVar("T")
-
-
-def _refuse_commit(version: int) -> NoReturn:
-    raise UnsupportedError(f"version {version} must be committed through lance-commitd")
 
 
 class Endpoint:
@@ -47,7 +39,7 @@ class Endpoint:
         self.storage_options = dict(storage_options)
         self.uid: str | None = None
         # Lance keys its caches by version, and the views of a version differ: one session each.
-        self.sessions: defaultdict[int, Session] = defaultdict(Session)
+        self.caches: defaultdict[int, Cache] = defaultdict(Cache)
         self._latest: Version | None = None
         self._store: Store | None = None
         # A session forgets an object store, and its connections, once no dataset holds it.
@@ -96,14 +88,6 @@ class Endpoint:
         return latest
 
 
-@dataclass(frozen=True, eq=False)
-class View:
-    """The fragments whose files have the same layouts."""
-
-    dataset: lance.LanceDataset
-    fragment_ids: list[int]
-
-
 class Version:
     def __init__(
         self, endpoint: Endpoint, info: Json, fragment_ids: list[int] | None = None
@@ -130,20 +114,12 @@ class Version:
 
     def _open(self, fields: Sequence[str] | None) -> list[View]:
         reply = self.endpoint.ask("view", version=self.number, indices=True, fields=fields)
-        return [
-            View(
-                lance.LanceDataset(
-                    self.location,
-                    serialized_manifest=base64.b64decode(view["manifest"]),
-                    storage_options=self.storage_options or None,
-                    block_size=None if "://" in self.location else _DISK_BLOCK_BYTES,
-                    commit_lock=_refuse_commit,
-                    session=None if fields else self.endpoint.sessions[position],
-                ),
-                view["fragment_ids"],
-            )
-            for position, view in enumerate(reply["views"])
-        ]
+        views = []
+        for position, view in enumerate(reply["views"]):
+            cache = Cache() if fields else self.endpoint.caches[position]
+            manifest, ids = base64.b64decode(view["manifest"]), view["fragment_ids"]
+            views.append(View(self.location, self.storage_options, cache, manifest, ids))
+        return views
 
     @cached_property
     def views(self) -> list[View]:
@@ -195,12 +171,19 @@ class Version:
 
     def assigned(self, where: str) -> RowSet:
         """The live rows that meet a condition made of `is_assigned`."""
-        return self.remembered(where, lambda: self._ask_assigned(where))
-
-    def _ask_assigned(self, where: str) -> RowSet:
-        body, found = {"where": where, "version": self.number}, dict[int, BitMap | None]()
+        question: Json = {"where": where}
         if self.fragment_ids:
-            body["fragments"] = self.fragment_ids
+            question["fragments"] = self.fragment_ids
+        return self.remembered(where, lambda: self._ask_rows(question))
+
+    def live(self, addresses: Integers) -> RowSet:
+        """Those that are the address of a live row. Not for data storage version 0.1."""
+        named = RowSet.of(addresses).fragments
+        here = {i: offsets for i, offsets in named.items() if i in self.view_by_fragment}
+        return self._ask_rows({"rows": RowSet(here).to_json()})
+
+    def _ask_rows(self, question: Json) -> RowSet:
+        body, found = {**question, "version": self.number}, dict[int, BitMap | None]()
         while True:
             reply = self.endpoint.ask("assigned", body)
             for fragment, offsets in RowSet.from_json(reply["rows"]).fragments.items():

@@ -1,6 +1,7 @@
-"""Reads the few protobuf messages that pylance hands out only as bytes."""
+"""Reads and edits the few protobuf messages that pylance hands out or takes only as bytes."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 
@@ -22,21 +23,43 @@ def packed(data: bytes) -> list[int]:
     return values
 
 
+def fields(data: bytes) -> Iterator[tuple[int, Any, bytes]]:
+    """Each field's number, value and encoding. A varint is a signed integer, all else bytes."""
+    at = 0
+    while (start := at) < len(data):
+        tag, at = _varint(data, at)
+        value: Any
+        if tag & 7 == 0:
+            value, at = _varint(data, at)
+        else:
+            size, at = _varint(data, at) if tag & 7 == 2 else ({1: 8, 5: 4}[tag & 7], at)
+            value, at = data[at : at + size], at + size
+        yield tag >> 3, value, data[start:at]
+
+
+def _to_varint(value: int) -> bytes:
+    encoded = bytearray()
+    while value >= 0x80:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    encoded.append(value)
+    return bytes(encoded)
+
+
+def encode(number: int, value: int | bytes) -> bytes:
+    """One field. An integer is not negative."""
+    if isinstance(value, int):
+        return _to_varint(number << 3) + _to_varint(value)
+    return _to_varint(number << 3 | 2) + _to_varint(len(value)) + value
+
+
 class Message:
-    """Fields by number: varints as signed integers, everything else as bytes."""
+    """Fields by number."""
 
     def __init__(self, data: bytes) -> None:
         self._fields: defaultdict[int, list[Any]] = defaultdict(list)
-        at = 0
-        while at < len(data):
-            tag, at = _varint(data, at)
-            if tag & 7 == 0:
-                number, at = _varint(data, at)
-                self._fields[tag >> 3].append(number)
-                continue
-            size, at = _varint(data, at) if tag & 7 == 2 else ({1: 8, 5: 4}[tag & 7], at)
-            self._fields[tag >> 3].append(data[at : at + size])
-            at += size
+        for number, value, _ in fields(data):
+            self._fields[number].append(value)
 
     def all(self, number: int) -> list[Any]:
         return self._fields[number]

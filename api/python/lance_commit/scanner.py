@@ -92,7 +92,7 @@ class Scanner:
         self._projection = _projection.Projection(
             version, [*outputs.items(), *keys], table_schema, for_lance
         )
-        self._selection = _filters.select(version, filter)
+        self._selection = _filters.select(version, filter, self._searches)
         schema = self._projection.schema
         self.projected_schema = pa.schema(list(schema)[: len(outputs)], schema.metadata)
 
@@ -125,7 +125,9 @@ class Scanner:
         """Lance knows: for a column of multivectors, a matrix is one query."""
         options = {"columns": ["_distance"], "nearest": nearest}
         with blaming_input():
-            return _QUERY in _scan.plan(self._version.views[0], options).projected_schema.names
+            return (
+                _QUERY in _scan.plan(self._version.views[0].dataset, options).projected_schema.names
+            )
 
     def _plan_order(
         self, outputs: dict[str, str], for_lance: dict[str, Any]
