@@ -44,7 +44,7 @@ import pyarrow.fs  # noqa: E402
 
 import lance_commit  # noqa: E402
 from support.daemon import Daemon  # noqa: E402
-from support.minio import s3_server  # noqa: E402
+from support.minio import far_away, s3_server  # noqa: E402
 from support.warehouse import DiskWarehouse, S3Warehouse  # noqa: E402
 
 # The ratios that the proposal published. Invalidation by itself has a target of our own.
@@ -72,8 +72,8 @@ def new_values(rows):
     return pa.table({"_rowaddr": rows["_rowaddr"], "value": values})
 
 
-def among(addresses):
-    return f"_rowid IN ({','.join(map(str, addresses.tolist()))})"
+def among(column, values):
+    return f"{column} IN ({','.join(map(str, values.tolist()))})"
 
 
 class Tracked:
@@ -94,11 +94,11 @@ class Tracked:
     def unassigned(self, opened, **options):
         return opened.to_table(["id"], "NOT is_assigned(value)", **options)
 
-    def invalidate(self, addresses, way):
+    def invalidate(self, addresses, where, way):
         self.table.invalidate("value", addresses=addresses)
 
-    def edit(self, addresses, way):
-        self.table.update({"id": "id"}, among(addresses), invalidate=["value"])
+    def edit(self, addresses, where, way):
+        self.table.update({"id": "id"}, where, invalidate=["value"])
 
     def assign(self, way):
         if way != "columns":
@@ -149,16 +149,16 @@ class BooleanColumn:
             self.dataset, update, read_version=self.dataset.version, storage_options=self.options
         )
 
-    def invalidate(self, addresses, way):
+    def invalidate(self, addresses, where, way):
         if way == "rows":
-            self.dataset.update({"done": "false"}, among(addresses))
+            self.dataset.update({"done": "false"}, where)
         else:
             done = pa.repeat(False, len(addresses))
             self._rewrite_columns(pa.table({"_rowaddr": addresses, "done": done}))
         self.dataset.optimize.optimize_indices()
 
-    def edit(self, addresses, way):
-        self.dataset.update({"id": "id", "done": "false"}, among(addresses))
+    def edit(self, addresses, where, way):
+        self.dataset.update({"id": "id", "done": "false"}, where)
         self.dataset.optimize.optimize_indices()
 
     def assign(self, way):
@@ -223,8 +223,9 @@ class Comparison:
     def run(self):
         for number, ids in enumerate(self.chosen):
             addresses = (ids // self.per_fragment << 32 | ids % self.per_fragment).astype(np.uint64)
+            where = among("id", ids) if self.sizes.by_id else among("_rowid", addresses)
             for side in self.in_turn(number):
-                self.change(self.clearing, side, addresses, self.way)
+                self.change(self.clearing, side, addresses, where, self.way)
             for run in range(FILTER_RUNS):
                 for side in self.in_turn(number + run):
                     self.filter(side, ids)
@@ -277,7 +278,7 @@ class Comparison:
 
 
 @contextlib.contextmanager
-def storage(store):
+def storage(store, latency):
     if store == "disk":
         with tempfile.TemporaryDirectory(prefix="commitd-bench-") as folder:
             yield DiskWarehouse(folder), pyarrow.fs.LocalFileSystem()
@@ -285,7 +286,8 @@ def storage(store):
     with s3_server() as server:
         if server.kind != "minio":
             sys.exit("minio must be on PATH")
-        yield S3Warehouse(server), server.filesystem()
+        with far_away(server, latency) if latency else contextlib.nullcontext(server) as reached:
+            yield S3Warehouse(reached), server.filesystem()
 
 
 def main():
@@ -298,11 +300,13 @@ def main():
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--stores", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
+    parser.add_argument("--by-id", action="store_true", help="updates filter on id, not on _rowid")
+    parser.add_argument("--latency", type=float, default=0, help="seconds added to MinIO's answers")
     sizes = parser.parse_args()
     print(f"pylance {lance.__version__}, {os.cpu_count()} cores, medians; {vars(sizes)}")
     met = []
     for store in sizes.stores:
-        with storage(store) as (warehouse, filesystem), Daemon(warehouse) as daemon:
+        with storage(store, sizes.latency) as (warehouse, filesystem), Daemon(warehouse) as daemon:
             for way in sizes.ways:
                 comparison = Comparison(daemon, filesystem, way, sizes)
                 comparison.run()

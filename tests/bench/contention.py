@@ -1,8 +1,6 @@
 """Many writers on one table: the daemon against Lance's own commit."""
 
 import os
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,9 +8,8 @@ import lance
 import pyarrow as pa
 from measure import Run, by_daemon, by_lance, by_storage
 
-from support import proxy
 from support.daemon import Daemon
-from support.minio import s3_server
+from support.minio import far_away, s3_server
 from support.table import fragment_json
 from support.warehouse import S3Warehouse
 
@@ -102,11 +99,7 @@ def bare_puts(warehouse, size, count):
 def far_store(bench):
     with s3_server() as s3:
         assert s3.kind == "minio", "this benchmark needs MinIO"
-        command = [sys.executable, proxy.__file__, s3.endpoint, "0.05"]
-        with subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        ) as slow:
-            far = s3.through(slow.stdout.readline().strip())
+        with far_away(s3, 0.05) as far:
             with Daemon(S3Warehouse(s3), env=far.env) as daemon:
                 runs, size = race(bench, daemon, 2000, 200, far.storage_options)
                 lone = daemon.table()

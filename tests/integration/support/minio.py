@@ -17,6 +17,8 @@ from pathlib import Path
 
 import pyarrow.fs
 
+from support import proxy
+
 
 @dataclasses.dataclass(frozen=True)
 class S3Server:
@@ -135,3 +137,13 @@ def s3_server(directory: str | None = None) -> Iterator[S3Server]:
                 process.kill()
                 process.wait()
         raise RuntimeError(f"{kind} did not start:\n{Path(name, 'log').read_text()}")
+
+
+@contextlib.contextmanager
+def far_away(server: S3Server, latency: float) -> Iterator[S3Server]:
+    """The server behind a proxy, in a process of its own, that adds seconds to each round trip."""
+    command = [sys.executable, proxy.__file__, server.endpoint, str(latency)]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as slow:
+        assert slow.stdout is not None
+        yield server.through(slow.stdout.readline().strip())
