@@ -159,6 +159,7 @@ paths:
         - $ref: '#/components/parameters/branch'
         - $ref: '#/components/parameters/version'
         - $ref: '#/components/parameters/tag'
+        - $ref: '#/components/parameters/tableUid'
         - $ref: '#/components/parameters/features'
         - $ref: '#/components/parameters/outputEncodings'
         - name: fields
@@ -207,6 +208,7 @@ paths:
         - $ref: '#/components/parameters/branch'
         - $ref: '#/components/parameters/version'
         - $ref: '#/components/parameters/tag'
+        - $ref: '#/components/parameters/tableUid'
         - $ref: '#/components/parameters/features'
       requestBody:
         required: true
@@ -1693,6 +1695,13 @@ components:
       name: tag
       in: query
       description: Names the version, in place of `version`.
+      schema: {type: string}
+    tableUid:
+      name: table_uid
+      in: query
+      description: >-
+        Refuse if the name now stands for another table. With `version`, it lets the daemon answer
+        from what it read within the last second.
       schema: {type: string}
     ifMatch:
       name: If-Match

@@ -45,6 +45,6 @@ static enum status handle_assigned(struct request *request, struct error *err)
 
 const struct route assigned_routes[] = {
     {"POST", "/v1/table/{id}/assigned", SCOPE_TABLE, ROLE_READ, handle_assigned,
-     .query = "version tag branch"},
+     .query = "version tag branch table_uid"},
     {0},
 };

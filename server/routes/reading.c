@@ -177,7 +177,7 @@ const struct route reading_routes[] = {
     {"GET", "/v1/table/{id}/snapshot", SCOPE_TABLE, ROLE_READ, handle_snapshot,
      .query = "branch version tag limit page_token output_encodings"},
     {"GET", "/v1/table/{id}/view", SCOPE_TABLE, ROLE_READ, handle_view,
-     .query = "branch version tag indices fields output_encodings"},
+     .query = "branch version tag table_uid indices fields output_encodings"},
     {"GET", "/v1/table/{id}/history", SCOPE_TABLE, ROLE_READ, handle_history,
      .query = "branch limit page_token before"},
     {"GET", "/v1/table/{id}/diff", SCOPE_TABLE, ROLE_READ, handle_diff, .query = "branch from to"},

@@ -44,6 +44,24 @@ enum status lookup_version(struct request *request, const struct table_state *st
     return STATUS_OK;
 }
 
+/* A table's version never changes, so a request that names both needs no fresh look. */
+static enum status lookup_named(struct request *request, uint64_t version,
+                                struct table_state *state, struct error *err)
+{
+    const char *uid = request_query(request, "table_uid"), *branch;
+    TRY(lookup_branch(request, &branch, err));
+    if (uid != NULL && branch == NULL &&
+        tables_recall(request->service->tables, request->arena, &request->id, uid, version, state))
+        return STATUS_OK;
+    TRY(read_branch(request, branch, state, err));
+    if (uid != NULL && !text_equal(uid, state->entry.uid))
+        return error_set(
+            err, STATUS_TABLE_NOT_FOUND,
+            "\"%s\" now stands for the table %s, not %.64s, which was dropped or renamed",
+            request->id.text, state->entry.uid, uid);
+    return STATUS_OK;
+}
+
 enum status lookup_snapshot(struct request *request, uint64_t version, struct table_state *state,
                             const struct manifest **out, struct error *err)
 {
@@ -53,7 +71,7 @@ enum status lookup_snapshot(struct request *request, uint64_t version, struct ta
         return error_set(err, STATUS_INVALID, "give either version or tag, not both");
     if (version == 0)
         TRY(request_query_u64(request, "version", INT64_MAX, &version, err));
-    TRY(lookup_table(request, state, err));
+    TRY(lookup_named(request, version, state, err));
     if (tag != NULL) {
         const char *branch;
         uint64_t tagged;

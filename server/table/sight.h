@@ -21,7 +21,8 @@ struct sight {
     const struct binding *binding; /* NULL if nothing has been seen yet */
     const struct manifest *head;
     enum manifest_naming naming;
-    uint64_t stamp; /* of _versions/ */
+    uint64_t stamp;  /* of _versions/ */
+    int64_t read_ns; /* when a reader last set out to test it, on the monotonic clock; or 0 */
     char head_tag[96];
 };
 

@@ -1,6 +1,8 @@
 /* The cache of tables, and reads through it. */
 #include "server/table/table.h"
 
+#include "server/system.h"
+
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -140,24 +142,47 @@ void table_offer_sight(struct table *table, const struct sight *sight,
     sight_release(&spare);
 }
 
+static struct table_state state_of(struct store *store, struct arena *arena,
+                                   const struct sight *sight)
+{
+    shared_keep(arena, sight->binding->shared);
+    return (struct table_state){.entry = sight->binding->entry,
+                                .policy = sight->binding->policy,
+                                .log = sight_log(store, sight),
+                                .head = manifest_give(arena, manifest_ref(sight->head)),
+                                .head_tag = arena_strdup(arena, sight->head_tag)};
+}
+
 enum status tables_read(struct tables *tables, struct arena *arena, const struct object_id *id,
                         const char *branch, struct table_state *out, struct error *err)
 {
     struct store *store = tables->service->store;
     struct table *table = table_acquire(tables, id, branch);
     struct sight cached = table_sight(table), sight = sight_copy(&cached);
+    int64_t started_ns = system_monotonic_ns();
     enum status status = sight_refresh(store, id, branch, &sight, NULL, err);
     if (status == STATUS_OK) {
+        sight.read_ns = started_ns;
         table_offer_sight(table, &sight, &cached);
-        shared_keep(arena, sight.binding->shared);
-        *out = (struct table_state){.entry = sight.binding->entry,
-                                    .policy = sight.binding->policy,
-                                    .log = sight_log(store, &sight),
-                                    .head = manifest_give(arena, manifest_ref(sight.head)),
-                                    .head_tag = arena_strdup(arena, sight.head_tag)};
+        *out = state_of(store, arena, &sight);
     }
     sight_release(&sight);
     sight_release(&cached);
     table_release(table);
     return status;
+}
+
+bool tables_recall(struct tables *tables, struct arena *arena, const struct object_id *id,
+                   const char *uid, uint64_t version, struct table_state *out)
+{
+    struct table *table = table_acquire(tables, id, NULL);
+    struct sight sight = table_sight(table);
+    bool known = sight.head != NULL && sight.head->version == version &&
+                 text_equal(sight.binding->entry.uid, uid) && sight.read_ns != 0 &&
+                 system_monotonic_ns() - sight.read_ns < NS_PER_SECOND;
+    if (known)
+        *out = state_of(tables->service->store, arena, &sight);
+    sight_release(&sight);
+    table_release(table);
+    return known;
 }

@@ -32,6 +32,10 @@ struct table_state {
 MUST_USE enum status tables_read(struct tables *tables, struct arena *arena,
                                  const struct object_id *id, const char *branch,
                                  struct table_state *out, struct error *err);
+/* The same without asking storage, if `version` is the head of main as last seen, and the name was
+ * read as standing for the table `uid` within a second. The head may have moved on since. */
+bool tables_recall(struct tables *tables, struct arena *arena, const struct object_id *id,
+                   const char *uid, uint64_t version, struct table_state *out);
 
 struct commit_job {
     struct arena *arena; /* the submitter's; it is the committer's until `done` */

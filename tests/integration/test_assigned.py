@@ -15,6 +15,8 @@ from support.assignment import (
     pairs_of,
 )
 from support.contract import assert_documented
+from support.daemon import wait_until
+from support.proxy import FaultProxy
 
 pytestmark = pytest.mark.stores("disk")
 
@@ -92,6 +94,35 @@ def test_only_the_named_rows_are_considered(table):
         ({"fragments": [0]}, "where"),
     ]:
         ask(table, None, **keys).refused("invalid_input", 400, says)
+
+
+@pytest.mark.stores("s3")
+def test_what_follows_a_snapshot_is_answered_from_memory_for_a_while(start_daemon, s3):
+    with FaultProxy(s3.endpoint) as proxy:
+        daemon = start_daemon(env=s3.through(proxy.endpoint).env)
+        table, elsewhere = daemon.table("t"), start_daemon().table("t")
+        create_tracked(table)
+        pinned = {"version": 1, "table_uid": table.snapshot()["table_uid"]}
+
+        def replies(**query):
+            view = table.client.get(table.route("view"), table.headers(), **query)
+            return [view, ask(table, "is_assigned(vec)", query)]
+
+        def listings(**query):
+            table.snapshot()
+            requests = proxy.record()
+            assert [reply.ok()["version"] for reply in replies(**query)] == [1, 1]
+            return sum("list-type" in r.target and "_versions" in r.target for r in requests)
+
+        wait_until(lambda: listings(**pinned) == 0, "both come within a second of the snapshot")
+        assert listings(version=1) == listings(table_uid=pinned["table_uid"]) == 2
+
+        elsewhere.client.post(elsewhere.route("drop"), {}).ok()
+        elsewhere.create(documents([]).schema)
+        wait_until(lambda: all(r.status != 200 for r in replies(**pinned)), "the drop is seen")
+        for reply in replies(**pinned):
+            reply.refused("table_not_found", 404, "dropped or renamed")
+        daemon.stop()
 
 
 def test_live_rows_of_a_table_that_tracks_nothing(new_table):

@@ -7,8 +7,9 @@ _PLACES_IN_ITS_FILE = (6, 21, 23)  # of the indices and the transaction
 _FRAGMENT_ID, _DATA_FILE, _DELETION_FILE = 1, 2, 3  # in a fragment
 _SIZE = 6  # in a data file
 
-# Lance caches by version, and must not take an edited manifest for the real one.
-_EDITED_VERSION = 1 << 62
+# Lance caches by version, and must not take an edited manifest for the real one. This bit makes it
+# a detached version, whose file Lance does not look for.
+_EDITED_VERSION = 1 << 63
 
 
 def without_deletions(manifest: bytes) -> tuple[bytes, set[int]]:
@@ -16,7 +17,7 @@ def without_deletions(manifest: bytes) -> tuple[bytes, set[int]]:
     parts, fragment_ids = [], set()
     for number, value, encoded in _wire.fields(manifest):
         if number == _SCHEMA and b"dict:" in value:
-            return manifest, set()  # Lance would look for the edited version's file
+            return manifest, set()  # Lance would read the edited version's file
         if number == _VERSION:
             parts.append(_wire.encode(number, value | _EDITED_VERSION))
         elif number == _FRAGMENT:

@@ -112,8 +112,12 @@ class Version:
         part.views = self.views
         return part
 
+    def _ask(self, action: str, body: Json | None, **query: Any) -> Json:
+        uid = self.info["table_uid"]
+        return self.endpoint.ask(action, body, version=self.number, table_uid=uid, **query)
+
     def _open(self, fields: Sequence[str] | None) -> list[View]:
-        reply = self.endpoint.ask("view", version=self.number, indices=True, fields=fields)
+        reply = self._ask("view", None, indices=True, fields=fields)
         views = []
         for position, view in enumerate(reply["views"]):
             cache = Cache() if fields else self.endpoint.caches[position]
@@ -183,9 +187,9 @@ class Version:
         return self._ask_rows({"rows": RowSet(here).to_json()})
 
     def _ask_rows(self, question: Json) -> RowSet:
-        body, found = {**question, "version": self.number}, dict[int, BitMap | None]()
+        body, found = dict(question), dict[int, BitMap | None]()
         while True:
-            reply = self.endpoint.ask("assigned", body)
+            reply = self._ask("assigned", body)
             for fragment, offsets in RowSet.from_json(reply["rows"]).fragments.items():
                 earlier = found.get(fragment)
                 found[fragment] = earlier | offsets if earlier and offsets else offsets
@@ -194,8 +198,7 @@ class Version:
             body["page_token"] = reply["page_token"]
 
     def count_assigned(self, where: str) -> int:
-        body = {"where": where, "version": self.number, "count_only": True}
-        return int(self.endpoint.ask("assigned", body)["count"])
+        return int(self._ask("assigned", {"where": where, "count_only": True})["count"])
 
     def allow_list(self, rows: RowSet, fragment_ids: Sequence[int]) -> bytes:
         """Those fragments' part of `rows` for Lance's scanner, which selects by row id."""

@@ -97,5 +97,4 @@ class View:
         self.cache.opened.update(fragment_ids)
         if not fetches_whole:
             return [(usual, fragment_ids)]
-        manifest = self._undeleted[0] if edited else self.manifest
-        return [(usual, first), (self._open(manifest, _WHOLE_FILE_BYTES), rest)]
+        return [(usual, first), (self._open(self._undeleted[0], _WHOLE_FILE_BYTES), rest)]

@@ -156,6 +156,17 @@ def test_a_filter_reads_only_the_selected_rows(create, stable, monkeypatch):
 
 
 @on_disk
+def test_a_snapshot_takes_no_state_from_the_next_table_of_its_name(create, db):
+    old = create({"id": [1, 2]}, track={"id": "assigned"}).checkout_version()
+    name = old._current().endpoint.name
+    assert old.to_table().num_rows == 2
+    db.drop_table(name)
+    db.create_table(name, {"id": [1, 2]}, track={"id": "unassigned"})
+    with pytest.raises(lance_commit.NotFoundError, match="dropped"):
+        old.count_rows("is_assigned(id)")
+
+
+@on_disk
 def test_other_queries_load_no_assignment_state(tracked, db, monkeypatch):
     asked, ask = [], lance_commit._http.Client.ask
     monkeypatch.setattr(
