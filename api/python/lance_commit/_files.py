@@ -17,6 +17,7 @@ from .errors import InvalidInputError, blaming_input
 
 ROWS_PER_FILE = 1024 * 1024
 _THREADS = 8
+_STORE_ENDPOINTS = ("endpoint", "endpoint_url", "endpoint_url_s3")  # each also with "aws_"
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -94,8 +95,9 @@ class DataFile:
 
 def options_for_lance(options: Mapping[str, str]) -> dict[str, str] | None:
     """Most of the time to make a client goes on loading certificates, which HTTP has no use for."""
-    endpoints = [value for key, value in options.items() if "endpoint" in key.lower()]
-    if endpoints and all(endpoint.startswith("http://") for endpoint in endpoints):
+    endpoints = {key.lower(): value for key, value in options.items() if "endpoint" in key.lower()}
+    names_the_store = any(key.removeprefix("aws_") in _STORE_ENDPOINTS for key in endpoints)
+    if names_the_store and all(url.startswith("http://") for url in endpoints.values()):
         return {"disable_system_certificates": "true", **options}
     return dict(options) or None
 

@@ -2,8 +2,9 @@
 
 import array
 import base64
+import json
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -56,6 +57,25 @@ class RowSet:
             return None if value == "all" else BitMap(value)
 
         return cls({int(fragment): offsets(value) for fragment, value in rows.items()})
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        """Only a fragment with offsets may be in several parts."""
+        found: dict[int, BitMap | None] = {}
+        for part in parts:
+            for fragment, offsets in part.fragments.items():
+                earlier = found.get(fragment)
+                found[fragment] = earlier | offsets if earlier and offsets else offsets
+        return cls(found)
+
+    def to_json_parts(self, bytes_max: int) -> Iterator[Json]:
+        """Row maps of at most that size. Every fragment must have offsets."""
+        whole = self.to_json()
+        if len(json.dumps(whole)) <= bytes_max:
+            yield whole
+            return
+        for half in np.array_split(self.addresses(), 2):
+            yield from RowSet.of(half).to_json_parts(bytes_max)
 
     def to_json(self) -> Json:
         return {

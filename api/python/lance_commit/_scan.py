@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from lance.fragment import LanceFragment
 
+from . import _sqltext
 from ._rows import Integers, RowSet, integers
 from ._version import Version
 from ._view import View
@@ -26,6 +27,20 @@ class Selection:
     rows: RowSet | None = None
 
 
+def _uses_row_offset(sql: str | None, options: Mapping[str, Any]) -> bool:
+    columns = options.get("columns")
+    expressions = [sql or "", *(columns.values() if isinstance(columns, Mapping) else ())]
+    return any(_sqltext.uses_column(expression, "_rowoffset") for expression in expressions)
+
+
+def _check_row_offset(version: Version, sql: str | None, options: Mapping[str, Any]) -> None:
+    """Lance would count the rows of one view alone."""
+    if len(version.views) > 1 and _uses_row_offset(sql, options):
+        raise UnsupportedError(
+            "_rowoffset cannot be used while the table's files differ in layout; use _rowaddr"
+        )
+
+
 def _scanner(
     version: Version,
     view: View,
@@ -34,6 +49,7 @@ def _scanner(
     options: Mapping[str, Any],
     dataset: lance.LanceDataset,
 ) -> lance.LanceScanner:
+    _check_row_offset(version, selection.sql, options)
     restrictions: dict[str, Any] = {"filter": selection.sql}
     if len(fragment_ids) < len(view.fragment_ids):
         restrictions["fragments"] = [LanceFragment(dataset, i) for i in fragment_ids]
@@ -79,6 +95,7 @@ def _read_run(
         and selection.sql is None
         and options.get("limit") is None
         and not options.get("order_by")
+        and not _uses_row_offset(None, options)  # which Lance counts by the deletion files
         and not version.info["stable_row_ids"]  # a row that moved has left its id on a deleted one
     )
     parts = view.for_live_rows(fragment_ids) if only_takes else [(view.dataset, fragment_ids)]
@@ -177,6 +194,7 @@ def count(version: Version, selection: Selection) -> int:
     if whole and selection.sql is None and version.info["rows"] is not None:
         return int(version.info["rows"])
     if whole:
+        _check_row_offset(version, selection.sql, {})
         options = {"columns": [], "with_row_id": True, "filter": selection.sql}
         with blaming_input():
             return sum(plan(view.dataset, options).count_rows() for view in version.views)

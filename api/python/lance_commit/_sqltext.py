@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 from .errors import InvalidInputError
 
@@ -56,6 +57,12 @@ def split_path(text: str) -> list[str]:
     if len(parts) % 2 and set(parts[1::2]) <= {"."} and all(map(_NAME.fullmatch, names)):
         return [unquote(name) for name in names]
     return []
+
+
+def uses_column(sql: str, name: str) -> bool:
+    """`name` is in lower case. To Lance, double quotes make a string."""
+    words = ["", *(token.word for token in tokens(sql))] if name in sql.lower() else []
+    return any(word in (name, f"`{name}`") and before != "." for before, word in pairwise(words))
 
 
 def _calls(sql: str) -> Iterator[tuple[int, int, str]]:

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 from lance.fragment import LanceFragment, RowIdSequence
-from pyroaring import BitMap
 
 from . import _types
 from ._files import Store
@@ -23,6 +22,7 @@ from .errors import NotFoundError
 
 _ANSWERS_KEPT = 16
 _HISTORY_PAGE_MAX = 256
+_QUESTION_BYTES_MAX = 256 << 10  # a quarter of the daemon's default --max-body
 
 T = TypeVar("T")
 
@@ -178,23 +178,22 @@ class Version:
         question: Json = {"where": where}
         if self.fragment_ids:
             question["fragments"] = self.fragment_ids
-        return self.remembered(where, lambda: self._ask_rows(question))
+        return self.remembered(where, lambda: RowSet.joined(self._pages(question)))
 
     def live(self, addresses: Integers) -> RowSet:
         """Those that are the address of a live row. Not for data storage version 0.1."""
         named = RowSet.of(addresses).fragments
         here = {i: offsets for i, offsets in named.items() if i in self.view_by_fragment}
-        return self._ask_rows({"rows": RowSet(here).to_json()})
+        parts = RowSet(here).to_json_parts(_QUESTION_BYTES_MAX)
+        return RowSet.joined(page for rows in parts for page in self._pages({"rows": rows}))
 
-    def _ask_rows(self, question: Json) -> RowSet:
-        body, found = dict(question), dict[int, BitMap | None]()
+    def _pages(self, question: Json) -> Iterator[RowSet]:
+        body = dict(question)
         while True:
             reply = self._ask("assigned", body)
-            for fragment, offsets in RowSet.from_json(reply["rows"]).fragments.items():
-                earlier = found.get(fragment)
-                found[fragment] = earlier | offsets if earlier and offsets else offsets
+            yield RowSet.from_json(reply["rows"])
             if "page_token" not in reply:
-                return RowSet(found)
+                return
             body["page_token"] = reply["page_token"]
 
     def count_assigned(self, where: str) -> int:

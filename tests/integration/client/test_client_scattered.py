@@ -3,6 +3,7 @@
 import collections
 import os
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -73,6 +74,56 @@ def test_a_long_list_of_addresses_means_what_it_does_to_lance(create, stable, co
     for broken in (where[:-1] + ",,1)", where + " id"):
         with pytest.raises(lance_commit.InvalidInputError):
             ids(table, broken)
+
+
+@on_disk
+def test_row_offsets_count_only_live_rows(create):
+    table = spread(create)
+    live = ids(table)
+    found = table.to_table({"id": "id", "at": "_RowOffset"}, UNASSIGNED).to_pylist()
+    assert found == [{"id": i, "at": live.index(i)} for i in live if i % EACH == 1]
+    table.update({"value": "CAST(`_rowoffset` AS BIGINT)"}, "id >= 0")
+    assert table.to_table(["value"])["value"].to_pylist() == list(range(len(live)))
+
+
+@on_disk
+def test_row_offsets_are_refused_over_mixed_layouts(mixed):
+    before = mixed.version
+    for call in (
+        lambda: mixed.to_table({"at": "_rowoffset"}),
+        lambda: mixed.count_rows("_rowoffset = 9"),
+        lambda: mixed.delete("_rowoffset = 9"),
+        lambda: mixed.update({"id": "CAST(_rowoffset AS BIGINT)"}),
+        lambda: mixed.add_columns({"at": "_rowoffset"}),
+    ):
+        with pytest.raises(lance_commit.UnsupportedError, match="_rowoffset"):
+            call()
+    assert mixed.version == before
+    assert mixed.count_rows("name = '_rowoffset'") == 0
+
+
+@on_disk
+def test_more_addresses_than_one_request_holds(create):
+    table = create({"v": np.zeros(6_500_000, np.int8)}, max_rows_per_file=6_500_000)
+    addresses = np.arange(0, 6_500_000, 16, dtype=np.uint64)  # 1.08 MB as a row map
+    values = {"_rowaddr": addresses, "v": np.ones(len(addresses), np.int8)}
+    assert table.update_columns(values).rows_updated == len(addresses)
+    found = table.to_table(["_rowaddr"], "v = 1")["_rowaddr"]
+    assert np.array_equal(found, addresses)
+
+
+@pytest.mark.parametrize(
+    ("options", "skipped"),
+    [
+        ({"AWS_ENDPOINT_URL": "http://store"}, True),
+        ({"endpoint": "https://store"}, False),
+        ({"dynamodb_endpoint": "http://other"}, False),
+        ({"aws_endpoint": "http://store", "sts_endpoint": "https://other"}, False),
+    ],
+)
+def test_certificates_are_loaded_wherever_tls_may_be_used(options, skipped):
+    given = lance_commit._files.options_for_lance(options)
+    assert ("disable_system_certificates" in given) == skipped
 
 
 @on_disk
