@@ -71,17 +71,17 @@ static const rowset *considered(struct arena *arena, const struct batch_item *it
 
 /* Deleted rows included. */
 static enum status find_matches(const struct assigned_query *query,
-                                const struct state_source *source, const struct batch_item *item,
+                                const struct state_source *source,
+                                const struct fragment_entry *entry, const rowset *among,
                                 const rowset **out, struct error *err)
 {
-    const struct fragment_entry *entry = item->entry;
     const rowset *assigned[expression_terms_max];
     for (size_t i = 0; i < query->expression.fields.count; i++)
         TRY(state_rows(source, &query->states[i], entry->id, entry->physical_rows, &assigned[i],
                        err));
-    *out = considered(source->arena, item);
-    if (query->question.where != NULL)
-        *out = expression_match(source->arena, &query->expression, assigned, *out);
+    *out = query->question.where == NULL
+               ? among
+               : expression_match(source->arena, &query->expression, assigned, among);
     return STATUS_OK;
 }
 
@@ -96,7 +96,8 @@ static enum status needs_deletions(const struct assigned_query *query, struct st
         return STATUS_OK;
     const rowset *matches;
     source.arena = arena_new();
-    enum status status = find_matches(query, &source, item, &matches, err);
+    enum status status =
+        find_matches(query, &source, entry, considered(source.arena, item), &matches, err);
     *out = status != STATUS_OK || !roaring_bitmap_is_empty(matches);
     arena_free(source.arena);
     return status;
@@ -152,9 +153,8 @@ static enum status evaluate(struct assigned_query *query, const struct state_sou
                             const struct batch_item *item, struct error *err)
 {
     const struct fragment_entry *entry = item->entry;
-    const rowset *rows;
-    TRY(find_matches(query, source, item, &rows, err));
-    const rowset *among = considered(source->arena, item);
+    const rowset *among = considered(source->arena, item), *rows;
+    TRY(find_matches(query, source, entry, among, &rows, err));
     uint64_t deleted_rows = entry->deleted_rows;
     if (item->deletions != NULL) {
         rowset *deleted;
