@@ -1,8 +1,5 @@
 """Reads and writes Lance tables through lance-commitd. Start with `connect`."""
 
-from ._columns import Alteration
-from ._draft import Commit
-from ._filters import is_assigned
 from .connection import Connection, connect
 from .errors import (
     AlreadyExistsError,
@@ -24,9 +21,12 @@ from .errors import (
     UpgradeBlockedError,
 )
 from .merge_insert import MergeInsertBuilder
+from .reading._selection import is_assigned
 from .scanner import Scanner
 from .snapshot import Snapshot, sql
 from .table import Table
+from .writing._columns import Alteration
+from .writing._draft import Commit
 
 __all__ = [
     "AlreadyExistsError",

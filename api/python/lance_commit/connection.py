@@ -6,14 +6,14 @@ from typing import Self, TypedDict, Unpack
 
 import pyarrow as pa
 
-from . import _inputs, _insert
-from ._draft import CommitOptions
-from ._files import ROWS_PER_FILE
-from ._http import Client, Settings, route
-from ._inputs import Data, Source
-from ._version import Endpoint
 from .errors import InvalidInputError
+from .protocol._http import Client, Settings, route
+from .reading._version import Endpoint
 from .table import Table
+from .writing import _inputs, _insert
+from .writing._draft import CommitOptions
+from .writing._files import ROWS_PER_FILE
+from .writing._inputs import Data, Source
 
 
 class CreateOptions(TypedDict, total=False):

@@ -13,29 +13,21 @@ import lance
 import numpy as np
 import pyarrow as pa
 
-from . import (
-    _draft,
-    _filters,
-    _inputs,
-    _matching,
-    _scan,
-    _schema,
-    _sqltext,
-    _stored,
-    _structs,
-    _update_rows,
-)
-from ._draft import Change, Commit, CommitOptions
-from ._filters import Filter
-from ._http import Json
-from ._inputs import Data, Source
-from ._matching import Keys, Matches
-from ._projection import names
-from ._rows import Integers, RowSet, integers
-from ._update_rows import Edit
-from ._version import Endpoint, Version
-from ._workers import Workers
 from .errors import ConflictError, InvalidInputError, blaming_input
+from .filters import _sqltext
+from .protocol import _schema
+from .protocol._http import Json
+from .protocol._rows import Integers, RowSet, integers
+from .reading import _scan, _selection, _stored
+from .reading._projection import names
+from .reading._selection import Filter
+from .reading._version import Endpoint, Version
+from .writing import _draft, _inputs, _matching, _structs, _update_rows
+from .writing._draft import Change, Commit, CommitOptions
+from .writing._inputs import Data, Source
+from .writing._matching import Keys, Matches
+from .writing._update_rows import Edit
+from .writing._workers import Workers
 
 _TRIES_AMONG_APPENDS = 200
 _HASHED_KEYS_MAX = 20_000
@@ -101,7 +93,7 @@ class _Clauses:
         deleted = matched if self.matched == "delete" else integers([])
         if self.deletes_unmatched is None:
             return deleted
-        candidates = _scan.addresses(base, _filters.select(base, self.deletes_unmatched))
+        candidates = _scan.addresses(base, _selection.select(base, self.deletes_unmatched))
         return np.concatenate([deleted, np.setdiff1d(candidates, matched, assume_unique=True)])
 
     def edit(self, change: Change, matches: Matches, given: pa.Schema) -> Edit:

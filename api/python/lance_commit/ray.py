@@ -11,17 +11,17 @@ import pyarrow as pa
 import ray.data
 from ray.exceptions import RayError
 
-from . import _backfill, _inputs
-from ._backfill import BackfillOptions
-from ._draft import Commit
-from ._files import ROWS_PER_FILE, DataFile, Files
-from ._inputs import Data, Source
-from ._insert import Insertion
-from ._ray_workers import RayWorkers, cause, read_blocks
-from ._version import Endpoint
 from .connection import Connection, CreateOptions
 from .errors import InvalidInputError
+from .reading._version import Endpoint
 from .table import Table
+from .writing import _backfill, _inputs
+from .writing._backfill import BackfillOptions
+from .writing._draft import Commit
+from .writing._files import ROWS_PER_FILE, DataFile, Files
+from .writing._inputs import Data, Source
+from .writing._insert import Insertion
+from .writing._ray_workers import RayWorkers, cause, read_blocks
 
 __all__ = ["create_table", "distribute"]
 

@@ -9,12 +9,14 @@ import lance
 import numpy as np
 import pyarrow as pa
 
-from . import _datafusion, _files, _filters, _inputs, _scan, _sqltext, _stored
-from ._filters import Filter
-from ._rows import RowSet, integers
-from ._version import Version
 from .errors import InvalidInputError
+from .filters import _sqltext
+from .protocol._rows import RowSet, integers
+from .reading import _datafusion, _scan, _selection, _stored
+from .reading._selection import Filter
+from .reading._version import Version
 from .scanner import Columns, Scanner, ScanOptions
+from .writing import _files, _inputs
 
 
 class Readable(abc.ABC):
@@ -88,7 +90,7 @@ class Readable(abc.ABC):
         version = self._current()
         if isinstance(filter, str) and _sqltext.is_only_assignment(filter):
             return version.count_assigned(_sqltext.join("AND", _sqltext.conjuncts(filter)))
-        return _scan.count(version, _filters.select(version, filter))
+        return _scan.count(version, _selection.select(version, filter))
 
     def take_blobs(self, column: str, addresses: Sequence[int]) -> list[lance.BlobFile | None]:
         """The blobs of the rows at those `_rowaddr`, as files that read on demand."""

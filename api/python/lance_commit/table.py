@@ -5,36 +5,36 @@ from typing import Any, Literal, Unpack
 
 import pyarrow as pa
 
-from . import (
+from .arrow import _types
+from .errors import InvalidInputError
+from .merge_insert import MergeInsertBuilder
+from .protocol import _schema
+from .protocol._rows import RowSet, integers
+from .protocol._storage import Store
+from .reading import _scan, _selection
+from .reading._projection import names
+from .reading._selection import Filter
+from .reading._version import Endpoint, Version
+from .snapshot import Readable, Snapshot
+from .writing import (
     _backfill,
     _columns,
     _compaction,
     _draft,
-    _filters,
     _indices,
     _inputs,
     _insert,
-    _scan,
-    _schema,
-    _types,
     _update_columns,
     _update_rows,
 )
-from ._backfill import BackfillOptions
-from ._columns import Alteration
-from ._draft import Change, Commit, CommitOptions, Draft
-from ._files import ROWS_PER_FILE, Files, Store
-from ._filters import Filter
-from ._inputs import Data, Source
-from ._insert import Insertion
-from ._matching import Keys, Matches
-from ._projection import names
-from ._rows import RowSet, integers
-from ._version import Endpoint, Version
-from ._workers import Workers
-from .errors import InvalidInputError
-from .merge_insert import MergeInsertBuilder
-from .snapshot import Readable, Snapshot
+from .writing._backfill import BackfillOptions
+from .writing._columns import Alteration
+from .writing._draft import Change, Commit, CommitOptions, Draft
+from .writing._files import ROWS_PER_FILE, Files
+from .writing._inputs import Data, Source
+from .writing._insert import Insertion
+from .writing._matching import Keys, Matches
+from .writing._workers import Workers
 
 
 class Table(Readable):
@@ -267,7 +267,7 @@ class Table(Readable):
                 return Commit(draft.commit("invalidate", field=field, rows=rows))
 
         def work(change: Change) -> Commit:
-            found = _scan.addresses(change.base, _filters.select(change.base, where))
+            found = _scan.addresses(change.base, _selection.select(change.base, where))
             rows = RowSet.of(found).to_json()
             return Commit(change.commit("invalidate", field=field, rows=rows))
 

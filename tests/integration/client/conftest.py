@@ -39,7 +39,7 @@ def before_commit(monkeypatch):
     """Lets rivals commit, one ahead of each of the next commits, when its work is already done."""
 
     def arrange(*rivals):
-        waiting, commit = list(rivals), lance_commit._version.Endpoint.commit
+        waiting, commit = list(rivals), lance_commit.reading._version.Endpoint.commit
         busy = []
 
         def late_commit(endpoint, body, key):
@@ -49,6 +49,6 @@ def before_commit(monkeypatch):
                 busy.clear()
             return commit(endpoint, body, key)
 
-        monkeypatch.setattr(lance_commit._version.Endpoint, "commit", late_commit)
+        monkeypatch.setattr(lance_commit.reading._version.Endpoint, "commit", late_commit)
 
     return arrange

@@ -17,7 +17,7 @@ import ray
 import lance_commit
 import lance_commit.ray
 from lance_commit import Commit
-from lance_commit._ray_workers import RayWorkers
+from lance_commit.writing._ray_workers import RayWorkers
 from support.daemon import Daemon
 from support.layouts import by_id, ids, mixed_table, part
 from support.minio import s3_server
@@ -120,8 +120,8 @@ def contents(table):
 def no_data_work_here():
     """Only the driver is patched, so this fails whatever work is not done by tasks."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(lance_commit._files.Files, "write_one")
-        patch.delattr(lance_commit._matching, "stored_keys")
+        patch.delattr(lance_commit.writing._files.Files, "write_one")
+        patch.delattr(lance_commit.writing._matching, "stored_keys")
         patch.delattr("lance.fragment.LanceFragment.delete_rows")
         patch.delattr("lance.optimize.CompactionTask.execute")
         yield

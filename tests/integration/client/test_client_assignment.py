@@ -138,9 +138,11 @@ def test_a_filter_reads_only_the_selected_rows(create, stable, monkeypatch):
     data = {"id": range(400), "wide": [os.urandom(10_000) for _ in range(400)]}
     table = create(data, track={"wide": "assigned"}, enable_stable_row_ids=stable)
     table.invalidate("wide", "id % 100 = 7")
-    stats, plan = [], lance_commit._scan.plan
+    stats, plan = [], lance_commit.reading._scan.plan
     monkeypatch.setattr(
-        lance_commit._scan, "plan", lambda v, o: plan(v, {**o, "scan_stats_callback": stats.append})
+        lance_commit.reading._scan,
+        "plan",
+        lambda v, o: plan(v, {**o, "scan_stats_callback": stats.append}),
     )
     for read in (
         lambda: table.to_table(filter="NOT is_assigned(wide)"),
@@ -168,9 +170,11 @@ def test_a_snapshot_takes_no_state_from_the_next_table_of_its_name(create, db):
 
 @on_disk
 def test_other_queries_load_no_assignment_state(tracked, db, monkeypatch):
-    asked, ask = [], lance_commit._http.Client.ask
+    asked, ask = [], lance_commit.protocol._http.Client.ask
     monkeypatch.setattr(
-        lance_commit._http.Client, "ask", lambda s, path, *a: asked.append(path) or ask(s, path, *a)
+        lance_commit.protocol._http.Client,
+        "ask",
+        lambda s, path, *a: asked.append(path) or ask(s, path, *a),
     )
     table = db.open_table(tracked.name)
     assert len(table.to_table(filter="name != 'is_assigned(name)' OR name IS NULL")) == len(LIVE)

@@ -107,9 +107,11 @@ def test_racing_upserts_insert_a_key_once(create, before_commit, size):
 @on_disk
 def test_an_upsert_gets_past_constant_appends(create, before_commit):
     table = create({"id": [0], "by": ["nobody"]})
-    before_commit(*[lambda: table.append({"id": [-1]})] * (lance_commit._draft.ATTEMPTS + 1))
+    before_commit(
+        *[lambda: table.append({"id": [-1]})] * (lance_commit.writing._draft.ATTEMPTS + 1)
+    )
     done = upsert(table).execute({"id": [0, 1], "by": ["us", "us"]})
-    assert done == Commit(lance_commit._draft.ATTEMPTS + 3, 1, 1)
+    assert done == Commit(lance_commit.writing._draft.ATTEMPTS + 3, 1, 1)
     assert table.to_table(filter="id >= 0").to_pydict() == {"id": [0, 1], "by": ["us", "us"]}
 
 

@@ -12,6 +12,7 @@ import venv
 from pathlib import Path
 
 import pytest
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from packaging.requirements import Requirement
 
 from support.daemon import REPOSITORY
@@ -137,3 +138,21 @@ def test_the_pytest_fixture(installed, binary, tmp_path):
 
     (team / "policy.json").write_text(json.dumps({"evolutoin": "frozen"}))
     assert re.search(r"(?s)did not start:.*policy\.json", run(*command, cwd=tmp_path, status=1))
+
+
+def test_the_protobuf_descriptors_match_the_proto_files(tmp_path):
+    folder = PROJECT / "lance_commit/messages"
+    run(folder / "generate.sh", tmp_path / "fresh", cwd=tmp_path)
+    fresh, kept = (
+        FileDescriptorSet.FromString(path.read_bytes())
+        for path in (tmp_path / "fresh", folder / "descriptors.binpb")
+    )
+    assert kept == fresh, f"run {folder}/generate.sh"
+
+
+def test_importing_the_package_loads_no_library_that_only_some_calls_need():
+    script = "import sys, lance; before = {*sys.modules}; import lance_commit; "
+    script += "print(*{name.split('.')[0] for name in {*sys.modules} - before})"
+    loaded = set(run(sys.executable, "-c", script, cwd=PROJECT).split())
+    assert "lance_commit" in loaded
+    assert not loaded & {"datafusion", "google", "pandas", "polars", "ray", "sqlglot", "substrait"}

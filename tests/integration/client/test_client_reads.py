@@ -12,7 +12,7 @@ import pytest
 from lance.dataset import ColumnOrdering
 
 import lance_commit
-from lance_commit import _convert
+from lance_commit.arrow import _convert
 from support.layouts import ROWS, ids, part, rows
 
 on_disk = pytest.mark.stores("disk")

@@ -122,7 +122,7 @@ def test_more_addresses_than_one_request_holds(create):
     ],
 )
 def test_certificates_are_loaded_wherever_tls_may_be_used(options, skipped):
-    given = lance_commit._files.options_for_lance(options)
+    given = lance_commit.protocol._storage.options_for_lance(options)
     assert ("disable_system_certificates" in given) == skipped
 
 
@@ -143,7 +143,7 @@ def test_a_large_change_brings_its_own_deletion_files(
 ):
     table = spread(create, fragments=3)
     before = objects(table)
-    monkeypatch.setattr(lance_commit._update_rows, limit, 1)
+    monkeypatch.setattr(lance_commit.writing._update_rows, limit, 1)
 
     def new_files():
         return sorted(path.split("/")[-2] for path in objects(table) if path not in before)

@@ -1,0 +1,1 @@
+"""Arrow types and values. Nothing here knows the daemon."""

@@ -1,0 +1,1 @@
+"""Filters as SQL and Substrait. Nothing here reads a table."""

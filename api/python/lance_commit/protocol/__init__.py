@@ -1,0 +1,1 @@
+"""What the client exchanges with the daemon and with storage."""

@@ -1,0 +1,1 @@
+"""Opens a version of a table in Lance, and reads rows from it."""

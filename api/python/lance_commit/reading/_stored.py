@@ -1,0 +1,87 @@
+"""Reads rows in order to write them again."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrow import _convert, _types
+from ..filters import _sqltext
+from ..protocol._rows import Integers, RowSet
+from ..writing import _structs
+from . import _scan
+from ._projection import Projection
+from ._scan import Selection
+from ._version import Version
+
+
+def read(
+    version: Version, rows: RowSet, schema: pa.Schema, values: Mapping[str, str] | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Those rows in address order, as `schema`. `values` has SQL for columns that get new ones."""
+    columns = {name: (values or {}).get(name, _sqltext.quote([name])) for name in schema.names}
+    selection, options = Selection(None, rows), {"blob_handling": "all_binary"}
+    if any(map(_sqltext.called_fields, (values or {}).values())):
+        projection = Projection(version, list(columns.items()), version.table_schema, options)
+        batches = _scan.scan(version, selection, projection.options)
+        return _convert.convert(map(projection.assemble, batches), schema)
+    plain = {**options, "columns": columns, "with_row_address": True}
+    return _convert.convert(_scan.scan(version, selection, plain), schema)
+
+
+def physical(version: Version, fragment_id: int, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """Every row of a fragment, deleted ones too."""
+    scanner = version.fragment(fragment_id).scanner(
+        columns=schema.names,
+        with_row_id=True,
+        include_deleted_rows=True,
+        blob_handling="all_binary",
+    )
+    return _convert.convert(scanner.to_reader(), schema)
+
+
+def take(table: pa.Table, positions: Integers) -> pa.Table:
+    """Unlike Arrow's `take`, it does not first join the chunks, which may be too large for that
+    or lie on disk. A negative position gives nulls. The result has roomy layouts."""
+    schema = _types.map_types(table.schema, _types.roomy_layout)
+    order = np.argsort(positions, kind="stable")
+    ordered, parts, start = positions[order], [], 0
+    for batch in table.to_batches():
+        low, high = np.searchsorted(ordered, [start, start + batch.num_rows])
+        if high > low:
+            parts.append(batch.take(ordered[low:high] - start))
+        start += batch.num_rows
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order)) - np.count_nonzero(positions < 0)
+    return _convert.collect(parts, schema).take(pa.array(places, mask=places < 0))
+
+
+def taken(table: pa.Table, positions: Integers, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    step = 8192
+    for start in range(0, len(positions), step):
+        yield from _convert.convert(
+            take(table, positions[start : start + step]).to_batches(), schema
+        )
+
+
+def overlaid(
+    version: Version, addresses: Integers, source: pa.Table, positions: Integers, schema: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    """The rows at the ascending `addresses` as `schema`, with the values that `source` has at
+    `positions`. The columns and members that it lacks keep theirs."""
+    given = {field.name: field for field in source.schema}
+    roomy = _types.map_types(schema, _types.roomy_layout)
+    partial = [f for f in roomy if f.name in given and _structs.is_partial(given[f.name], f)]
+    kept = pa.schema([*partial, *(field for field in schema if field.name not in given)])
+    if not kept.names:
+        yield from taken(source.select(schema.names), positions, schema)
+        return
+    start = 0
+    for old in read(version, RowSet.of(addresses), kept):
+        new = take(source, positions[start : start + old.num_rows])
+        start += old.num_rows
+        columns = {name: old[name] for name in kept.names} | {name: new[name] for name in given}
+        for field in partial:
+            values = new[field.name].combine_chunks()
+            columns[field.name] = _structs.merged(values, old[field.name], field)
+        yield from _convert.convert(pa.table(columns).select(schema.names).to_batches(), schema)

@@ -1,0 +1,228 @@
+"""One version of a table, as the daemon describes it and as Lance opens it.
+
+A LanceDataset can commit straight to storage, so none may leave the package."""
+
+import base64
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from lance.fragment import LanceFragment, RowIdSequence
+
+from ..arrow import _types
+from ..errors import NotFoundError
+from ..protocol._http import Client, Json, route
+from ..protocol._rows import Integers, RowSet, integers
+from ..protocol._storage import Store
+from ._view import Cache, View
+
+_ANSWERS_KEPT = 16
+_HISTORY_PAGE_MAX = 256
+_QUESTION_BYTES_MAX = 256 << 10  # a quarter of the daemon's default --max-body
+
+T = TypeVar("T")
+
+
+class Endpoint:
+    """A table's routes, and the caches that its versions share."""
+
+    def __init__(
+        self, client: Client, name: str, branch: str | None, storage_options: Mapping[str, str]
+    ) -> None:
+        self.client = client
+        self.name = name
+        self.branch = branch
+        self.storage_options = dict(storage_options)
+        self.uid: str | None = None
+        # Lance keys its caches by version, and the views of a version differ: one session each.
+        self.caches: defaultdict[int, Cache] = defaultdict(Cache)
+        self._latest: Version | None = None
+        self._store: Store | None = None
+        # A session forgets an object store, and its connections, once no dataset holds it.
+        self.last_views: list[View] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = (self.client, self.name, self.branch, self.storage_options)
+        return Endpoint, arguments, {"uid": self.uid}
+
+    def storage_options_in(self, reply: Json) -> dict[str, str]:
+        """Those of the daemon's reply, overridden by the connection's. Every dataset and store
+        gets its options from here."""
+        return {**(reply.get("storage_options") or {}), **self.storage_options}
+
+    def store(self, location: str, options: Mapping[str, str]) -> Store:
+        store = self._store
+        if store is None or (store.location, store.options or {}) != (location, options):
+            store = self._store = Store(location, options)
+        return store
+
+    def ask(self, action: str, body: Json | None = None, **query: Any) -> Json:
+        path = route("table", self.name, action)
+        reply = self.client.ask(path, {"branch": self.branch, **query}, body)
+        if self.uid is not None and reply.get("table_uid", self.uid) != self.uid:
+            raise NotFoundError(
+                f'table "{self.name}" was dropped, and the name is now another\'s; open it again'
+            )
+        return reply
+
+    def commit(self, body: Json, key: str) -> Json:
+        path = route("table", self.name, "commit")
+        return self.client.change(path, {"branch": self.branch}, body, key)
+
+    def history(self, first_page: int) -> Iterator[Json]:
+        token, limit = None, first_page
+        while True:
+            page = self.ask("history", page_token=token, limit=limit)
+            yield from page["versions"]
+            if (token := page.get("page_token")) is None:
+                return
+            limit = min(4 * limit, _HISTORY_PAGE_MAX)
+
+    def version(self, version: int | str | None = None) -> "Version":
+        """The head, or the version with that number or tag."""
+        which = {"tag" if isinstance(version, str) else "version": version}
+        info = self.ask("snapshot", None, limit=0, **which)
+        self.uid = info["table_uid"]
+        latest = self._latest
+        if latest is None or latest.info != info:
+            latest = self._latest = Version(self, info)
+        return latest
+
+
+class Version:
+    def __init__(
+        self, endpoint: Endpoint, info: Json, fragment_ids: list[int] | None = None
+    ) -> None:
+        self.endpoint = endpoint
+        self.info = info
+        self.fragment_ids = fragment_ids  # if this is only a part
+        self.number: int = info["version"]
+        self.location: str = info["location"]
+        self.table_schema: Json = info["schema"]
+        self.semantic = "semantic_types" in info["features"]
+        self.storage_options = endpoint.storage_options_in(info)
+        self._answers: dict[Hashable, Any] = {}
+        self._answers_lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Version, (self.endpoint, self.info, self.fragment_ids)
+
+    def part(self, fragment_ids: list[int]) -> "Version":
+        """To scan and to `assigned`, it is a table of just these ascending fragments."""
+        part = Version(self.endpoint, self.info, fragment_ids)
+        part.views = self.views
+        return part
+
+    def _ask(self, action: str, body: Json | None, **query: Any) -> Json:
+        uid = self.info["table_uid"]
+        return self.endpoint.ask(action, body, version=self.number, table_uid=uid, **query)
+
+    def _open(self, fields: Sequence[str] | None) -> list[View]:
+        reply = self._ask("view", None, indices=True, fields=fields)
+        views = []
+        for position, view in enumerate(reply["views"]):
+            cache = Cache() if fields else self.endpoint.caches[position]
+            manifest, ids = base64.b64decode(view["manifest"]), view["fragment_ids"]
+            views.append(View(self.location, self.storage_options, cache, manifest, ids))
+        return views
+
+    @cached_property
+    def views(self) -> list[View]:
+        views = self.endpoint.last_views = self._open(None)
+        return views
+
+    def views_of(self, fields: Sequence[str]) -> list[View]:
+        """As few views as it takes to read these columns, and no others."""
+        return self.views if len(self.views) == 1 else self._open(fields)
+
+    @cached_property
+    def view_by_fragment(self) -> dict[int, View]:
+        """In table order."""
+        found = {fragment: view for view in self.views for fragment in view.fragment_ids}
+        return {i: found[i] for i in self.fragment_ids or sorted(found)}
+
+    def fragment(self, fragment_id: int) -> LanceFragment:
+        return LanceFragment(self.view_by_fragment[fragment_id].dataset, fragment_id)
+
+    def encoded_schema(self, output_encodings: Mapping[str, str] | None) -> Json:
+        """The table's schema, with the output encodings that the daemon resolves."""
+        if not output_encodings:
+            return self.table_schema
+        query = {"version": self.number, "limit": 0, "output_encodings": dict(output_encodings)}
+        schema: Json = self.endpoint.ask("snapshot", None, **query)["schema"]
+        return schema
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        stored = self.views[0].dataset.schema
+        nodes = self.table_schema["fields"]
+        return pa.schema(map(_types.output_field, stored, nodes), stored.metadata)
+
+    def file_schema(self, schema: pa.Schema) -> pa.Schema:
+        """The layouts in which to write values that were read from this table."""
+        layout = _types.mergeable_layout if self.semantic else _types.without_view
+        return _types.map_types(schema, layout)
+
+    def remembered(self, question: Hashable, answer: Callable[[], T]) -> T:
+        """A version never changes, so its latest few answers are kept."""
+        found: T | None = self._answers.get(question)
+        if found is None:
+            found = answer()
+            with self._answers_lock:
+                if len(self._answers) >= _ANSWERS_KEPT:
+                    del self._answers[next(iter(self._answers))]
+                self._answers[question] = found
+        return found
+
+    def assigned(self, where: str) -> RowSet:
+        """The live rows that meet a condition made of `is_assigned`."""
+        question: Json = {"where": where}
+        if self.fragment_ids:
+            question["fragments"] = self.fragment_ids
+        return self.remembered(where, lambda: RowSet.joined(self._pages(question)))
+
+    def live(self, addresses: Integers) -> RowSet:
+        """Those that are the address of a live row. Not for data storage version 0.1."""
+        named = RowSet.of(addresses).fragments
+        here = {i: offsets for i, offsets in named.items() if i in self.view_by_fragment}
+        parts = RowSet(here).to_json_parts(_QUESTION_BYTES_MAX)
+        return RowSet.joined(page for rows in parts for page in self._pages({"rows": rows}))
+
+    def _pages(self, question: Json) -> Iterator[RowSet]:
+        body = dict(question)
+        while True:
+            reply = self._ask("assigned", body)
+            yield RowSet.from_json(reply["rows"])
+            if "page_token" not in reply:
+                return
+            body["page_token"] = reply["page_token"]
+
+    def count_assigned(self, where: str) -> int:
+        return int(self._ask("assigned", {"where": where, "count_only": True})["count"])
+
+    def allow_list(self, rows: RowSet, fragment_ids: Sequence[int]) -> bytes:
+        """Those fragments' part of `rows` for Lance's scanner, which selects by row id."""
+        if not self.info["stable_row_ids"]:
+            whole = len(fragment_ids) == len(rows.fragments)
+            return (
+                rows if whole else RowSet({i: rows.fragments[i] for i in fragment_ids})
+            ).for_lance
+        found = [integers([])]
+        for fragment_id in fragment_ids:
+            meta, offsets = (
+                self.fragment(fragment_id).metadata.row_id_meta,
+                rows.fragments[fragment_id],
+            )
+            assert meta is not None
+            if offsets is None:
+                # A row that moved away has left its id behind, on a deleted row.
+                live = self.fragment(fragment_id).to_table(columns=[], with_row_id=True)
+                found.append(integers(live["_rowid"]))
+            else:
+                row_ids = integers(RowIdSequence.from_inline_metadata(meta).to_pyarrow())
+                found.append(row_ids[integers(offsets.to_array())])
+        return RowSet.of(np.concatenate(found)).for_lance

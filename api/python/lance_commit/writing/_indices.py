@@ -1,0 +1,166 @@
+"""Builds indices: one segment for each layout that the column's files have."""
+
+import base64
+import functools
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+from lance import Index
+from lance.optimize import OptimizeIndices
+from pyroaring import BitMap
+
+from .. import messages
+from ..arrow import _types
+from ..errors import AlreadyExistsError, InvalidInputError
+from ..protocol import _schema
+from ..protocol._http import Json
+from ..reading import _stored
+from ..reading._version import Endpoint, Version
+from ..reading._view import View
+from . import _draft
+from ._draft import Change, Commit, CommitOptions
+from ._files import in_parallel
+from ._update_columns import with_file
+from ._update_rows import field_ids
+
+
+def _details(type_url: str, value: bytes) -> Json:
+    return {"type_url": type_url, "value": base64.b64encode(value).decode()}
+
+
+def _from_index(index: Index) -> Json:
+    segment = {
+        "uuid": index.uuid,
+        "name": index.name,
+        "fields": index.fields,
+        "covering_fields": index.covering_fields,
+        "fragment_ids": list(index.fragment_ids),
+        "dataset_version": index.dataset_version,
+        "index_version": index.index_version,
+        "files": [{"path": f.path, "size_bytes": f.size_bytes} for f in index.files or []],
+    }
+    if index.index_details:
+        segment["index_details"] = _details(*index.index_details)
+    if index.created_at:
+        segment["created_at"] = int(index.created_at.timestamp() * 1000)
+    return segment
+
+
+def _from_protobuf(encoded: bytes) -> Json:
+    """pylance shows a segment that it built to extend an index only as an IndexMetadata."""
+    index = messages.parse("Index", encoded)
+    return {
+        "uuid": str(uuid.UUID(bytes=index.uuid.bytes)),
+        "fields": list(index.fields),
+        "name": index.name,
+        "dataset_version": index.dataset_version,
+        "fragment_ids": list(BitMap.deserialize(index.fragment_bitmap)),
+        "index_details": _details(index.details.type_url, index.details.value),
+        "index_version": index.index_version,
+        "created_at": index.created_at_ms,
+        "files": [{"path": file.path, "size_bytes": file.size_bytes} for file in index.files],
+        "covering_fields": list(index.covering_fields),
+    }
+
+
+def _is_dictionary(view: View, names: Sequence[str]) -> bool:
+    kind = view.dataset.schema.field(names[0]).type
+    for name in names[1:]:
+        kind = kind.field(name).type if pa.types.is_struct(kind) else kind
+    while _types.is_list(kind):
+        kind = kind.value_type
+    return bool(pa.types.is_dictionary(kind))
+
+
+def _decode_dictionaries(change: Change, names: Sequence[str]) -> Commit:
+    """Lance indexes no dictionary, so those fragments get the same values in a plain layout."""
+    base = change.base
+    views = base.views_of(names[:1]) if base.semantic else []
+    fragment_ids = [i for view in views if _is_dictionary(view, names) for i in view.fragment_ids]
+    if not fragment_ids:
+        return Commit(base.number)
+    schema = _types.map_types(pa.schema([base.schema.field(names[0])]), _types.default_layout)
+
+    def rewrite(fragment_id: int) -> Json:
+        file = change.files.write_one(schema, _stored.physical(base, fragment_id, schema))
+        return with_file(base, fragment_id, file.path)
+
+    version = change.commit(
+        "update",
+        update_mode="rewrite_columns",
+        schema=_schema.to_json(schema),
+        updated_fragments=in_parallel(rewrite, fragment_ids),
+        updated_fragment_offsets={str(fragment_id): [] for fragment_id in fragment_ids},
+        fields_modified=field_ids(base, names[:1]),
+    )
+    return Commit(version)
+
+
+def _build(change: Change, view: View, arguments: Mapping[str, Any]) -> Json:
+    try:
+        index = view.dataset.create_index_uncommitted(
+            replace=True, fragment_ids=view.fragment_ids, **arguments
+        )
+    except (ValueError, TypeError, NotImplementedError) as error:
+        raise InvalidInputError(str(error)) from error
+    change.files.written.append(f"_indices/{index.uuid}/")
+    if any(file.path.startswith("staging/") for file in index.files or []):
+        # A full-text index is built in parts, which become a segment by being merged.
+        index = view.dataset.merge_existing_index_segments([index])
+        change.files.written.append(f"_indices/{index.uuid}/")
+    return _from_index(index)
+
+
+def create(
+    endpoint: Endpoint, column: str, name: str, replace: bool, arguments: Mapping[str, Any]
+) -> Commit:
+    def names_in(version: Version) -> list[str]:
+        if not replace and any(segment["name"] == name for segment in version.info["indices"]):
+            raise AlreadyExistsError(f'the table has an index "{name}"; pass replace=True')
+        return [node["name"] for node in _schema.require(version.table_schema, column)]
+
+    def build(change: Change) -> Commit:
+        base, names = change.base, names_in(change.base)
+        given = {"column": _schema.spell(names), "name": name, **arguments}
+        segments = [_build(change, view, given) for view in base.views_of(names[:1])]
+        old = [segment["uuid"] for segment in base.info["indices"] if segment["name"] == name]
+        return Commit(change.commit("create_index", new_indices=segments, removed_indices=old))
+
+    _draft.run(endpoint, {}, lambda change: _decode_dictionaries(change, names_in(change.base)))
+    return _draft.run(endpoint, {}, build)
+
+
+def _indexed_fields(version: Version) -> dict[str, list[str]]:
+    """By the name of each index but Lance's own, the names that lead to its field."""
+    paths = dict(_schema.paths(version.table_schema["fields"]))
+    segments = [s for s in version.info["indices"] if not s["name"].startswith("__")]
+    return {segment["name"]: paths[segment["fields"][0]] for segment in segments}
+
+
+def _add_segments(change: Change) -> Commit:
+    segments = []
+    for name, names in _indexed_fields(change.base).items():
+        for view in change.base.views_of(names[:1]):
+            # Merging segments on one view would drop the other views' rows from them.
+            options = {"index_names": [name], "num_indices_to_merge": 0}
+            tasks = OptimizeIndices.plan(view.dataset, options).tasks
+            for task in [] if change.base.semantic and _is_dictionary(view, names) else tasks:
+                if result := task.execute(view.dataset):
+                    built = json.loads(result.json())
+                    segment = _from_protobuf(bytes.fromhex(built["segment"]))
+                    change.files.written.append(f"_indices/{segment['uuid']}/")
+                    segments.append((segment, built["replaces"]))
+    if not segments:
+        return Commit(change.base.number)
+    new, old = [each for each, _ in segments], [i for _, replaced in segments for i in replaced]
+    return Commit(change.commit("create_index", new_indices=new, removed_indices=old))
+
+
+def extend(endpoint: Endpoint, options: CommitOptions) -> Commit:
+    """Adds a segment, with the index's own settings, for the fragments that an index lacks."""
+    for names in _indexed_fields(endpoint.version()).values():
+        _draft.run(endpoint, options, functools.partial(_decode_dictionaries, names=names))
+    return _draft.run(endpoint, options, _add_segments)

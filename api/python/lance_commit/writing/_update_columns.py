@@ -1,0 +1,127 @@
+"""Gives rows new values by rewriting those columns of their fragments. No row moves."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrow import _convert, _types
+from ..protocol import _schema
+from ..protocol._http import Json
+from ..protocol._rows import Integers, RowSet, by_fragment, offsets_of
+from ..reading import _stored
+from ..reading._version import Version
+from . import _structs
+from ._draft import Change, Commit
+from ._files import Cursor, in_parallel
+from ._matching import Keys, Matches
+from ._update_rows import field_ids, invalidation, require_columns
+from ._workers import Workers
+
+
+def with_file(version: Version, fragment_id: int, path: str) -> Json:
+    """The fragment with one more file, which supersedes the same columns in the others."""
+    fragment: Json = version.fragment(fragment_id).metadata.to_json()
+    fragment["files"].append({"path": path})
+    return fragment
+
+
+def _patched(
+    version: Version,
+    addresses: Integers,
+    values: pa.Table,
+    positions: Integers,
+    schema: pa.Schema,
+) -> Iterator[pa.RecordBatch]:
+    """One fragment's columns, with the rows of `values` at `positions` put at `addresses`."""
+    fragment_id, offsets = int(addresses[0] >> 32), offsets_of(addresses)
+    if len(offsets) == version.fragment(fragment_id).physical_rows:
+        yield from _stored.overlaid(version, addresses, values, positions, schema)
+        return
+    new = Cursor(_stored.overlaid(version, addresses, values, positions, schema))
+    start = 0
+    for old in _stored.physical(version, fragment_id, schema):
+        low, high = np.searchsorted(offsets, [start, start + old.num_rows])
+        if low == high:
+            yield old
+        else:
+            choice = np.arange(old.num_rows)
+            choice[offsets[low:high] - start] = old.num_rows + np.arange(high - low)
+            both = [old, *new.take(int(high - low))]
+            yield from pa.Table.from_batches(both).take(choice).to_batches()
+        start += old.num_rows
+
+
+@dataclass(frozen=True)
+class Patch:
+    """What a worker has written towards one commit."""
+
+    fragments: list[Json]
+    offsets: Json
+    rows: int
+
+
+def write(
+    change: Change, addresses: Integers, values: pa.Table, positions: Integers, given: pa.Schema
+) -> Patch:
+    """Puts the rows of `values` at `positions` in the live rows at the ascending `addresses`.
+    `given` has the layouts in which the caller gave them."""
+    base = change.base
+    require_columns(base, given)
+    schema = base.file_schema(_structs.widened(given, base.schema))
+    roomy = _types.map_types(schema, _types.roomy_layout)
+
+    def rewrite(part: tuple[int, slice]) -> Json:
+        fragment_id, run = part
+        batches = _patched(base, addresses[run], values, positions[run], roomy)
+        file = change.files.write_one(schema, _convert.convert(batches, schema))
+        return with_file(base, fragment_id, file.path)
+
+    fragments = in_parallel(rewrite, by_fragment(addresses))
+    return Patch(fragments, RowSet.of(addresses).to_json(), len(addresses))
+
+
+def commit(
+    change: Change,
+    patches: Sequence[Patch],
+    given: pa.Schema,
+    computed_from: int | None,
+    invalidate: Sequence[str] = (),
+) -> Commit:
+    base, rows = change.base, sum(patch.rows for patch in patches)
+    if not rows:
+        return Commit(base.number)
+    version = change.commit(
+        "update",
+        update_mode="rewrite_columns",
+        schema=_schema.to_json(_types.map_types(given, _types.without_view)),
+        updated_fragments=[fragment for patch in patches for fragment in patch.fragments],
+        updated_fragment_offsets={i: o for patch in patches for i, o in patch.offsets.items()},
+        fields_modified=field_ids(base, given.names),
+        written_fields=_structs.supplied(given, base.schema),
+        computed_from=computed_from if computed_from != base.number else None,
+        invalidate=invalidation(invalidate),
+    )
+    return Commit(version, rows_updated=rows)
+
+
+def update(
+    change: Change,
+    workers: Workers,
+    held: Any,
+    keys: Keys,
+    given: pa.Schema,
+    invalidate: Sequence[str],
+    computed_from: int | None,
+) -> Commit:
+    """Writes the columns `given` of the input to the rows that match."""
+
+    def share(part: Change, matches: Matches) -> Patch:
+        matches.require_unique()
+        values = matches.source.select(given.names)
+        return write(part, matches.addresses, values, matches.positions, given)
+
+    patches = workers.join(change, held, keys, share)
+    return commit(change, patches, given, computed_from, invalidate)
