@@ -7,7 +7,7 @@
 
 enum { offsets_limit_default = 100000, offsets_limit_max = 1000000 };
 
-static const chosen_list *read_among(const struct json_at *body)
+static const row_selection *read_among(const struct json_at *body)
 {
     struct arena *arena = body->reader->arena;
     struct json_at ids = json_member(body, "fragments"), rows = json_member(body, "rows");
@@ -15,13 +15,13 @@ static const chosen_list *read_among(const struct json_at *body)
         return NULL;
     if (ids.value != NULL && rows.value != NULL)
         json_refuse(body, "give \"fragments\" or \"rows\", not both");
-    chosen_list *among = NEW(arena, chosen_list);
-    *among = chosen_from_json(&rows);
+    row_selection *among = NEW(arena, row_selection);
+    *among = selection_from_json(&rows);
     for (size_t i = 0; i < json_count(&ids); i++) {
         uint32_t id = (uint32_t)json_read_u64(json_item(&ids, i), UINT32_MAX);
-        LIST_PUSH(arena, among, (struct chosen_rows){.fragment_id = id});
+        LIST_PUSH(arena, among, (struct selected_rows){.fragment_id = id});
     }
-    chosen_settle(arena, among);
+    selection_settle(arena, among);
     return among;
 }
 
@@ -88,7 +88,7 @@ enum status assigned_request_from_json(struct arena *arena, json_t *body,
 static uint64_t fingerprint(struct arena *arena, const struct assigned_question *question,
                             const struct manifest *manifest)
 {
-    const chosen_list *among = question->among;
+    const row_selection *among = question->among;
     bytes_list parts = {0};
     LIST_PUSH(arena, &parts, bytes_of_text(manifest->header->transaction_file));
     LIST_PUSH(arena, &parts, bytes_of_text(question->where == NULL ? "" : question->where));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/json.h"
-#include "core/assignment/query.h"
+#include "core/commit/assignment/query.h"
 
 struct assigned_request {
     struct assigned_question question;

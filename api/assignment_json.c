@@ -1,7 +1,7 @@
 #include "api/assignment_json.h"
 
 #include "api/rows_json.h"
-#include "core/assignment/request.h"
+#include "core/commit/assignment/request.h"
 
 #include <string.h>
 
@@ -47,7 +47,7 @@ static struct invalidation read_invalidation(const struct json_at *at, bool ride
         json_refuse(&rows, "expected rows by fragment id, such as {\"0\": [1, 2]}, %sor \"all\"",
                     rides ? "\"written\" " : "");
     if (invalidation.reach == REACH_CHOSEN)
-        invalidation.chosen = chosen_from_json(&rows);
+        invalidation.selected = selection_from_json(&rows);
     return invalidation;
 }
 

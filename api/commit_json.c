@@ -8,7 +8,7 @@
 #include "api/schema_json.h"
 #include "api/snapshot_json.h"
 #include "core/base/map.h"
-#include "core/commit/transaction.h"
+#include "core/history/transaction.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -77,10 +77,10 @@ static void read_deleted_rows(struct json_at at, struct commit_request *request,
                               Pb__Fragment ***updated, size_t *count)
 {
     struct arena *arena = at.reader->arena;
-    const chosen_list rows = request->deleted_rows = chosen_from_json(&at);
+    const row_selection rows = request->deleted_rows = selection_from_json(&at);
     for (size_t i = 0; i < *count; i++) {
         uint32_t id = (uint32_t)(*updated)[i]->id;
-        if (chosen_find(&rows, id) != NULL)
+        if (selection_find(&rows, id) != NULL)
             json_refuse(&at, "fragment %" PRIu32 " is in updated_fragments too; use one of them",
                         id);
     }

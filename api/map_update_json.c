@@ -1,6 +1,6 @@
 #include "api/map_update_json.h"
 
-#include "core/commit/map_update.h"
+#include "core/format/map_update.h"
 
 Pb__MapUpdate *map_update_from_json(const struct json_at *at, bool replace)
 {

@@ -23,17 +23,17 @@ const rowset *rows_from_json(const struct json_at *at)
     return rows;
 }
 
-chosen_list chosen_from_json(const struct json_at *at)
+row_selection selection_from_json(const struct json_at *at)
 {
-    chosen_list list = {0};
+    row_selection list = {0};
     json_t *members = json_members(at), *value;
     const char *key;
     json_object_foreach (members, key, value) {
         uint32_t id = fragment_id_from_key(at, key);
         struct json_at rows = json_need(at, key);
-        LIST_PUSH(at->reader->arena, &list, (struct chosen_rows){id, rows_from_json(&rows)});
+        LIST_PUSH(at->reader->arena, &list, (struct selected_rows){id, rows_from_json(&rows)});
     }
-    chosen_settle(at->reader->arena, &list);
+    selection_settle(at->reader->arena, &list);
     return list;
 }
 

@@ -2,8 +2,8 @@
 
 #include "api/index_json.h"
 #include "api/schema_json.h"
-#include "core/commit/transaction.h"
 #include "core/format/features.h"
+#include "core/history/transaction.h"
 #include "core/schema/semantic.h"
 
 json_t *u64s_to_json(const uint64_t *values, size_t count)

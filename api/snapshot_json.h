@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/json.h"
-#include "core/commit/change.h"
 #include "core/commit/view.h"
+#include "core/history/change.h"
 
 json_t *u64s_to_json(const uint64_t *values, size_t count);
 json_t *features_to_json(unsigned features);

@@ -3,7 +3,7 @@
 
 #include "core/base/bytes.h"
 #include "core/base/error.h"
-#include "core/commit/operation.h"
+#include "core/history/operation.h"
 
 struct store;
 

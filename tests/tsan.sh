@@ -12,6 +12,6 @@ export COMMITD_BINARY=$root/build-tsan/lance-commitd
 export TSAN_OPTIONS=suppressions=$root/tests/tsan.suppressions
 
 if (($# == 0)); then
-    set -- --numprocesses 2 tests/integration/test_{grouping,cluster,audit,overload,cleanup_races}.py
+    set -- --numprocesses 2 tests/integration/*/test_{grouping,cluster,audit,overload,cleanup_races}.py
 fi
 pytest "$@"

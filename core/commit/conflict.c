@@ -1,8 +1,8 @@
 #include "core/commit/conflict.h"
 
-#include "core/commit/horizon.h"
-#include "core/commit/map_update.h"
-#include "core/commit/transaction.h"
+#include "core/format/map_update.h"
+#include "core/history/horizon.h"
+#include "core/history/transaction.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "core/commit/draft.h"
 
-#include "core/commit/horizon.h"
 #include "core/format/deletion.h"
 #include "core/format/features.h"
+#include "core/history/horizon.h"
 
 #include <inttypes.h>
 

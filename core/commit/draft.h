@@ -2,9 +2,9 @@
  * `arena` or is borrowed from the context. One thread. */
 #pragma once
 
-#include "core/commit/inputs.h"
 #include "core/commit/request.h"
 #include "core/format/rowset.h"
+#include "core/history/inputs.h"
 
 /* What the server knows about the table and the world. */
 struct commit_context {

@@ -1,8 +1,8 @@
 #include "core/commit/indices.h"
 
-#include "core/commit/fragment_data.h"
-#include "core/commit/horizon.h"
 #include "core/format/features.h"
+#include "core/history/horizon.h"
+#include "core/schema/fragment_data.h"
 
 #include <inttypes.h>
 

@@ -1,13 +1,13 @@
 #include "core/commit/plan.h"
 
-#include "core/assignment/advance.h"
-#include "core/commit/apply.h"
-#include "core/commit/horizon.h"
-#include "core/commit/judge.h"
-#include "core/commit/seal.h"
-#include "core/commit/staged.h"
-#include "core/commit/transaction.h"
+#include "core/commit/assignment/advance.h"
+#include "core/commit/checks/judge.h"
+#include "core/commit/encode.h"
+#include "core/commit/operations/apply.h"
+#include "core/commit/staged/staged.h"
 #include "core/format/features.h"
+#include "core/history/horizon.h"
+#include "core/history/transaction.h"
 
 #include <inttypes.h>
 
@@ -208,7 +208,7 @@ static enum status finish(struct draft *draft, const struct manifest *staged, Pb
 {
     if (count > 1) {
         draft->first_edit = 0;
-        TRY(seal_join(draft, err));
+        TRY(encode_join(draft, err));
     }
     draft->transaction->members = members;
     draft->transaction->n_members = count;
@@ -219,7 +219,7 @@ static enum status finish(struct draft *draft, const struct manifest *staged, Pb
         return STATUS_OK;
     }
     TRY(assignment_advance(draft, err));
-    TRY(seal_draft(draft, &plan->manifest, &plan->file, err));
+    TRY(encode_draft(draft, &plan->manifest, &plan->file, err));
     plan->side_objects = draft->side_objects;
     return STATUS_OK;
 }
@@ -241,7 +241,7 @@ enum status commit_plan(struct arena *arena, const struct commit_context *contex
         slots[i].result->operation = draft.operation;
         pending |= status == STATUS_PENDING;
         if (status == STATUS_OK)
-            LIST_PUSH(arena, &members, seal_member(&draft));
+            LIST_PUSH(arena, &members, encode_member(&draft));
         else
             roll_back(&draft, &saved);
     }

@@ -1,6 +1,6 @@
 #include "core/commit/request.h"
 
-#include "core/commit/transaction.h"
+#include "core/history/transaction.h"
 
 #include <string.h>
 

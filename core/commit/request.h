@@ -2,10 +2,10 @@
  * keeps what it points to alive until the answer comes. core/ never changes a request. */
 #pragma once
 
-#include "core/commit/operation.h"
-#include "core/format/chosen.h"
 #include "core/format/manifest.h"
 #include "core/format/paths.h"
+#include "core/format/selection.h"
+#include "core/history/operation.h"
 #include "core/schema/diff.h"
 
 enum choice { CHOICE_DEFAULT, CHOICE_NO, CHOICE_YES };
@@ -45,7 +45,7 @@ struct commit_request {
     LIST(Pb__Conversion *) conversions;
     /* Delete and update: rows at read_version for which we write the deletion files. Their
      * fragments are among the transaction's updated ones, with nothing but an id. */
-    chosen_list deleted_rows;
+    row_selection deleted_rows;
     const char *index_name;                /* drop_index */
     const struct manifest *clone_source;   /* clone, also when staged */
     struct assignment_request *assignment; /* or NULL; see core/assignment/ */

@@ -1,8 +1,8 @@
 #include "core/commit/view.h"
 
 #include "core/base/map.h"
-#include "core/commit/fragment_data.h"
 #include "core/format/features.h"
+#include "core/schema/fragment_data.h"
 #include "core/schema/semantic.h"
 #include "core/schema/validate.h"
 

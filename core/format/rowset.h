@@ -5,6 +5,9 @@
 #include "core/base/bytes.h"
 #include "core/base/error.h"
 
+/* Otherwise CRoaring's header brings in every x86 intrinsic, which doubles the time to compile. The
+ * library itself is built with them either way. */
+#define DISABLE_X64
 #include <roaring/roaring.h>
 
 typedef roaring_bitmap_t rowset;

@@ -1,6 +1,6 @@
 #include "core/maintenance/reach.h"
 
-#include "core/assignment/state.h"
+#include "core/commit/assignment/state.h"
 #include "core/commit/indices.h"
 #include "core/format/features.h"
 

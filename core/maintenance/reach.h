@@ -1,7 +1,7 @@
 /* The files that some versions need. It errs towards too many. One thread. */
 #pragma once
 
-#include "core/commit/inputs.h"
+#include "core/history/inputs.h"
 
 /* All zeros but for `arena`, in which it lives, is empty. */
 struct reach {

@@ -1,12 +1,12 @@
 #include "core/maintenance/soundness.h"
 
-#include "core/commit/admit.h"
-#include "core/commit/fragment_data.h"
+#include "core/commit/checks/admit.h"
+#include "core/commit/checks/judge.h"
 #include "core/commit/indices.h"
-#include "core/commit/judge.h"
 #include "core/format/features.h"
 #include "core/format/row_ids.h"
 #include "core/schema/compat.h"
+#include "core/schema/fragment_data.h"
 #include "core/schema/semantic.h"
 #include "core/schema/validate.h"
 

@@ -5,7 +5,7 @@
  * why it could not tell. One thread. */
 #pragma once
 
-#include "core/assignment/state.h"
+#include "core/commit/assignment/state.h"
 
 struct inspection {
     struct inputs *inputs; /* its arena is worked in */

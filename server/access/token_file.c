@@ -1,6 +1,6 @@
 #include "server/access/tokens.h"
 
-#include "server/local_file.h"
+#include "server/base/local_file.h"
 
 #include <inttypes.h>
 #include <openssl/crypto.h>

@@ -1,6 +1,6 @@
 #include "server/access/tokens.h"
 
-#include "server/system.h"
+#include "server/base/system.h"
 
 #include <openssl/crypto.h>
 

@@ -20,9 +20,9 @@ static enum status try_confirm(struct store *store, struct arena *arena, const s
         return error_set(err, STATUS_TABLE_EXISTS,
                          "the name \"%s\" went to another table while this one was being created",
                          id->text);
-    if (!name.contested)
+    if (!name.fenced)
         return STATUS_OK;
-    name.contested = false;
+    name.fenced = false;
     return name_write(store, arena, &name, NULL, err);
 }
 

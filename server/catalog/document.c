@@ -1,6 +1,6 @@
 #include "server/catalog/document.h"
 
-#include "server/system.h"
+#include "server/base/system.h"
 
 #include <inttypes.h>
 

@@ -1,15 +1,10 @@
 #include "server/catalog/horizons.h"
 
+#include "server/base/system.h"
 #include "server/catalog/document.h"
-#include "server/system.h"
+#include "server/catalog/layout.h"
 
-enum { hold_lapses_s = 3600, hold_polls_max = 50, hold_poll_ms = 100 };
-
-static const char *folder_of(struct store *store, struct arena *arena, const char *uid,
-                             const char *name)
-{
-    return arena_printf(arena, "%s/_catalog/tables/%s/%s", store_warehouse(store), uid, name);
-}
+enum { pin_lapses_s = 3600, pin_polls_max = 50, pin_poll_ms = 100 };
 
 static struct branch_horizon read_branch(struct arena *arena, struct json_at at)
 {
@@ -25,7 +20,7 @@ static struct branch_horizon read_branch(struct arena *arena, struct json_at at)
 enum status horizons_read(struct store *store, struct arena *arena, const char *uid,
                           struct stored_horizon *out, text_list *watches, struct error *err)
 {
-    const char *folder = folder_of(store, arena, uid, "horizon");
+    const char *folder = layout_horizon(store, arena, uid);
     struct record record;
     TRY(record_read(store, arena, folder, &record, watches, err));
     struct json_reader reader;
@@ -55,46 +50,45 @@ enum status horizons_write(struct store *store, struct arena *arena, const char 
     }
     json_t *body = json_pack("{s:I, s:o}", "files_before_ns",
                              (json_int_t)stored->horizon.files_before_ns, "branches", branches);
-    TRY(document_write(store, arena, folder_of(store, arena, uid, "horizon"), stored->generation,
-                       NULL, body, err));
+    TRY(document_write(store, arena, layout_horizon(store, arena, uid), stored->generation, NULL,
+                       body, err));
     stored->generation++;
     return STATUS_OK;
 }
 
-enum status horizons_hold(struct store *store, struct arena *arena, const char *uid,
-                          const char **hold, struct stored_horizon *out, struct error *err)
+enum status horizons_pin(struct store *store, struct arena *arena, const char *uid,
+                         const char **pin, struct stored_horizon *out, struct error *err)
 {
-    *hold =
-        arena_printf(arena, "%s/%s", folder_of(store, arena, uid, "holds"), document_token(arena));
+    *pin = arena_printf(arena, "%s/%s", layout_pins(store, arena, uid), document_token(arena));
     struct bytes content = bytes_of_text("{\"format\":1}\n");
     struct store_call create = {
-        .verb = STORE_CREATE, .location = *hold, .parts = &content, .part_count = 1};
+        .verb = STORE_CREATE, .location = *pin, .parts = &content, .part_count = 1};
     enum status status = store_do(store, arena, &create, err);
     if (status == STATUS_OK)
         status = horizons_read(store, arena, uid, out, NULL, err);
     if (status != STATUS_OK)
-        horizons_release(store, *hold, STATUS_OK);
+        horizons_unpin(store, *pin, STATUS_OK);
     if (status == STATUS_OUTCOME_UNKNOWN)
         return error_wrap(err, STATUS_UNAVAILABLE, "cleanup could not be held off");
     return status;
 }
 
-void horizons_release(struct store *store, const char *hold, enum status outcome)
+void horizons_unpin(struct store *store, const char *pin, enum status outcome)
 {
     if (outcome == STATUS_OUTCOME_UNKNOWN)
         return;
     struct arena *arena = arena_new();
-    store_run(store, arena, &(struct store_call){.verb = STORE_DELETE, .location = hold}, 1);
+    store_run(store, arena, &(struct store_call){.verb = STORE_DELETE, .location = pin}, 1);
     arena_free(arena);
 }
 
-enum status horizons_await_holds(struct store *store, struct arena *arena, const char *uid,
-                                 struct error *err)
+enum status horizons_await_pins(struct store *store, struct arena *arena, const char *uid,
+                                struct error *err)
 {
     struct store_call list = {
-        .verb = STORE_LIST, .location = folder_of(store, arena, uid, "holds"), .details = true};
+        .verb = STORE_LIST, .location = layout_pins(store, arena, uid), .details = true};
     TRY(store_do(store, arena, &list, err));
-    int64_t lapsed_ns = system_now_ns() - (int64_t)hold_lapses_s * NS_PER_SECOND;
+    int64_t lapsed_ns = system_now_ns() - (int64_t)pin_lapses_s * NS_PER_SECOND;
     int polls = 0;
     for (size_t i = 0; i < list.entries.count; i++) {
         const struct store_entry *entry = &list.entries.items[i];
@@ -102,11 +96,11 @@ enum status horizons_await_holds(struct store *store, struct arena *arena, const
                                   .location =
                                       arena_printf(arena, "%s/%s", list.location, entry->name)};
         if (entry->modified_ns < lapsed_ns) {
-            horizons_release(store, stat.location, STATUS_OK);
+            horizons_unpin(store, stat.location, STATUS_OK);
             continue;
         }
-        while (store_do(store, arena, &stat, err) == STATUS_OK && polls++ < hold_polls_max)
-            system_sleep_ms(hold_poll_ms);
+        while (store_do(store, arena, &stat, err) == STATUS_OK && polls++ < pin_polls_max)
+            system_sleep_ms(pin_poll_ms);
         if (stat.status == STATUS_OK)
             return error_set(
                 err, STATUS_BUSY,

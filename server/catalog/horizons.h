@@ -1,12 +1,12 @@
-/* A table's cleanup horizon, in _catalog/tables/<uid>/, and the holds that close the gap between
+/* A table's cleanup horizon, in _catalog/tables/<uid>/, and the pins that close the gap between
  * checking it and publishing. Results live in the arena. Any thread.
  *
- * A writer takes a hold, checks the horizon, publishes, and lets go. Cleanup records the horizon,
- * waits for the holds that exist then, and only afterwards looks at what the table needs. So
+ * A writer takes a pin, checks the horizon, publishes, and lets go. Cleanup records the horizon,
+ * waits for the pins that exist then, and only afterwards looks at what the table needs. So
  * either the writer sees the horizon, or cleanup sees what was published. */
 #pragma once
 
-#include "core/commit/horizon.h"
+#include "core/history/horizon.h"
 #include "server/store/store.h"
 
 struct stored_horizon {
@@ -23,12 +23,11 @@ MUST_USE enum status horizons_read(struct store *store, struct arena *arena, con
 MUST_USE enum status horizons_write(struct store *store, struct arena *arena, const char *uid,
                                     struct stored_horizon *stored, struct error *err);
 
-/* Takes a hold, and then reads the horizon. On failure there is no hold. */
-MUST_USE enum status horizons_hold(struct store *store, struct arena *arena, const char *uid,
-                                   const char **hold, struct stored_horizon *out,
-                                   struct error *err);
-/* Lets go, unless `outcome` says that a write may still land; such a hold lapses in an hour. */
-void horizons_release(struct store *store, const char *hold, enum status outcome);
-/* Waits a while for the present holds to go. STATUS_BUSY if they stay. */
-MUST_USE enum status horizons_await_holds(struct store *store, struct arena *arena, const char *uid,
-                                          struct error *err);
+/* Takes a pin, and then reads the horizon. On failure there is no pin. */
+MUST_USE enum status horizons_pin(struct store *store, struct arena *arena, const char *uid,
+                                  const char **pin, struct stored_horizon *out, struct error *err);
+/* Lets go, unless `outcome` says that a write may still land; such a pin lapses in an hour. */
+void horizons_unpin(struct store *store, const char *pin, enum status outcome);
+/* Waits a while for the present pins to go. STATUS_BUSY if they stay. */
+MUST_USE enum status horizons_await_pins(struct store *store, struct arena *arena, const char *uid,
+                                         struct error *err);

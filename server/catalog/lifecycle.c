@@ -1,9 +1,9 @@
 #include "server/catalog/lifecycle.h"
 
+#include "server/base/log.h"
 #include "server/catalog/listing.h"
 #include "server/catalog/locations.h"
 #include "server/catalog/receipts.h"
-#include "server/log.h"
 
 typedef enum status attempt_function(struct lifecycle_change *change, unsigned attempt,
                                      struct error *err);
@@ -39,12 +39,12 @@ static enum status check_vacant(const struct lifecycle_change *change, const str
 }
 
 /* Readies a vacant name for another location. A create writes no record, so it could otherwise
- * slip in after our look; once the name is contested, catalog_confirm makes our write fail. */
-static enum status contest(const struct lifecycle_change *change, struct name *name,
-                           struct error *err)
+ * slip in after our look; once the name is fenced, catalog_confirm makes our write fail. */
+static enum status fence_name(const struct lifecycle_change *change, struct name *name,
+                              struct error *err)
 {
-    if (!name->contested) {
-        name->contested = true;
+    if (!name->fenced) {
+        name->fenced = true;
         TRY(name_write(change->store, change->arena, name, NULL, err));
     }
     return check_vacant(change, name, err);
@@ -108,7 +108,7 @@ static enum status take_from(struct lifecycle_change *change, const struct objec
                          "%s is already the table \"%s\", and a location has one name; rename "
                          "that table, or deregister it first",
                          location, id->text);
-    TRY(contest(change, &other, err));
+    TRY(fence_name(change, &other, err));
     return vacate(change, &other, NULL, err);
 }
 
@@ -152,7 +152,7 @@ static enum status bind_elsewhere(struct lifecycle_change *change, struct name *
         TRY(change->judge(change, STEP_DEREGISTER, &change->id, &name->entry, err));
     TRY(change->judge(change, STEP_REGISTER, &change->id, &change->entry, err));
     if (vacant)
-        TRY(contest(change, name, err));
+        TRY(fence_name(change, name, err));
     TRY(announce(change, &claim, name, err));
     return bind(change, name, claim.intent.token, err);
 }
@@ -255,7 +255,7 @@ static enum status try_rename(struct lifecycle_change *change, unsigned attempt,
     TRY(claim_read(store, arena, from.entry.location, attempt, &claim, err));
     if (claim.deleting) /* since we read the name */
         return intent_give_way(store, arena, &claim.intent, 0, err);
-    TRY(contest(change, &to, err));
+    TRY(fence_name(change, &to, err));
     TRY(announce(change, &claim, &to, err));
 
     from.move = claim.intent;

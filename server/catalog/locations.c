@@ -1,14 +1,14 @@
 #include "server/catalog/locations.h"
 
 #include "core/format/paths.h"
+#include "server/catalog/layout.h"
 #include "server/catalog/listing.h"
 
 #include <string.h>
 
 static const char *folder_of(struct store *store, struct arena *arena, const char *location)
 {
-    return arena_printf(arena, "%s/_catalog/locations/%s", store_warehouse(store),
-                        location_uid(store, arena, location, 0));
+    return layout_location(store, arena, location_uid(store, arena, location, 0));
 }
 
 enum status claim_read(struct store *store, struct arena *arena, const char *location,
@@ -106,8 +106,9 @@ enum status location_accept(struct store *store, struct arena *arena, const char
                          "%s lies outside the warehouse and the roots that the operator allows",
                          location);
     const char *inside = arena_printf(arena, "%s/", location);
-    if (text_after(inside, location_absolute(store, arena, "_catalog/")) != NULL ||
-        text_after(location_absolute(store, arena, "_catalog"), inside) != NULL)
+    const char *catalog = layout_catalog(store, arena);
+    if (text_after(inside, arena_printf(arena, "%s/", catalog)) != NULL ||
+        text_after(catalog, inside) != NULL)
         return error_set(err, STATUS_INVALID, "%s overlaps the catalog's own folder", location);
     TRY(check_not_nested(store, arena, location, err));
     *out = location;

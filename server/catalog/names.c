@@ -1,6 +1,7 @@
 #include "server/catalog/names.h"
 
-#include "server/system.h"
+#include "server/base/system.h"
+#include "server/catalog/layout.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -32,7 +33,7 @@ const char *location_uid(struct store *store, struct arena *arena, const char *l
 
 const char *names_folder(struct store *store, struct arena *arena, const struct object_id *parent)
 {
-    return object_id_under(arena, location_absolute(store, arena, "_catalog/names"), parent);
+    return object_id_under(arena, layout_names(store, arena), parent);
 }
 
 static const char *folder_of(struct store *store, struct arena *arena, const struct object_id *id)
@@ -113,7 +114,7 @@ static enum status decode(struct store *store, struct arena *arena, const struct
     name->entry.uid = json_read_text(json_need(&root, "uid"));
     name->entry.declared = json_read_bool(json_member(&root, "declared"), false);
     name->properties = json_members(&properties);
-    name->contested = json_read_bool(json_member(&root, "contested"), false);
+    name->fenced = json_read_bool(json_member(&root, "contested"), false);
     name->move = intent_from_json(json_member(&root, "move"));
     const char *vacancy =
         name->move.generation > 0 ? json_read_text(json_need(&root, "vacancy")) : NULL;
@@ -172,7 +173,7 @@ enum status name_write(struct store *store, struct arena *arena, struct name *na
         json_pack("{s:o, s:s, s:b, s:O*}", "location",
                   json_text(location_stored(store, name->entry.location)), "uid", name->entry.uid,
                   "declared", name->entry.declared, "properties", name->properties);
-    if (name->contested)
+    if (name->fenced)
         json_object_set_new(body, "contested", json_true());
     if (name->move.generation > 0) {
         json_object_set_new(body, "move", intent_to_json(&name->move));

@@ -22,7 +22,7 @@ struct name {
     struct table_entry entry;
     json_t *properties; /* or NULL; borrowed */
     /* Someone means to take the name if it has no table, and catalog_confirm must stop them. */
-    bool contested;
+    bool fenced;
     /* A pending rename. Once it is done, this name is vacant, and stands for `vacancy`. */
     struct intent move;
     const char *vacancy;

@@ -1,5 +1,7 @@
 #include "server/catalog/object_id.h"
 
+#include "server/catalog/layout.h"
+
 #include <string.h>
 
 /* With the suffixes and prefixes of a location, these stay within what S3 and disks allow. */
@@ -27,7 +29,7 @@ static const char *flaw_of(const char *part, bool first)
         return "starts with a dot";
     if (text_ends_with(part, ".lance"))
         return "ends in .lance, which only a table's folder does";
-    if (first && text_equal(part, "_catalog"))
+    if (first && text_equal(part, layout_catalog_name))
         return "is the catalog's own folder";
     return NULL;
 }

@@ -1,17 +1,13 @@
 #include "server/catalog/receipts.h"
 
 #include "api/json.h"
-#include "server/system.h"
+#include "server/base/system.h"
+#include "server/catalog/layout.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 enum { RECEIPT_FORMAT = 1, slot_count = 1024, receipt_bytes_max = 4096 };
-
-static const char *folder_of(struct store *store, struct arena *arena, const char *uid)
-{
-    return arena_printf(arena, "%s/_catalog/receipts/%s", store_warehouse(store), uid);
-}
 
 /* Branches count from the same versions, so each starts at another slot. */
 static const char *location_of(struct store *store, struct arena *arena,
@@ -21,7 +17,7 @@ static const char *location_of(struct store *store, struct arena *arena,
     uint8_t digest[32];
     system_sha256(
         (struct bytes){(const uint8_t *)receipt->staged, (size_t)(name - receipt->staged)}, digest);
-    return arena_printf(arena, "%s/%" PRIu64, folder_of(store, arena, receipt->uid),
+    return arena_printf(arena, "%s/%" PRIu64, layout_receipts(store, arena, receipt->uid),
                         (load_le(digest, 2) + receipt->version) % slot_count);
 }
 
@@ -60,7 +56,7 @@ enum status receipts_expire(struct store *store, struct arena *arena, const char
                             int64_t before_ns, struct error *err)
 {
     struct store_call list = {
-        .verb = STORE_LIST, .location = folder_of(store, arena, uid), .details = true};
+        .verb = STORE_LIST, .location = layout_receipts(store, arena, uid), .details = true};
     TRY(store_do(store, arena, &list, err));
     LIST(struct store_call) deletes = {0};
     for (size_t i = 0; i < list.entries.count; i++) {
@@ -81,5 +77,5 @@ enum status receipts_expire(struct store *store, struct arena *arena, const char
 enum status receipts_remove(struct store *store, struct arena *arena, const char *uid,
                             struct error *err)
 {
-    return store_remove_tree(store, folder_of(store, arena, uid), err);
+    return store_remove_tree(store, layout_receipts(store, arena, uid), err);
 }

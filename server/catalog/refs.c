@@ -1,7 +1,7 @@
 #include "server/catalog/refs.h"
 
+#include "server/base/system.h"
 #include "server/catalog/document.h"
-#include "server/system.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,12 +1,12 @@
 /* `lance-commitd cleanup`. */
 #include "server/maintenance/cleanup.h"
 #include "core/policy/rules.h"
+#include "server/audit/audit.h"
 #include "server/cli/client/terminal.h"
 #include "server/cli/commands.h"
 #include "server/cli/place.h"
-#include "server/governance/audit.h"
-#include "server/governance/policies.h"
 #include "server/maintenance/temporaries.h"
+#include "server/policy/policies.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,7 +24,7 @@ struct cleaning {
 
 /* An option beats the policy's retention rule, which beats the default. */
 static enum status choose_retention(const struct cleaning *run, struct arena *arena,
-                                    const struct census_table *table, struct retention *out,
+                                    const struct listed_table *table, struct retention *out,
                                     struct error *err)
 {
     const struct policy *policy;
@@ -82,7 +82,7 @@ static void print_report(const struct cleaning *run, struct arena *arena, const 
         terminal_json(line);
 }
 
-static void clean_one(struct cleaning *run, const struct census_table *table)
+static void clean_one(struct cleaning *run, const struct listed_table *table)
 {
     struct arena *arena = arena_new();
     struct retention retention;
@@ -116,16 +116,16 @@ static enum status clean(struct cleaning *run, struct arena *arena, const char *
                          "no folder above %s has a _catalog; give --warehouse, where cleanup "
                          "records its horizon for the daemons",
                          place->table);
-    struct census *census = NEW(arena, struct census);
-    TRY(census_take(place->store, arena, census, err));
-    TRY(census_find_loans(place->store, arena, census, NULL, err));
+    struct table_list *tables = NEW(arena, struct table_list);
+    TRY(table_list_read(place->store, arena, tables, err));
+    TRY(table_list_find_loans(place->store, arena, tables, NULL, err));
     run->cleanup = (struct cleanup){place->store, run->deletes ? audit_open(place->store) : NULL,
-                                    census, NULL, "command line"};
+                                    tables, NULL, "command line"};
     size_t matched = 0;
-    for (size_t i = 0; i < census->tables.count; i++) {
+    for (size_t i = 0; i < tables->tables.count; i++) {
         if (place->table == NULL ||
-            text_equal(place->table, census->tables.items[i].entry.location)) {
-            clean_one(run, &census->tables.items[i]);
+            text_equal(place->table, tables->tables.items[i].entry.location)) {
+            clean_one(run, &tables->tables.items[i]);
             matched++;
         }
     }

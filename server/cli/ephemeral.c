@@ -3,7 +3,7 @@
 #include "api/commit_json.h"
 #include "core/format/features.h"
 #include "server/cli/json_file.h"
-#include "server/governance/policies.h"
+#include "server/policy/policies.h"
 #include "server/table/tables.h"
 
 #include <dirent.h>

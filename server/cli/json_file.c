@@ -1,6 +1,6 @@
 #include "server/cli/json_file.h"
 
-#include "server/local_file.h"
+#include "server/base/local_file.h"
 
 enum { file_bytes_max = 64 << 20 };
 

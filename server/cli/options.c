@@ -1,6 +1,6 @@
 #include "server/cli/options.h"
 
-#include "server/local_file.h"
+#include "server/base/local_file.h"
 
 #include <ctype.h>
 #include <inttypes.h>

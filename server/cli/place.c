@@ -1,5 +1,7 @@
 #include "server/cli/place.h"
 
+#include "server/catalog/layout.h"
+
 #include <limits.h>
 #include <string.h>
 
@@ -50,7 +52,7 @@ static const char *find_warehouse(struct arena *arena, const struct place *place
         bool found;
         struct error ignored;
         folder = arena_strndup(arena, folder, (size_t)(slash - folder));
-        if (look_into(arena, place, &folder, "_catalog", &found, &ignored) != STATUS_OK)
+        if (look_into(arena, place, &folder, layout_catalog_name, &found, &ignored) != STATUS_OK)
             break;
         if (found)
             return folder;
@@ -78,7 +80,7 @@ enum status place_open(struct arena *arena, const char *path, bool read_only, st
     place->in_warehouse = warehouse != NULL;
     if (is_table && warehouse != NULL) {
         bool ignored; /* opening it for writing would make a misspelt one */
-        TRY(look_into(arena, place, &warehouse, "_catalog", &ignored, err));
+        TRY(look_into(arena, place, &warehouse, layout_catalog_name, &ignored, err));
         const char *inside = text_after(path, warehouse);
         if (inside == NULL || *inside != '/')
             LIST_PUSH(arena, &place->roots, path);

@@ -1,6 +1,6 @@
 #include "server/cli/commands.h"
 #include "server/cli/options.h"
-#include "server/router/router.h"
+#include "server/routes/areas.h"
 
 #include <stdio.h>
 
@@ -30,7 +30,7 @@ int routes_main(struct arena *arena, int argc, char **argv)
         return exit_code;
 
     json_t *routes = json_array();
-    for (const struct route *const *area = router_areas; *area != NULL; area++) {
+    for (const struct route *const *area = route_areas; *area != NULL; area++) {
         for (const struct route *route = *area; route->method != NULL; route++)
             json_array_append_new(routes, route_json(route));
     }

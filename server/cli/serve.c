@@ -1,12 +1,13 @@
 /* Puts the daemon together, runs it, and takes it apart. */
+#include "server/audit/audit.h"
+#include "server/base/log.h"
+#include "server/base/pool.h"
 #include "server/cli/commands.h"
 #include "server/cli/ephemeral.h"
 #include "server/cli/options.h"
 #include "server/cli/serve_options.h"
-#include "server/governance/audit.h"
-#include "server/log.h"
 #include "server/maintenance/schedule.h"
-#include "server/pool.h"
+#include "server/routes/areas.h"
 #include "server/table/object_cache.h"
 
 #include <malloc.h>
@@ -87,6 +88,7 @@ static enum status open_http(struct http_settings *settings, struct daemon *daem
 static enum status serve(struct serve_settings *settings, struct error *err)
 {
     struct daemon daemon = {0};
+    settings->router.areas = route_areas;
     enum status status = router_open(&daemon.service, &settings->router, &daemon.router, err);
     if (status == STATUS_OK)
         status = open_http(&settings->http, &daemon, err);

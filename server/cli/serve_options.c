@@ -1,7 +1,7 @@
 #include "server/cli/serve_options.h"
 
+#include "server/base/log.h"
 #include "server/cli/options.h"
-#include "server/log.h"
 
 #include <limits.h>
 

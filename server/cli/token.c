@@ -1,8 +1,8 @@
 /* Edits a token file. Only the hash of a secret is ever stored. */
 #include "server/access/tokens.h"
+#include "server/base/system.h"
 #include "server/cli/commands.h"
 #include "server/cli/options.h"
-#include "server/system.h"
 
 #include <errno.h>
 #include <fcntl.h>

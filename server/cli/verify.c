@@ -4,9 +4,9 @@
 #include "server/cli/client/terminal.h"
 #include "server/cli/commands.h"
 #include "server/cli/place.h"
-#include "server/governance/policies.h"
-#include "server/maintenance/census.h"
-#include "server/table/journal.h"
+#include "server/idempotency/journal.h"
+#include "server/maintenance/table_list.h"
+#include "server/policy/policies.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -132,7 +132,7 @@ static void conclude(struct verifying *run, struct arena *arena, const char *nam
 
 /* What a daemon must read before it commits to the table. */
 static enum status check_records(struct store *store, struct arena *arena,
-                                 const struct census_table *table, struct error *err)
+                                 const struct listed_table *table, struct error *err)
 {
     const struct policy *policy;
     struct stored_horizon horizon;
@@ -147,14 +147,14 @@ static enum status check_records(struct store *store, struct arena *arena,
 static void verify_warehouse(struct verifying *run, struct arena *arena)
 {
     struct store *store = run->place.store;
-    struct census census;
+    struct table_list tables;
     struct error err, failure;
-    enum status status = census_take(store, arena, &census, &failure);
-    if (status == STATUS_OK && census.tables.count == 0)
+    enum status status = table_list_read(store, arena, &tables, &failure);
+    if (status == STATUS_OK && tables.tables.count == 0)
         status = error_set(&failure, STATUS_TABLE_NOT_FOUND, "it is no table, and holds none");
-    run->total = census.tables.count;
-    for (size_t i = 0; i < census.tables.count; i++) {
-        const struct census_table *table = &census.tables.items[i];
+    run->total = tables.tables.count;
+    for (size_t i = 0; i < tables.tables.count; i++) {
+        const struct listed_table *table = &tables.tables.items[i];
         struct arena *scratch = arena_new();
         struct verify_report report =
             verify_table(store, scratch, table->entry.location, &run->options);

@@ -1,6 +1,6 @@
 #include "server/http/internal.h"
 
-#include "server/log.h"
+#include "server/base/log.h"
 
 #include <netdb.h>
 #include <sys/resource.h>

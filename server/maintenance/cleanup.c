@@ -1,64 +1,65 @@
 /* The order of a cleanup, which is what makes it safe:
  *
- * 1. Survey the table, to learn how far the horizon has to move.
+ * 1. Plan the cleanup, to learn how far the horizon has to move.
  * 2. Bring the journal and the audit log up to the head, since they are read from the versions.
  * 3. Record the horizon, and wait for the commits that may have checked the old one.
- * 4. Survey again. Only what both the horizon and this survey give up is removed.
+ * 4. Plan again. Only what both the horizon and this plan give up is removed.
  * 5. Remove versions, oldest first, and files only after all of them. So whatever version is
  *    still there, at any moment, reads in full. */
 #include "server/maintenance/cleanup.h"
 
+#include "server/audit/audit.h"
+#include "server/base/system.h"
 #include "server/catalog/horizons.h"
 #include "server/catalog/receipts.h"
-#include "server/governance/audit.h"
 #include "server/maintenance/temporaries.h"
-#include "server/system.h"
-#include "server/table/ledger.h"
+#include "server/table/follower.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 enum { deletes_per_batch = 256, settle_ms = 2000, receipt_life_ms_min = 86400000 };
 
-static enum status save_ledger(const struct cleanup *cleanup, const struct ledger_context *context,
-                               const struct census_table *table, struct ledger *ledger,
-                               struct sight *sight, struct error *err)
+static enum status save_follower(const struct cleanup *cleanup,
+                                 const struct follower_context *context,
+                                 const struct listed_table *table, struct follower *follower,
+                                 struct snapshot *snapshot, struct error *err)
 {
-    TRY(sight_refresh(cleanup->store, &table->id, context->branch, sight, NULL, err));
-    if (!text_equal(sight->binding->entry.uid, table->entry.uid))
+    TRY(snapshot_refresh(cleanup->store, &table->id, context->branch, snapshot, NULL, err));
+    if (!text_equal(snapshot->binding->entry.uid, table->entry.uid))
         return error_set(err, STATUS_BUSY, "it has been dropped or renamed meanwhile");
-    TRY(ledger_follow(ledger, context, sight, err));
-    uint64_t lost_at = journal_state(ledger->journal)->features_lost_at;
+    TRY(follower_follow(follower, context, snapshot, err));
+    uint64_t lost_at = journal_state(follower->journal)->features_lost_at;
     if (lost_at != 0)
         return error_set(
             err, STATUS_DAMAGED,
             "version %" PRIu64
             " lost a feature flag, and the versions before it are the way back; restore one first",
             lost_at);
-    if (!journal_is_started(ledger->journal))
+    if (!journal_is_started(follower->journal))
         return STATUS_OK;
     TRY(audit_flush(cleanup->audit, err));
-    return checkpointer_save_now(context->checkpointer, ledger->journal, err);
+    return checkpointer_save_now(context->checkpointer, follower->journal, err);
 }
 
-static enum status checkpoint(const struct cleanup *cleanup, const struct census_table *table,
+static enum status checkpoint(const struct cleanup *cleanup, const struct listed_table *table,
                               const struct inventory *inventory, struct error *err)
 {
     /* Only a daemon knows its idempotency window, so no key expires here. */
-    struct ledger_context context = {cleanup->store,
-                                     cleanup->audit,
-                                     checkpointer_start(cleanup->audit),
-                                     (int64_t)RETENTION_MS_MAX * NS_PER_MS,
-                                     &table->id,
-                                     NULL};
+    struct follower_context context = {cleanup->store,
+                                       cleanup->audit,
+                                       checkpointer_start(cleanup->audit),
+                                       (int64_t)RETENTION_MS_MAX * NS_PER_MS,
+                                       &table->id,
+                                       NULL};
     enum status status = STATUS_OK;
     for (size_t i = 0; i < inventory->branches.count && status == STATUS_OK; i++) {
-        struct ledger ledger = {0};
-        struct sight sight = {0};
+        struct follower follower = {0};
+        struct snapshot snapshot = {0};
         context.branch = inventory->branches.items[i].name;
-        status = save_ledger(cleanup, &context, table, &ledger, &sight, err);
-        ledger_release(&ledger);
-        sight_release(&sight);
+        status = save_follower(cleanup, &context, table, &follower, &snapshot, err);
+        follower_release(&follower);
+        snapshot_release(&snapshot);
     }
     checkpointer_stop(context.checkpointer);
     return status;
@@ -66,14 +67,14 @@ static enum status checkpoint(const struct cleanup *cleanup, const struct census
 
 /* A horizon never moves back, since another cleanup may be acting on it. It starts afresh for a
  * branch that has been made anew. */
-static struct horizon advance(const struct horizon *old, const struct survey *survey)
+static struct horizon advance(const struct horizon *old, const struct cleanup_plan *plan)
 {
-    struct horizon next = survey->horizon;
+    struct horizon next = plan->horizon;
     next.files_before_ns = MAX(next.files_before_ns, old->files_before_ns);
     for (size_t i = 0; i < next.branches.count; i++) {
         struct branch_horizon *branch = &next.branches.items[i];
         const struct branch_horizon *was = horizon_of_branch(old, branch->branch);
-        const version_list *versions = &survey->inventory.branches.items[i].versions;
+        const version_list *versions = &plan->inventory.branches.items[i].versions;
         if (was != NULL && versions->items[0].modified_ns <= was->recorded_ns &&
             versions->items[versions->count - 1].version >= was->first_version)
             branch->first_version = MAX(branch->first_version, was->first_version);
@@ -81,14 +82,14 @@ static struct horizon advance(const struct horizon *old, const struct survey *su
     return next;
 }
 
-/* A tag or a branch that came between the surveys keeps its version, which must stay usable. */
+/* A tag or a branch that came between the two plans keeps its version, which must stay usable. */
 static bool spare_newcomers(struct arena *arena, struct horizon *recorded,
-                            const struct survey *survey)
+                            const struct cleanup_plan *plan)
 {
     bool changed = false;
     for (size_t i = 0; i < recorded->branches.count; i++) {
         struct branch_horizon *branch = &recorded->branches.items[i];
-        const struct branch_horizon *now = horizon_of_branch(&survey->horizon, branch->branch);
+        const struct branch_horizon *now = horizon_of_branch(&plan->horizon, branch->branch);
         for (size_t j = 0; now != NULL && j < now->spared.count; j++) {
             if (!horizon_expires(branch, now->spared.items[j]))
                 continue;
@@ -106,34 +107,33 @@ static enum status refuse_rival(struct error *err)
                      "another cleanup of this table is under way; try again later");
 }
 
-static enum status record(const struct survey *survey, const char *uid,
+static enum status record(const struct cleanup_plan *plan, const char *uid,
                           struct stored_horizon *stored, struct error *err)
 {
-    enum status status = horizons_write(survey->store, survey->arena, uid, stored, err);
+    enum status status = horizons_write(plan->store, plan->arena, uid, stored, err);
     return status == STATUS_CONFLICT ? refuse_rival(err) : status;
 }
 
-/* Steps 3 and 4. `survey` comes as it was set up, and `first` is its first run. */
-static enum status close_in(struct survey *survey, const struct survey *first, const char *uid,
-                            struct stored_horizon *stored, struct error *err)
+/* Steps 3 and 4. `plan` comes as it was set up, and `first` is its first run. */
+static enum status close_in(struct cleanup_plan *plan, const struct cleanup_plan *first,
+                            const char *uid, struct stored_horizon *stored, struct error *err)
 {
     stored->horizon = advance(&stored->horizon, first);
-    TRY(record(survey, uid, stored, err));
-    /* Commits of young files take no hold, but look again if over a second has passed. */
+    TRY(record(plan, uid, stored, err));
+    /* Commits of young files take no pin, but look again if over a second has passed. */
     if (first->horizon.files_before_ns > first->now_ns - 2 * HORIZON_OLD_FILE_NS)
         system_sleep_ms(settle_ms);
-    TRY(horizons_await_holds(survey->store, survey->arena, uid, err));
+    TRY(horizons_await_pins(plan->store, plan->arena, uid, err));
 
-    survey->limit = &stored->horizon;
-    TRY(survey_table(survey, err));
+    plan->limit = &stored->horizon;
+    TRY(cleanup_plan_make(plan, err));
     /* A listing made while a later cleanup deletes could lack both the old head and the new. */
     struct stored_horizon now;
-    TRY(horizons_read(survey->store, survey->arena, uid, &now, NULL, err));
+    TRY(horizons_read(plan->store, plan->arena, uid, &now, NULL, err));
     if (now.generation != stored->generation)
         return refuse_rival(err);
-    return spare_newcomers(survey->arena, &stored->horizon, survey)
-               ? record(survey, uid, stored, err)
-               : STATUS_OK;
+    return spare_newcomers(plan->arena, &stored->horizon, plan) ? record(plan, uid, stored, err)
+                                                                : STATUS_OK;
 }
 
 static enum status remove_batch(struct store *store, struct arena *scratch,
@@ -158,7 +158,7 @@ static enum status remove_all(const struct cleanup *cleanup, const doomed_list *
                               struct error *err)
 {
     for (size_t start = 0; start < doomed->count; start += deletes_per_batch) {
-        TRY(survey_check_stop(cleanup->stopping, err));
+        TRY(cleanup_plan_check_stop(cleanup->stopping, err));
         struct arena *scratch = arena_new();
         enum status status = remove_batch(cleanup->store, scratch, doomed->items + start,
                                           MIN(deletes_per_batch, doomed->count - start), err);
@@ -168,9 +168,9 @@ static enum status remove_all(const struct cleanup *cleanup, const doomed_list *
     return STATUS_OK;
 }
 
-static struct cleanup_report report_of(const struct survey *survey)
+static struct cleanup_report report_of(const struct cleanup_plan *plan)
 {
-    struct cleanup_report report = {survey->versions, survey->files, survey->kept_versions, 0};
+    struct cleanup_report report = {plan->versions, plan->files, plan->kept_versions, 0};
     for (size_t i = 0; i < report.versions.count; i++)
         report.bytes += report.versions.items[i].size;
     for (size_t i = 0; i < report.files.count; i++)
@@ -179,7 +179,7 @@ static struct cleanup_report report_of(const struct survey *survey)
 }
 
 static enum status carry_out(const struct cleanup *cleanup, struct arena *arena,
-                             const struct census_table *table, const struct cleanup_report *report,
+                             const struct listed_table *table, const struct cleanup_report *report,
                              struct error *err)
 {
     /* On record first, so that a cleanup which is cut off still explains what is gone. */
@@ -197,22 +197,22 @@ static enum status carry_out(const struct cleanup *cleanup, struct arena *arena,
 }
 
 enum status cleanup_table(const struct cleanup *cleanup, struct arena *arena,
-                          const struct census_table *table, const struct retention *retention,
+                          const struct listed_table *table, const struct retention *retention,
                           struct cleanup_report *out, struct error *err)
 {
     const char *uid = table->entry.uid;
-    struct survey first = {.store = cleanup->store,
-                           .arena = arena,
-                           .table = table->entry.location,
-                           .retention = *retention,
-                           .now_ns = system_now_ns(),
-                           .borrowed = &cleanup->census->borrowed,
-                           .stopping = cleanup->stopping};
-    struct survey second = first;
+    struct cleanup_plan first = {.store = cleanup->store,
+                                 .arena = arena,
+                                 .table = table->entry.location,
+                                 .retention = *retention,
+                                 .now_ns = system_now_ns(),
+                                 .borrowed = &cleanup->tables->borrowed,
+                                 .stopping = cleanup->stopping};
+    struct cleanup_plan second = first;
     struct stored_horizon stored;
-    TRY(census_check_loans(cleanup->census, table->entry.location, err));
+    TRY(table_list_check_loans(cleanup->tables, table->entry.location, err));
     TRY(horizons_read(cleanup->store, arena, uid, &stored, NULL, err));
-    TRY(survey_table(&first, err));
+    TRY(cleanup_plan_make(&first, err));
     *out = report_of(&first);
     if (cleanup->audit == NULL)
         return STATUS_OK;

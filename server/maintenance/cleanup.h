@@ -2,15 +2,15 @@
  * and other cleanups, and may be cut off at any point. Blocks on storage; any thread. */
 #pragma once
 
-#include "server/maintenance/census.h"
-#include "server/maintenance/survey.h"
+#include "server/maintenance/cleanup_plan.h"
+#include "server/maintenance/table_list.h"
 
 struct cleanup {
     struct store *store;
-    struct audit *audit;         /* NULL to report only */
-    const struct census *census; /* with its loans */
-    const atomic_bool *stopping; /* or NULL */
-    const char *caller;          /* for the audit log */
+    struct audit *audit;             /* NULL to report only */
+    const struct table_list *tables; /* with its loans */
+    const atomic_bool *stopping;     /* or NULL */
+    const char *caller;              /* for the audit log */
 };
 
 /* What was removed, or without an audit what would be. */
@@ -21,6 +21,6 @@ struct cleanup_report {
 
 /* The report lives in `arena`. STATUS_BUSY means that it is worth trying later. */
 MUST_USE enum status cleanup_table(const struct cleanup *cleanup, struct arena *arena,
-                                   const struct census_table *table,
+                                   const struct listed_table *table,
                                    const struct retention *retention, struct cleanup_report *out,
                                    struct error *err);

@@ -1,7 +1,8 @@
 #include "server/maintenance/temporaries.h"
 
-#include "server/store/disk.h"
-#include "server/system.h"
+#include "server/base/system.h"
+#include "server/catalog/layout.h"
+#include "server/store/disk/disk.h"
 
 #include <string.h>
 
@@ -44,8 +45,7 @@ enum status temporaries_remove(struct store *store, const char *folder, struct e
 enum status temporaries_remove_from_catalog(struct store *store, struct error *err)
 {
     struct arena *arena = arena_new();
-    enum status status =
-        remove_old(store, arena, arena_printf(arena, "%s/_catalog", store_warehouse(store)), err);
+    enum status status = remove_old(store, arena, layout_catalog(store, arena), err);
     arena_free(arena);
     return status;
 }

@@ -1,6 +1,6 @@
 /* Parsing a body within the memory that all requests share. */
+#include "server/base/system.h"
 #include "server/router/call.h"
-#include "server/system.h"
 
 #include <stdatomic.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/http/http.h"
-#include "server/request.h"
+#include "server/router/request.h"
 #include "server/router/target.h"
 
 /* The memory that parsed and decoded bodies take, which can be eighty times their text. Any thread.

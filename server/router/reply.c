@@ -1,8 +1,8 @@
 #include "server/router/call.h"
 
-#include "server/log.h"
+#include "server/base/log.h"
+#include "server/base/system.h"
 #include "server/metrics.h"
-#include "server/system.h"
 
 #include <string.h>
 

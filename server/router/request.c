@@ -1,6 +1,6 @@
 #include "server/router/call.h"
 
-#include "server/governance/audit.h"
+#include "server/audit/audit.h"
 
 #include <inttypes.h>
 #include <string.h>

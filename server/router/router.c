@@ -2,11 +2,10 @@
 
 #include "core/format/features.h"
 #include "server/access/origin.h"
-#include "server/log.h"
-#include "server/pool.h"
+#include "server/base/log.h"
+#include "server/base/pool.h"
+#include "server/base/system.h"
 #include "server/router/call.h"
-#include "server/routes/areas.h"
-#include "server/system.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -17,11 +16,6 @@
 enum { strangers_audited_per_second_max = 100 };
 /* Real commits decode to less than this, even the largest that may be sent. */
 enum { decoded_bytes_per_body_byte = 8, decoded_bytes_floor = 16 << 20 };
-
-#define AREA_DECLARATION(name) extern const struct route name[];
-ROUTE_AREAS(AREA_DECLARATION)
-#define AREA_ROW(name) name,
-const struct route *const router_areas[] = {ROUTE_AREAS(AREA_ROW) NULL};
 
 /* One reading of the token file. Requests keep theirs through a reload. */
 struct keyring {
@@ -99,11 +93,11 @@ void router_reload(struct router *router)
         log_line(LOG_LEVEL_ERROR, NULL, "the old tokens stay in force: %s", err.message);
 }
 
-static enum status find_route(struct call *call, struct error *err)
+static enum status find_route(const struct router *router, struct call *call, struct error *err)
 {
     const char *sent = call->http->method, *method = text_equal(sent, "HEAD") ? "GET" : sent;
     const char *others = NULL;
-    for (const struct route *const *area = router_areas; *area != NULL; area++) {
+    for (const struct route *const *area = router->settings->areas; *area != NULL; area++) {
         for (const struct route *route = *area; route->method != NULL; route++) {
             if (!target_matches(&call->target, route->pattern))
                 continue;
@@ -252,7 +246,7 @@ static enum status admit(struct router *router, struct call *call, struct error 
     TRY(target_parse(request->arena, http->target, &call->target, err));
     if (check_origin(router, call, err) != STATUS_OK)
         return audit_stranger(router, call, err);
-    TRY(find_route(call, err));
+    TRY(find_route(router, call, err));
     /* Health and metrics are wanted most when the daemon is crowded. */
     if (http->refusal != NULL && !call->route->on_loop)
         return error_copy(err, http->refusal);

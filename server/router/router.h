@@ -3,11 +3,13 @@
 #pragma once
 
 #include "server/http/http.h"
-#include "server/request.h"
+#include "server/router/request.h"
 
 struct router;
 
 struct router_settings {
+    /* The routes: an array for each area, ended by a NULL method, and NULL after the last array. */
+    const struct route *const *areas;
     const char *token_file; /* NULL to let everyone do everything */
     text_list allowed_hosts;
     size_t body_bytes_max, large_body_bytes_max;
@@ -25,7 +27,3 @@ void router_close(struct router *router);
 void router_dispatch(struct router *router, struct http_request *http);
 /* Reads the token file again. If it has a mistake, the old tokens stay. */
 void router_reload(struct router *router);
-
-/* Every route: an array for each area, ended by a NULL method, and NULL after the last array.
- * Any thread. */
-extern const struct route *const router_areas[];

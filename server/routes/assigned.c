@@ -1,6 +1,6 @@
 /* The route that asks which rows have a field assigned. */
 #include "api/assigned_json.h"
-#include "server/table/lookup.h"
+#include "server/routes/lookup.h"
 #include "server/table/object_cache.h"
 
 static enum status open_query(void *query, struct inputs *inputs, struct error *err)

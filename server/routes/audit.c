@@ -1,9 +1,9 @@
 /* Paging and following the audit log. A long poll holds no worker while it waits. */
-#include "server/governance/audit.h"
-#include "server/governance/audit_search.h"
-#include "server/pool.h"
-#include "server/request.h"
-#include "server/system.h"
+#include "server/audit/audit.h"
+#include "server/audit/audit_search.h"
+#include "server/base/pool.h"
+#include "server/base/system.h"
+#include "server/router/request.h"
 
 #include <inttypes.h>
 #include <string.h>

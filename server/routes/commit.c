@@ -1,8 +1,8 @@
 /* The commit route. */
 #include "api/commit_json.h"
 #include "api/snapshot_json.h"
-#include "server/system.h"
-#include "server/table/lookup.h"
+#include "server/base/system.h"
+#include "server/routes/lookup.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The web console's files. They hold no data, so they need no token. */
 #include "server/embedded.h"
-#include "server/request.h"
+#include "server/router/request.h"
 
 static const char content_security_policy[] =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

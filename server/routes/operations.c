@@ -1,8 +1,9 @@
 /* Routes about the daemon itself. */
+#include "server/base/log.h"
+#include "server/catalog/layout.h"
 #include "server/embedded.h"
-#include "server/log.h"
 #include "server/metrics.h"
-#include "server/request.h"
+#include "server/router/request.h"
 #include "server/store/store.h"
 
 static enum status handle_health(struct request *request, struct error *err)
@@ -17,7 +18,7 @@ static enum status handle_ready(struct request *request, struct error *err)
     struct store *store = request->service->store;
     struct store_call call = {
         .verb = STORE_STAT,
-        .location = arena_printf(request->arena, "%s/_catalog/readiness", store_warehouse(store)),
+        .location = layout_readiness(store, request->arena),
     };
     enum status status = store_do(store, request->arena, &call, err);
     if (status != STATUS_OK && status != STATUS_NOT_FOUND) {

@@ -1,10 +1,10 @@
 /* Reading and replacing the policy of a table or a namespace. */
 #include "api/policy_json.h"
+#include "server/audit/audit.h"
+#include "server/base/log.h"
 #include "server/catalog/listing.h"
-#include "server/governance/audit.h"
-#include "server/governance/policies.h"
-#include "server/log.h"
-#include "server/request.h"
+#include "server/policy/policies.h"
+#include "server/router/request.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* The routes that read a table: snapshot, view, history and diff. */
 #include "api/fragment_json.h"
 #include "api/snapshot_json.h"
-#include "core/commit/descent.h"
-#include "server/table/lookup.h"
+#include "core/history/landing.h"
+#include "server/routes/lookup.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -9,6 +9,7 @@
 #include "core/base/error.h"
 
 struct store;
+struct store_backend;
 
 enum store_verb {
     STORE_GET,    /* the whole object, or its last `tail` bytes */
@@ -96,6 +97,9 @@ struct store_settings {
     const char *s3_ca_file;
     const char *s3_addressing; /* "path", "virtual" or NULL to choose */
     bool s3_instance_metadata; /* may ask the instance metadata service for credentials */
+    /* Serves every root, in place of the backend that its location calls for; or NULL. */
+    const struct store_backend *backend;
+    void *backend_state;
 };
 
 MUST_USE enum status store_open(const struct store_settings *settings, struct store **out,

@@ -1,9 +1,33 @@
 #include "server/store/task.h"
 
-#include "server/system.h"
+#include "server/base/system.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+
+const char *path_fault(const char *path)
+{
+    if (strlen(path) >= PATH_MAX)
+        return "the path is too long";
+    while (*path != '\0') {
+        size_t length = strcspn(path, "/");
+        if (length <= 2 && strspn(path, ".") == length)
+            return "the path has an empty, \".\" or \"..\" part";
+        if (length > NAME_MAX)
+            return "a part of the path is longer than 255 bytes";
+        path += length + (path[length] == '/');
+    }
+    return NULL;
+}
+
+char *path_without_end_slashes(struct arena *arena, const char *path)
+{
+    size_t length = strlen(path);
+    while (length > 0 && path[length - 1] == '/')
+        length--;
+    return arena_strndup(arena, path, length);
+}
 
 void call_fail(struct arena *arena, struct store_call *call, enum status status, const char *format,
                ...)

@@ -1,7 +1,18 @@
-/* What store.c hands to the disk and S3 stores, and the steps that both take. */
+/* What store.c hands to a backend, and the steps that all backends take. */
 #pragma once
 
 #include "server/store/store.h"
+
+/* The warehouse, or another place that the operator allows. Unchanged once the store is open. */
+struct store_root {
+    const struct store_backend *backend;
+    void *state;            /* the backend's */
+    const char *location;   /* with no "/" at the end, so empty for the top of the file system */
+    const char *alias;      /* as it was given, which may pass through links; or NULL */
+    const char *bucket;     /* on S3, else NULL */
+    int fd;                 /* on disk */
+    const char *unwritable; /* why nothing may be written there, or NULL */
+};
 
 /* A call whose location has been checked. */
 struct store_task {
@@ -10,6 +21,10 @@ struct store_task {
     const char *bucket; /* on S3, else NULL */
     const char *path;   /* under the root or in the bucket; no empty, "." or ".." part */
 };
+
+/* What is wrong with a relative path, or NULL. One "/" may end it. */
+const char *path_fault(const char *path);
+char *path_without_end_slashes(struct arena *arena, const char *path);
 
 /* What the last call of store_run_then_create waits for. */
 struct store_gate {

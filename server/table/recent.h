@@ -2,7 +2,7 @@
  * Stays empty until one has. Used by the table's committer only. */
 #pragma once
 
-#include "core/commit/change.h"
+#include "core/history/change.h"
 
 struct recent;
 

@@ -1,7 +1,7 @@
 /* The inside of the table cache, for the files of server/table/ only. */
 #pragma once
 
-#include "server/table/ledger.h"
+#include "server/table/follower.h"
 #include "server/table/tables.h"
 
 #include <pthread.h>
@@ -30,25 +30,26 @@ struct table {
 
     pthread_mutex_t lock; /* for this paragraph */
     pthread_cond_t arrived;
-    struct sight sight;
+    struct snapshot snapshot;
     struct commit_job *queue;
     size_t queue_length;
     bool running; /* some worker is the committer */
-    size_t ledger_memory;
+    size_t follower_memory;
 
     /* The committer's. */
-    struct ledger ledger;
-    struct read_ahead *ahead; /* for the next group, or NULL */
-    int64_t hold_until_ns;    /* until then, only staged manifests are taken */
-    unsigned holds_in_a_row;  /* since a staged manifest was last published */
-    bool moved_by_our_route;  /* the head is not a staged manifest's */
+    struct follower follower;
+    struct prefetch *ahead;  /* for the next group, or NULL */
+    int64_t hold_until_ns;   /* until then, only staged manifests are taken */
+    unsigned holds_in_a_row; /* since a staged manifest was last published */
+    bool moved_by_our_route; /* the head is not a staged manifest's */
 };
 
 /* The table stays in memory until it is released. */
 struct table *table_acquire(struct tables *tables, const struct object_id *id, const char *branch);
 void table_release(struct table *table);
 /* A copy of what was last seen. */
-struct sight table_sight(struct table *table);
-/* Keeps a copy of `sight`; with `replacing`, only if nobody has offered another since that one. */
-void table_offer_sight(struct table *table, const struct sight *sight,
-                       const struct sight *replacing);
+struct snapshot table_snapshot(struct table *table);
+/* Keeps a copy of `snapshot`; with `replacing`, only if nobody has offered another since that one.
+ */
+void table_offer_snapshot(struct table *table, const struct snapshot *snapshot,
+                          const struct snapshot *replacing);

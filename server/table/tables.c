@@ -1,7 +1,7 @@
 /* The cache of tables, and reads through it. */
 #include "server/table/table.h"
 
-#include "server/system.h"
+#include "server/base/system.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -18,8 +18,8 @@ struct tables *tables_open(const struct service *service, const struct tables_se
 
 static void table_free(struct table *table)
 {
-    ledger_release(&table->ledger);
-    sight_release(&table->sight);
+    follower_release(&table->follower);
+    snapshot_release(&table->snapshot);
     pthread_cond_destroy(&table->arrived);
     pthread_mutex_destroy(&table->lock);
     arena_free(table->arena);
@@ -92,11 +92,11 @@ struct table *table_acquire(struct tables *tables, const struct object_id *id, c
 static size_t table_memory(struct table *table)
 {
     pthread_mutex_lock(&table->lock);
-    size_t bytes = arena_size(table->arena) + table->ledger_memory;
-    if (table->sight.binding != NULL)
-        bytes += arena_size(table->sight.binding->shared->arena);
-    if (table->sight.head != NULL)
-        bytes += manifest_memory(table->sight.head, NULL);
+    size_t bytes = arena_size(table->arena) + table->follower_memory;
+    if (table->snapshot.binding != NULL)
+        bytes += arena_size(table->snapshot.binding->shared->arena);
+    if (table->snapshot.head != NULL)
+        bytes += manifest_memory(table->snapshot.head, NULL);
     pthread_mutex_unlock(&table->lock);
     return bytes;
 }
@@ -119,38 +119,38 @@ void table_release(struct table *table)
                       table->memory > bytes_max / 2 ? bytes_max / 2 + table->memory : bytes_max);
 }
 
-struct sight table_sight(struct table *table)
+struct snapshot table_snapshot(struct table *table)
 {
     pthread_mutex_lock(&table->lock);
-    struct sight sight = sight_copy(&table->sight);
+    struct snapshot snapshot = snapshot_copy(&table->snapshot);
     pthread_mutex_unlock(&table->lock);
-    return sight;
+    return snapshot;
 }
 
-void table_offer_sight(struct table *table, const struct sight *sight,
-                       const struct sight *replacing)
+void table_offer_snapshot(struct table *table, const struct snapshot *snapshot,
+                          const struct snapshot *replacing)
 {
-    struct sight spare = sight_copy(sight);
+    struct snapshot spare = snapshot_copy(snapshot);
     pthread_mutex_lock(&table->lock);
-    if (replacing == NULL ||
-        (replacing->binding == table->sight.binding && replacing->head == table->sight.head)) {
-        struct sight old = table->sight;
-        table->sight = spare;
+    if (replacing == NULL || (replacing->binding == table->snapshot.binding &&
+                              replacing->head == table->snapshot.head)) {
+        struct snapshot old = table->snapshot;
+        table->snapshot = spare;
         spare = old;
     }
     pthread_mutex_unlock(&table->lock);
-    sight_release(&spare);
+    snapshot_release(&spare);
 }
 
 static struct table_state state_of(struct store *store, struct arena *arena,
-                                   const struct sight *sight)
+                                   const struct snapshot *snapshot)
 {
-    shared_keep(arena, sight->binding->shared);
-    return (struct table_state){.entry = sight->binding->entry,
-                                .policy = sight->binding->policy,
-                                .log = sight_log(store, sight),
-                                .head = manifest_give(arena, manifest_ref(sight->head)),
-                                .head_tag = arena_strdup(arena, sight->head_tag)};
+    shared_keep(arena, snapshot->binding->shared);
+    return (struct table_state){.entry = snapshot->binding->entry,
+                                .policy = snapshot->binding->policy,
+                                .log = snapshot_log(store, snapshot),
+                                .head = manifest_give(arena, manifest_ref(snapshot->head)),
+                                .head_tag = arena_strdup(arena, snapshot->head_tag)};
 }
 
 enum status tables_read(struct tables *tables, struct arena *arena, const struct object_id *id,
@@ -158,16 +158,16 @@ enum status tables_read(struct tables *tables, struct arena *arena, const struct
 {
     struct store *store = tables->service->store;
     struct table *table = table_acquire(tables, id, branch);
-    struct sight cached = table_sight(table), sight = sight_copy(&cached);
+    struct snapshot cached = table_snapshot(table), snapshot = snapshot_copy(&cached);
     int64_t started_ns = system_monotonic_ns();
-    enum status status = sight_refresh(store, id, branch, &sight, NULL, err);
+    enum status status = snapshot_refresh(store, id, branch, &snapshot, NULL, err);
     if (status == STATUS_OK) {
-        sight.read_ns = started_ns;
-        table_offer_sight(table, &sight, &cached);
-        *out = state_of(store, arena, &sight);
+        snapshot.read_ns = started_ns;
+        table_offer_snapshot(table, &snapshot, &cached);
+        *out = state_of(store, arena, &snapshot);
     }
-    sight_release(&sight);
-    sight_release(&cached);
+    snapshot_release(&snapshot);
+    snapshot_release(&cached);
     table_release(table);
     return status;
 }
@@ -176,13 +176,13 @@ bool tables_recall(struct tables *tables, struct arena *arena, const struct obje
                    const char *uid, uint64_t version, struct table_state *out)
 {
     struct table *table = table_acquire(tables, id, NULL);
-    struct sight sight = table_sight(table);
-    bool known = sight.head != NULL && sight.head->version == version &&
-                 text_equal(sight.binding->entry.uid, uid) && sight.read_ns != 0 &&
-                 system_monotonic_ns() - sight.read_ns < NS_PER_SECOND;
+    struct snapshot snapshot = table_snapshot(table);
+    bool known = snapshot.head != NULL && snapshot.head->version == version &&
+                 text_equal(snapshot.binding->entry.uid, uid) && snapshot.read_ns != 0 &&
+                 system_monotonic_ns() - snapshot.read_ns < NS_PER_SECOND;
     if (known)
-        *out = state_of(tables->service->store, arena, &sight);
-    sight_release(&sight);
+        *out = state_of(tables->service->store, arena, &snapshot);
+    snapshot_release(&snapshot);
     table_release(table);
     return known;
 }

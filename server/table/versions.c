@@ -1,6 +1,6 @@
 #include "server/table/versions.h"
 
-#include "core/commit/transaction.h"
+#include "core/history/transaction.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

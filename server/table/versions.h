@@ -1,8 +1,8 @@
 /* Reading a table's _versions/ folder, with no cache. Any thread; results live in the arena. */
 #pragma once
 
-#include "core/commit/inputs.h"
 #include "core/format/paths.h"
+#include "core/history/inputs.h"
 #include "server/store/store.h"
 
 struct version_log {

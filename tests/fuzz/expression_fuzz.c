@@ -1,4 +1,4 @@
-#include "core/assignment/expression.h"
+#include "core/commit/assignment/expression.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_one(struct arena *arena, struct bytes input)

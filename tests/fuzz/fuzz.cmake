@@ -1,5 +1,5 @@
 # One program for each *_fuzz.c. Needs clang, and fuzzer-no-link in COMMITD_SANITIZE.
-add_library(fuzz_support OBJECT tests/fuzz/entry.c tests/fuzz/tables.c server/store/xml.c)
+add_library(fuzz_support OBJECT tests/fuzz/entry.c tests/fuzz/tables.c server/store/s3/xml.c)
 target_link_libraries(fuzz_support PUBLIC api expat)
 add_custom_target(fuzzers)
 file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*_fuzz.c)

@@ -1,4 +1,4 @@
-#include "server/store/xml.h"
+#include "server/store/s3/xml.h"
 #include "tests/fuzz/fuzz.h"
 
 static void walk(const struct xml *element)

@@ -3,8 +3,8 @@
 #include "api/commit_json.h"
 #include "core/commit/file_index.h"
 #include "core/commit/plan.h"
-#include "core/commit/transaction.h"
 #include "core/format/features.h"
+#include "core/history/transaction.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <ftw.h>

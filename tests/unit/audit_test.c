@@ -1,6 +1,6 @@
-#include "server/governance/audit.h"
-#include "server/governance/audit_search.h"
-#include "server/system.h"
+#include "server/audit/audit.h"
+#include "server/audit/audit_search.h"
+#include "server/base/system.h"
 #include "tests/unit/store_fixture.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* What only the disk store has to get right; store_test.c has the rest. */
-#include "server/store/disk_watch.h"
-#include "server/system.h"
+#include "server/base/system.h"
+#include "server/store/disk/disk_watch.h"
 #include "tests/unit/store_fixture.h"
 
 #include <fcntl.h>

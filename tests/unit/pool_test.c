@@ -1,6 +1,6 @@
-#include "server/pool.h"
+#include "server/base/pool.h"
 
-#include "server/system.h"
+#include "server/base/system.h"
 #include "tests/unit/unit.h"
 
 #include <pthread.h>

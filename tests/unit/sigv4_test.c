@@ -1,6 +1,6 @@
 /* The worked examples that AWS publishes for signing S3 requests with one chunk. */
-#include "server/store/sigv4.h"
-#include "server/system.h"
+#include "server/base/system.h"
+#include "server/store/s3/sigv4.h"
 #include "tests/unit/unit.h"
 
 static const struct example {

@@ -1,5 +1,6 @@
-/* What store.h promises of both stores. tests/integration/test_s3.py runs this on S3 too. */
-#include "server/system.h"
+/* What store.h promises of both stores. tests/integration/storage/test_s3.py runs this on S3 too.
+ */
+#include "server/base/system.h"
 #include "tests/unit/store_fixture.h"
 
 #include <pthread.h>

@@ -1,8 +1,8 @@
 /* Prints and follows the audit log. */
+#include "server/base/system.h"
 #include "server/cli/client/print.h"
 #include "server/cli/client/remote.h"
 #include "server/cli/commands.h"
-#include "server/system.h"
 
 #include <stdio.h>
 

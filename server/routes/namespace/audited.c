@@ -1,4 +1,4 @@
-#include "server/governance/audit.h"
+#include "server/audit/audit.h"
 #include "server/routes/namespace/protocol.h"
 
 /* NULL if there is none or it is damaged: a damaged table must still be droppable. */

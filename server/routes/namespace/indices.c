@@ -1,8 +1,8 @@
 /* The routes for indices. They tell what the manifest records, and open no index file. */
 #include "core/commit/indices.h"
 #include "core/format/rowset.h"
+#include "server/base/system.h"
 #include "server/routes/namespace/protocol.h"
-#include "server/system.h"
 
 #include <stdlib.h>
 #include <string.h>

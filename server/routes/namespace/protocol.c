@@ -1,8 +1,8 @@
 #include "server/routes/namespace/protocol.h"
 
 #include "core/format/features.h"
+#include "server/base/system.h"
 #include "server/catalog/refs.h"
-#include "server/system.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -4,8 +4,8 @@
 
 #include "server/catalog/lifecycle.h"
 #include "server/catalog/listing.h"
-#include "server/governance/guard.h"
-#include "server/request.h"
+#include "server/router/request.h"
+#include "server/routes/namespace/guard.h"
 #include "server/table/tables.h"
 
 /* Starts reading the body, which may have `keys` beside those that every request has. Lance

@@ -92,18 +92,18 @@ static const char *describe(struct arena *arena, const struct ref *ref)
                         ref->branch == NULL ? "main" : ref->branch);
 }
 
-static enum status write_tag_with_hold(struct request *request, const struct table_state *state,
-                                       const struct ref *tag, const struct manifest *manifest,
-                                       bool replace, struct error *err)
+static enum status write_tag_pinned(struct request *request, const struct table_state *state,
+                                    const struct ref *tag, const struct manifest *manifest,
+                                    bool replace, struct error *err)
 {
     struct store *store = state->log.store;
-    const char *hold;
+    const char *pin;
     struct stored_horizon now;
-    TRY(horizons_hold(store, request->arena, state->entry.uid, &hold, &now, err));
+    TRY(horizons_pin(store, request->arena, state->entry.uid, &pin, &now, err));
     enum status status = horizon_check_version(&now.horizon, tag->branch, manifest, err);
     if (status == STATUS_OK)
         status = refs_write_tag(store, request->arena, state->entry.location, tag, replace, err);
-    horizons_release(store, hold, status);
+    horizons_unpin(store, pin, status);
     return status;
 }
 
@@ -123,7 +123,7 @@ static enum status write_tag(struct request *request, bool replace, struct error
     struct table_state state;
     const struct manifest *manifest = NULL;
     if (read_target(request, &tag, &state, &manifest, err) != STATUS_OK ||
-        write_tag_with_hold(request, &state, &tag, manifest, replace, err) != STATUS_OK)
+        write_tag_pinned(request, &state, &tag, manifest, replace, err) != STATUS_OK)
         return audited_refuse(change, err);
     return audited_reply(change, json_object());
 }

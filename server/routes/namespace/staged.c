@@ -1,11 +1,11 @@
 /* version/create: a Lance client has staged a manifest beside the table's versions, and asks for
  * it to be published. */
-#include "core/commit/transaction.h"
+#include "core/history/transaction.h"
+#include "server/base/log.h"
+#include "server/base/system.h"
 #include "server/catalog/receipts.h"
 #include "server/catalog/refs.h"
-#include "server/log.h"
 #include "server/routes/namespace/protocol.h"
-#include "server/system.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* The protocol's calls that the daemon does not serve, each with what to do instead. */
-#include "server/request.h"
+#include "server/router/request.h"
 
 static enum status needs_engine(struct request *request, struct error *err)
 {

@@ -1,0 +1,140 @@
+#include "core/commit/checks/judge.h"
+
+#include "core/commit/indices.h"
+#include "core/policy/policy.h"
+#include "core/schema/fragment_data.h"
+#include "core/schema/types.h"
+
+static bool is_copy(const struct draft *draft)
+{
+    return draft->operation == OPERATION_RESTORE || draft->operation == OPERATION_CLONE;
+}
+
+static enum status check_text(const char *name, struct entries map, struct error *err)
+{
+    for (size_t i = 0; i < map.count; i++) {
+        if (!bytes_are_text(wire_bytes(map.items[i]->value)))
+            return error_set(err, STATUS_INVALID, "the %s value of \"%.100s\" is not UTF-8 text",
+                             name, map.items[i]->key);
+    }
+    return STATUS_OK;
+}
+
+/* The store refuses a location outside the operator's roots, whether or not anything is there. */
+static enum status check_base(struct draft *draft, const Pb__BasePath *base, struct error *err)
+{
+    const char *probe =
+        arena_printf(draft->arena, "%s/_versions/base", path_to_location(draft->arena, base->path));
+    const struct input *found;
+    enum status status = inputs_size(draft->context->inputs, probe, &found, err);
+    if (status == STATUS_FORBIDDEN || status == STATUS_INVALID)
+        return error_set(err, STATUS_FORBIDDEN,
+                         "the base path \"%.300s\" is not under the warehouse or a root that the "
+                         "daemon was given with --allow-root",
+                         base->path);
+    return status == STATUS_NOT_FOUND ? STATUS_OK : status;
+}
+
+static enum status check_settings(struct draft *draft, struct error *err)
+{
+    const Pb__Manifest *header = &draft->header, *before = draft->head ? draft->head->header : NULL;
+    if (before == NULL || header->config != before->config)
+        TRY(check_text("config", ENTRIES(header, config), err));
+    if (before == NULL || header->table_metadata != before->table_metadata)
+        TRY(check_text("table metadata", ENTRIES(header, table_metadata), err));
+    enum status pending = STATUS_OK;
+    for (size_t i = 0;
+         i < header->n_base_paths && (before == NULL || header->base_paths != before->base_paths);
+         i++) {
+        bool known = false;
+        for (size_t j = 0; before != NULL && j < before->n_base_paths; j++)
+            known |= text_equal(before->base_paths[j]->path, header->base_paths[i]->path);
+        if (!known)
+            GATHER(pending, check_base(draft, header->base_paths[i], err));
+    }
+    return pending;
+}
+
+static enum status check_new_indices(struct draft *draft, struct error *err)
+{
+    enum status pending = STATUS_OK;
+    for (size_t i = 0; i < draft->indices.n_indices; i++) {
+        const Pb__Index *index = draft->indices.indices[i];
+        if (draft->head == NULL || indices_find(draft->head->indices, index->uuid) == NULL)
+            GATHER(pending, index_check_new(draft, index, err));
+    }
+    return pending;
+}
+
+static enum status check_conversions_used(struct draft *draft, struct error *err)
+{
+    for (size_t i = 0; i < draft->request->conversions.count; i++) {
+        const Pb__Conversion *conversion = draft->request->conversions.items[i];
+        if (!draft->conversions_used[i])
+            return error_in_field(err, STATUS_EXTENSION_MISMATCH, conversion->field,
+                                  "the conversion from %s to %s is not what this commit does; both "
+                                  "sides must be what is really there",
+                                  extension_describe(draft->arena, conversion->from),
+                                  extension_describe(draft->arena, conversion->to));
+    }
+    return STATUS_OK;
+}
+
+static bool brings_files(const struct draft *draft)
+{
+    for (size_t i = draft->first_edit; !is_copy(draft) && i < draft->edits.count; i++) {
+        const struct fragment_edit *edit = &draft->edits.items[i];
+        for (size_t j = 0; edit->after != NULL && j < edit->after->n_files; j++) {
+            if (edit->before == NULL || !fragment_find_file(edit->before, edit->after->files[j]))
+                return true;
+        }
+    }
+    return false;
+}
+
+static enum status check_permission(struct draft *draft, struct error *err)
+{
+    const struct commit_request *request = draft->request;
+    struct commit_result *result = draft->result;
+    const struct manifest *before =
+        draft->operation == OPERATION_CLONE ? request->clone_source : draft->head;
+    result->before = before == NULL ? NULL : before->schema;
+    result->after = draft->schema;
+    result->schema_metadata = ENTRIES(&draft->header, schema_metadata);
+    result->schema_changes = schema_diff(draft->arena, result->before, result->after,
+                                         !draft_starts_afresh(draft), draft_is_semantic(draft));
+    if (!request->may_alter &&
+        (operation_alters(draft->operation) || result->schema_changes.count > 0))
+        return error_set(err, STATUS_FORBIDDEN, "this %s needs the role alter on the table",
+                         operation_name(draft->operation));
+
+    bool states_schema = draft_starts_afresh(draft) || draft->operation == OPERATION_MERGE;
+    struct policy_subject subject = {
+        .operation = draft->operation,
+        .before = result->before,
+        .after = result->after,
+        .schema_changes = &result->schema_changes,
+        .semantic = draft_is_semantic(draft),
+        .oldest_new_data = draft->oldest_new_data,
+        .writes_values = brings_files(draft),
+        .declares_input = states_schema || request->schema != NULL,
+        .conversions = request->conversions.items,
+        .conversion_count = request->conversions.count,
+    };
+    return policy_check(draft->arena, draft->context->policy, &subject, &result->violations,
+                        &result->warnings, err);
+}
+
+enum status judge_draft(struct draft *draft, struct error *err)
+{
+    enum status pending = STATUS_OK;
+    if (!is_copy(draft)) {
+        TRY(judge_schema(draft, err));
+        GATHER(pending, judge_fragments(draft, err));
+        GATHER(pending, check_settings(draft, err));
+        GATHER(pending, check_new_indices(draft, err));
+    }
+    TRY(pending);
+    TRY(check_conversions_used(draft, err));
+    return check_permission(draft, err);
+}

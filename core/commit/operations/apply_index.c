@@ -1,0 +1,88 @@
+/* Adding and dropping indices. */
+#include "core/commit/indices.h"
+#include "core/commit/operations/apply.h"
+#include "core/format/features.h"
+
+#include <inttypes.h>
+
+/* An index describes the version that it was built from; withdraw what has changed since. */
+static enum status rebase_index(struct draft *draft, Pb__Index **index, const edit_list *missed,
+                                struct error *err)
+{
+    for (size_t i = 0; i < (*index)->n_fields; i++) {
+        const struct change *ended = draft_field_ended(draft, (*index)->fields[i]);
+        if (ended != NULL)
+            return error_conflict(err, ended->version, true,
+                                  "version %" PRIu64
+                                  " (%s) dropped or cast a column of the index \"%.100s\"",
+                                  ended->version, change_operation_name(ended), (*index)->name);
+    }
+    return index_withdraw(draft, index, index_stale_fragments(draft, *index, missed), err);
+}
+
+static enum status check_name_is_free(const struct draft *draft, const Pb__Index *index,
+                                      struct error *err)
+{
+    for (size_t i = 0; i < draft->indices.n_indices; i++) {
+        const Pb__Index *other = draft->indices.indices[i];
+        if (text_equal(other->name, index->name) && index->n_fields > 0 && other->n_fields > 0 &&
+            other->fields[0] != index->fields[0])
+            return error_set(
+                err, STATUS_INVALID,
+                "an index named \"%.100s\" exists on another field; list it in removed_indices",
+                index->name);
+    }
+    return STATUS_OK;
+}
+
+enum status apply_create_index(struct draft *draft, struct error *err)
+{
+    Pb__CreateIndex *change = draft->transaction->create_index;
+    const Pb__IndexSection *current = draft->head->indices;
+    Pb__IndexSection added = {.indices = change->new_indices, .n_indices = change->n_new_indices};
+    Pb__IndexSection removed = {.indices = change->removed_indices,
+                                .n_indices = change->n_removed_indices};
+    change->removed_indices = NEW_ARRAY(draft->arena, Pb__Index *, current->n_indices);
+    change->n_removed_indices = 0;
+    draft->indices.indices =
+        NEW_ARRAY(draft->arena, Pb__Index *, current->n_indices + added.n_indices);
+    draft->indices.n_indices = 0;
+    for (size_t i = 0; i < current->n_indices; i++) {
+        Pb__Index *index = current->indices[i];
+        if (indices_find(&removed, index->uuid) != NULL)
+            change->removed_indices[change->n_removed_indices++] = index;
+        else if (indices_find(&added, index->uuid) == NULL)
+            draft->indices.indices[draft->indices.n_indices++] = index;
+    }
+    if (change->n_removed_indices < removed.n_indices)
+        return error_conflict(err, draft->head->version, true,
+                              "an index in removed_indices is not part of the table");
+
+    const struct manifest *base = draft->head;
+    edit_list missed = {0};
+    if (added.n_indices > 0)
+        TRY(draft_base(draft, &base, err));
+    TRY(fragments_diff(draft->arena, &base->fragments, &draft->head->fragments, &missed, err));
+    for (size_t i = 0; i < added.n_indices; i++) {
+        TRY(check_name_is_free(draft, added.indices[i], err));
+        TRY(rebase_index(draft, &added.indices[i], &missed, err));
+        draft->indices.indices[draft->indices.n_indices++] = added.indices[i];
+        if (features_index_holds_addresses(added.indices[i]))
+            draft->header.writer_flags |= FLAG_ADDRESS_INDICES;
+    }
+    return STATUS_OK;
+}
+
+enum status apply_drop_index(struct draft *draft, struct error *err)
+{
+    Pb__CreateIndex *change = draft->transaction->create_index;
+    for (size_t i = 0; i < draft->indices.n_indices; i++) {
+        Pb__Index *index = draft->indices.indices[i];
+        if (text_equal(index->name, draft->request->index_name) && !index_is_system(index))
+            WIRE_APPEND(draft->arena, change, removed_indices, index);
+    }
+    if (change->n_removed_indices == 0)
+        return error_set(err, STATUS_INDEX_NOT_FOUND, "the table has no index named \"%.100s\"",
+                         draft->request->index_name);
+    return apply_create_index(draft, err);
+}

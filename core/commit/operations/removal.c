@@ -1,0 +1,120 @@
+#include "core/commit/operations/removal.h"
+
+#include "core/history/transaction.h"
+#include "core/schema/fragment_data.h"
+
+#include <inttypes.h>
+
+/* How many versions are searched for the one that took a row first. */
+enum { culprit_candidates_max = 64 };
+
+static enum status refuse_overlap(struct draft *draft, const Pb__Fragment *current,
+                                  const rowset *overlap, struct error *err)
+{
+    uint64_t culprit = draft_last_toucher(draft, current->id);
+    enum status pending = STATUS_OK;
+    for (size_t i = draft->since.count, tried = 0; i > 0 && tried < culprit_candidates_max; i--) {
+        const struct change *change = draft->since.items[i - 1];
+        const Pb__Fragment *theirs = change_touches(change, current->id)
+                                         ? transaction_updated(change->transaction, current->id)
+                                         : NULL;
+        if (theirs == NULL)
+            continue;
+        Pb__Fragment then = *current;
+        then.deletion_file = theirs->deletion_file;
+        const rowset *deleted;
+        enum status status = draft_deletions(draft, &then, &deleted, err);
+        if (status == STATUS_OK && roaring_bitmap_intersect(deleted, overlap))
+            culprit = change->version;
+        pending = status == STATUS_PENDING ? status : pending;
+        tried++;
+    }
+    TRY(pending);
+    return error_conflict(err, culprit, true,
+                          "by version %" PRIu64 ", %" PRIu64
+                          " of the rows that this %s changes in fragment %" PRIu64
+                          " had been deleted or updated, the first at offset %" PRIu32,
+                          culprit, rowset_count(overlap), operation_name(draft->operation),
+                          current->id, roaring_bitmap_minimum(overlap));
+}
+
+/* Adds `rows`, which the writer saw live, to the head's deletions `theirs`. With `has_file`, the
+ * fragment's deletion file holds both already. */
+static enum status add_deletions(struct draft *draft, const Pb__Fragment *current,
+                                 const rowset *theirs, const rowset *rows, bool has_file,
+                                 Pb__Fragment **fragment, struct error *err)
+{
+    uint64_t physical_rows;
+    TRY(draft_rows(draft, current, &physical_rows, err));
+    if (roaring_bitmap_intersect(rows, theirs))
+        return refuse_overlap(draft, current, rowset_common(draft->arena, rows, theirs), err);
+    const rowset *all = rowset_union(draft->arena, rows, theirs);
+    if (rowset_count(all) == physical_rows)
+        *fragment = NULL;
+    else if (!has_file)
+        return draft_write_deletions(draft, *fragment, all, err);
+    else if ((*fragment)->deletion_file != NULL)
+        (*fragment)->deletion_file->deleted_rows = rowset_count(all);
+    return STATUS_OK;
+}
+
+enum status removal_of_selection(struct draft *draft, const Pb__Fragment *seen,
+                                 const Pb__Fragment *current, const rowset *selected,
+                                 Pb__Fragment **fragment, struct error *err)
+{
+    if (roaring_bitmap_is_empty(selected))
+        return STATUS_OK;
+    uint64_t rows;
+    TRY(draft_rows(draft, current, &rows, err));
+    if (!rowset_below(selected, rows))
+        return error_set(err, STATUS_INVALID,
+                         "deleted_rows: offset %" PRIu32 " is out of range for fragment %" PRIu64
+                         ", which has %" PRIu64 " rows",
+                         roaring_bitmap_maximum(selected), current->id, rows);
+    const rowset *before, *theirs;
+    enum status pending = STATUS_OK;
+    GATHER(pending, draft_deletions(draft, seen, &before, err));
+    GATHER(pending, draft_deletions(draft, current, &theirs, err));
+    TRY(pending);
+    /* It may live on elsewhere, where a delete would miss it and an update would double it. */
+    if (roaring_bitmap_intersect(selected, before))
+        return error_set(err, STATUS_INVALID,
+                         "deleted_rows: row %" PRIu32 " of fragment %" PRIu64
+                         " was deleted or had moved by read_version %" PRIu64
+                         "; give the version that the rows are from",
+                         roaring_bitmap_minimum(rowset_common(draft->arena, selected, before)),
+                         current->id, draft->read_version);
+    return add_deletions(draft, current, theirs, selected, false, fragment, err);
+}
+
+enum status removal_as_requested(struct draft *draft, const Pb__Fragment *seen,
+                                 const Pb__Fragment *current, const Pb__Fragment *requested,
+                                 Pb__Fragment **fragment, struct error *err)
+{
+    bool rebases = !fragment_same_deletions(seen, current);
+    if (requested != NULL && fragment_same_deletions(requested, seen))
+        return STATUS_OK;
+    if (requested == NULL && !rebases) {
+        *fragment = NULL;
+        return STATUS_OK;
+    }
+    uint64_t rows;
+    TRY(draft_rows(draft, current, &rows, err));
+    const rowset *before, *theirs, *wanted = rowset_full(draft->arena, rows);
+    enum status pending = STATUS_OK;
+    if (requested != NULL) {
+        (*fragment)->deletion_file = requested->deletion_file;
+        GATHER(pending, draft_new_deletions(draft, *fragment, &wanted, err));
+    }
+    GATHER(pending, draft_deletions(draft, seen, &before, err));
+    GATHER(pending, draft_deletions(draft, current, &theirs, err));
+    TRY(pending);
+
+    if (!roaring_bitmap_is_subset(before, wanted))
+        return error_conflict(err, draft_last_toucher(draft, current->id), true,
+                              "the request's fragment %" PRIu64 " would bring back rows that were "
+                              "deleted by read_version %" PRIu64,
+                              current->id, draft->read_version);
+    return add_deletions(draft, current, theirs, rowset_minus(draft->arena, wanted, before),
+                         !rebases, fragment, err);
+}

@@ -1,0 +1,26 @@
+/* Questions about a Lance Transaction that do not need the table. Any thread. */
+#pragma once
+
+#include "core/format/rowset.h"
+#include "core/format/wire.h"
+#include "core/history/operation.h"
+
+#define PROPERTY_COMMIT_MESSAGE "__lance_commit_message"
+
+enum update_mode { UPDATE_ROWS = 0, UPDATE_COLUMNS = 1 };
+
+/* Unpacks a transaction, bringing the older spellings of Rewrite, Update and UpdateConfig up to
+ * date. An operation that we do not know leaves operation_of unknown. */
+MUST_USE enum status transaction_unpack(struct arena *arena, struct bytes encoded,
+                                        Pb__Transaction **out, struct error *err);
+/* The fragments that it updates, removes, rewrites or replaces a file of. */
+rowset *transaction_touched(struct arena *arena, const Pb__Transaction *transaction);
+/* Those of them that it removes. */
+rowset *transaction_removed(struct arena *arena, const Pb__Transaction *transaction);
+/* Its own form of a fragment that a Delete or an Update changes, or NULL. */
+const Pb__Fragment *transaction_updated(const Pb__Transaction *transaction, uint64_t fragment_id);
+/* Its commit message, or NULL. */
+const char *transaction_message(struct arena *arena, const Pb__Transaction *transaction);
+
+/* Whether it is a data replacement that says it only moves values to other files. */
+bool transaction_repacks(const Pb__Transaction *transaction);

@@ -1,0 +1,52 @@
+#include "server/base/system.h"
+
+#include <errno.h>
+#include <openssl/sha.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <time.h>
+
+static int64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+int64_t system_now_ns(void)
+{
+    return read_clock(CLOCK_REALTIME);
+}
+
+int64_t system_monotonic_ns(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+void system_sleep_ms(unsigned milliseconds)
+{
+    struct timespec left = {milliseconds / 1000, (long)(milliseconds % 1000) * NS_PER_MS};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR) {
+    }
+}
+
+bool system_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ns)
+{
+    struct timespec deadline = {deadline_ns / NS_PER_SECOND, deadline_ns % NS_PER_SECOND};
+    return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
+void system_random(void *out, size_t size)
+{
+    for (size_t filled = 0; filled < size;) {
+        ssize_t got = getrandom((char *)out + filled, size - filled, 0);
+        if (got < 0 && errno != EINTR)
+            abort();
+        filled += (size_t)MAX(got, 0);
+    }
+}
+
+void system_sha256(struct bytes bytes, uint8_t digest[32])
+{
+    SHA256(bytes.data, bytes.len, digest);
+}

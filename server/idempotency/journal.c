@@ -1,0 +1,268 @@
+#include "server/idempotency/journal_internal.h"
+
+#include "core/format/features.h"
+#include "server/base/system.h"
+#include "server/catalog/layout.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { reloads_max = 4 };
+
+struct journal *journal_new(struct store *store, const char *uid, const char *branch,
+                            int64_t window_ns)
+{
+    struct arena *scratch = arena_new();
+    const char *folder = layout_journal(store, scratch, uid, branch);
+    struct journal *journal = heap_alloc(1, sizeof(*journal) + strlen(folder) + 1);
+    memcpy(journal->folder, folder, strlen(folder) + 1);
+    arena_free(scratch);
+
+    atomic_init(&journal->references, 1);
+    journal->store = store;
+    journal->window_ns = window_ns;
+    pthread_mutex_init(&journal->storage_lock, NULL);
+    pthread_mutex_init(&journal->lock, NULL);
+    journal_set_state(journal, &(Pb__JournalSegment)PB__JOURNAL_SEGMENT__INIT);
+    return journal;
+}
+
+struct journal *journal_ref(struct journal *journal)
+{
+    atomic_fetch_add(&journal->references, 1);
+    return journal;
+}
+
+void unsaved_free(struct unsaved *unsaved)
+{
+    while (unsaved != NULL) {
+        struct unsaved *next = unsaved->next;
+        arena_free(unsaved->arena);
+        unsaved = next;
+    }
+}
+
+void journal_unref(struct journal *journal)
+{
+    if (journal == NULL || atomic_fetch_sub(&journal->references, 1) != 1)
+        return;
+    while (journal->segments != NULL) {
+        struct segment *segment = journal->segments;
+        journal->segments = segment->next;
+        free(segment);
+    }
+    unsaved_free(journal->unsaved);
+    pthread_mutex_destroy(&journal->lock);
+    pthread_mutex_destroy(&journal->storage_lock);
+    free(journal);
+}
+
+size_t journal_memory(struct journal *journal)
+{
+    size_t bytes = sizeof(*journal) + strlen(journal->folder);
+    pthread_mutex_lock(&journal->lock);
+    for (const struct segment *segment = journal->segments; segment != NULL;
+         segment = segment->next)
+        bytes += sizeof(*segment) + segment->count * sizeof(uint64_t);
+    pthread_mutex_unlock(&journal->lock);
+    return bytes;
+}
+
+void journal_set_state(struct journal *journal, const Pb__JournalSegment *state)
+{
+    snprintf(journal->transaction_file, sizeof(journal->transaction_file), "%s",
+             state->transaction_file);
+    journal->state = *state;
+    journal->state.base.n_unknown_fields = 0;
+    journal->state.format = JOURNAL_FORMAT;
+    journal->state.transaction_file = journal->transaction_file;
+    journal->state.n_keys = 0;
+}
+
+const Pb__JournalSegment *journal_state(const struct journal *journal)
+{
+    return &journal->state;
+}
+
+bool journal_is_started(struct journal *journal)
+{
+    pthread_mutex_lock(&journal->lock);
+    bool started = journal->segments != NULL && !journal->segments->disowned;
+    pthread_mutex_unlock(&journal->lock);
+    return started;
+}
+
+void journal_disown(struct journal *journal)
+{
+    pthread_mutex_lock(&journal->storage_lock);
+    pthread_mutex_lock(&journal->lock);
+    for (struct segment *segment = journal->segments; segment != NULL; segment = segment->next)
+        segment->disowned = true;
+    unsaved_free(journal->unsaved);
+    journal->unsaved = NULL;
+    journal->has_news = false;
+    journal_set_state(journal, &(Pb__JournalSegment)PB__JOURNAL_SEGMENT__INIT);
+    pthread_mutex_unlock(&journal->lock);
+    pthread_mutex_unlock(&journal->storage_lock);
+}
+
+/* `kind` keeps a header's key apart from a transaction's uuid. */
+static struct bytes scope_of(struct arena *arena, char kind, const char *caller, const char *key)
+{
+    uint8_t digest[32];
+    system_sha256(
+        bytes_of_text(arena_printf(arena, "%c%zu:%s%s", kind, strlen(caller), caller, key)),
+        digest);
+    return bytes_copy(arena, (struct bytes){digest, scope_bytes});
+}
+
+static void remember(struct journal *journal, const struct change *change, const Pb__Member *member,
+                     char kind, const char *key)
+{
+    if (*key == '\0')
+        return;
+    if (journal->unsaved == NULL || journal->first_is_frozen) {
+        struct arena *arena = arena_new();
+        struct unsaved *more = NEW(arena, struct unsaved);
+        *more = (struct unsaved){.next = journal->unsaved, .arena = arena};
+        journal->unsaved = more;
+        journal->first_is_frozen = false;
+    }
+    struct arena *arena = journal->unsaved->arena;
+    Pb__KeyRecord *record = wire_new(arena, &pb__key_record__descriptor);
+    record->scope = wire_data(scope_of(arena, kind, member->caller, key));
+    record->body_hash = wire_data(bytes_copy(arena, wire_bytes(member->body_hash)));
+    record->version = change->version;
+    record->n_fragment_ids = member->n_fragment_ids;
+    record->fragment_ids =
+        arena_copy(arena, member->fragment_ids, member->n_fragment_ids * sizeof(uint64_t));
+    record->time_ns = change->time_ns;
+    LIST_PUSH(arena, &journal->unsaved->keys, record);
+    map_put(arena, &journal->unsaved->by_scope, wire_bytes(record->scope), record);
+}
+
+void journal_absorb(struct journal *journal, const struct change *change)
+{
+    size_t member_count = change->transaction == NULL ? 0 : change->transaction->n_members;
+    pthread_mutex_lock(&journal->lock);
+    Pb__JournalSegment state = journal->state;
+    unsigned lost = state.features & ~change->features;
+    if (member_count == 0 && lost != 0) {
+        state.features_lost |= lost;
+        state.features_lost_at =
+            state.features_lost_at != 0 ? state.features_lost_at : change->version;
+    } else if (member_count > 0 && change->operation == OPERATION_RESTORE) {
+        state.features_lost = 0;
+        state.features_lost_at = 0;
+    }
+    state.version = change->version;
+    state.features = change->features;
+    state.transaction_file = (char *)change->transaction_file;
+    journal_set_state(journal, &state);
+    journal->has_news = true;
+    for (size_t i = 0; i < member_count; i++) {
+        const Pb__Member *member = change->transaction->members[i];
+        remember(journal, change, member, 'k', member->key);
+        remember(journal, change, member, 'u', member->transaction_uuid);
+    }
+    pthread_mutex_unlock(&journal->lock);
+}
+
+void journal_note_gap(struct journal *journal, uint64_t version, int64_t modified_ns)
+{
+    pthread_mutex_lock(&journal->lock);
+    journal->state.gap_end_version = version;
+    journal->state.gap_end_ns = modified_ns;
+    pthread_mutex_unlock(&journal->lock);
+}
+
+static bool is_current(const struct journal *journal, int64_t time_ns)
+{
+    return system_now_ns() - time_ns <= journal->window_ns;
+}
+
+/* Looks in memory, and names the checkpoints that may have the key. */
+static const Pb__KeyRecord *find_unsaved(struct journal *journal, struct arena *arena,
+                                         struct bytes scope, text_list *candidates)
+{
+    const Pb__KeyRecord *found = NULL;
+    uint64_t hash = load_le(scope.data, sizeof(hash));
+    pthread_mutex_lock(&journal->lock);
+    for (const struct unsaved *at = journal->unsaved; at != NULL && found == NULL; at = at->next)
+        found = map_get(&at->by_scope, scope);
+    if (found != NULL)
+        found = wire_copy(arena, found);
+    for (const struct segment *at = journal->segments; at != NULL && found == NULL; at = at->next) {
+        if (!at->disowned &&
+            bsearch(&hash, at->hashes, at->count, sizeof(hash), compare_u64) != NULL)
+            LIST_PUSH(arena, candidates, arena_strdup(arena, at->name));
+    }
+    pthread_mutex_unlock(&journal->lock);
+    return found;
+}
+
+static enum status find_once(struct journal *journal, struct arena *arena, struct bytes scope,
+                             const Pb__KeyRecord **out, struct error *err)
+{
+    text_list candidates = {0};
+    const Pb__KeyRecord *found = find_unsaved(journal, arena, scope, &candidates);
+    *out = found != NULL && is_current(journal, found->time_ns) ? found : NULL;
+    enum status status = STATUS_OK;
+    for (size_t i = 0; i < candidates.count && *out == NULL && status == STATUS_OK; i++) {
+        struct arena *scratch = arena_new();
+        Pb__JournalSegment *segment;
+        status = segment_read(journal, scratch, candidates.items[i], &segment, err);
+        for (size_t j = 0; status == STATUS_OK && j < segment->n_keys; j++) {
+            if (bytes_equal(wire_bytes(segment->keys[j]->scope), scope) &&
+                is_current(journal, segment->keys[j]->time_ns))
+                *out = wire_copy(arena, segment->keys[j]);
+        }
+        arena_free(scratch);
+    }
+    return status;
+}
+
+static enum status find(struct journal *journal, struct arena *arena, struct bytes scope,
+                        const Pb__KeyRecord **out, struct error *err)
+{
+    for (int reloads = 0; reloads < reloads_max; reloads++) {
+        enum status status = find_once(journal, arena, scope, out, err);
+        if (status != STATUS_NOT_FOUND)
+            return status;
+        TRY(journal_load(journal, err));
+    }
+    return error_set(err, STATUS_UNAVAILABLE, "the record of idempotency keys keeps changing");
+}
+
+static const char *uuid_of(const struct commit_request *request)
+{
+    return request->staged == NULL && *request->transaction->uuid != '\0'
+               ? request->transaction->uuid
+               : NULL;
+}
+
+enum status journal_find(struct journal *journal, struct arena *arena,
+                         const struct commit_request *request, const Pb__KeyRecord **out,
+                         struct error *err)
+{
+    const char *caller = request->caller == NULL ? "" : request->caller;
+    *out = NULL;
+    if (request->key != NULL)
+        TRY(find(journal, arena, scope_of(arena, 'k', caller, request->key), out, err));
+    if (*out == NULL && uuid_of(request) != NULL)
+        TRY(find(journal, arena, scope_of(arena, 'u', caller, uuid_of(request)), out, err));
+    return STATUS_OK;
+}
+
+bool journal_doubts(const struct journal *journal, const struct commit_request *request,
+                    int64_t newest_file_ns)
+{
+    const Pb__JournalSegment *state = &journal->state;
+    if (state->gap_end_version == 0 || (request->key == NULL && uuid_of(request) == NULL) ||
+        request->staged != NULL || !is_current(journal, state->gap_end_ns))
+        return false;
+    /* It cannot have landed before it read the table, nor before its files were written. */
+    return request->transaction->read_version + 1 < state->gap_end_version &&
+           newest_file_ns <= state->gap_end_ns;
+}

@@ -1,0 +1,35 @@
+/* A warehouse's tables, and the files that they borrow from each other, as shallow clones do.
+ * Results live in the arena. Blocks on storage; any thread. */
+#pragma once
+
+#include "core/maintenance/reach.h"
+#include "server/catalog/catalog.h"
+
+#include <stdatomic.h>
+
+struct listed_table {
+    struct object_id id;
+    struct table_entry entry;
+};
+
+/* A base path of a table whose needs are unknown. */
+struct unknown_loan {
+    const char *base, *borrower, *cause;
+};
+
+struct table_list {
+    LIST(struct listed_table) tables; /* those that have a version */
+    struct reach borrowed;
+    LIST(struct unknown_loan) unknown_loans;
+};
+
+MUST_USE enum status table_list_read(struct store *store, struct arena *arena,
+                                     struct table_list *out, struct error *err);
+/* Fills in the loans. It reads every table's head, and every version of those that borrow. */
+MUST_USE enum status table_list_find_loans(struct store *store, struct arena *arena,
+                                           struct table_list *tables, const atomic_bool *stopping,
+                                           struct error *err);
+/* STATUS_UNSUPPORTED_FEATURE if another table may need files of this one, and we cannot tell which.
+ */
+MUST_USE enum status table_list_check_loans(const struct table_list *tables, const char *location,
+                                            struct error *err);

@@ -1,0 +1,332 @@
+/* Three kinds of record, under _catalog/policies/:
+ *
+ *   namespaces      every namespace's rules, together so that one watch covers any depth
+ *   tables/<uid>    a table's own rules, which follow it through a rename
+ *   names/<hash>    the rules and the schema of the last table that left a name
+ *
+ * A name's record needs no watch: it starts to count when the catalog gives the name a new uid.
+ * Its rules then lie over the new table's own, until those are replaced under that name. */
+#include "server/policy/policies.h"
+
+#include "api/policy_json.h"
+#include "server/base/system.h"
+#include "server/catalog/document.h"
+#include "server/catalog/layout.h"
+
+struct document {
+    const char *folder;
+    uint64_t generation;
+    json_t *json; /* the arena's; NULL if never written */
+};
+
+/* All that is stored about one table or namespace. */
+struct stored {
+    struct store *store;
+    struct arena *arena;
+    const struct object_id *id;
+    const struct table_entry *entry; /* NULL for a namespace */
+    struct document namespaces, table, name;
+};
+
+static enum status open_document(struct arena *arena, const char *folder,
+                                 const struct record *record, struct document *out,
+                                 struct error *err)
+{
+    struct json_reader reader;
+    struct json_at root = document_open(&reader, arena, record, err);
+    *out = (struct document){folder, record->generation, json_members(&root)};
+    return document_close(&root, folder);
+}
+
+/* Takes the reference to `json`. */
+static enum status write_after(const struct stored *stored, const struct document *previous,
+                               json_t *json, struct error *err)
+{
+    return document_write(stored->store, stored->arena, previous->folder, previous->generation,
+                          NULL, json, err);
+}
+
+static enum status read_name(struct stored *stored, struct error *err)
+{
+    uint8_t digest[32];
+    system_sha256(bytes_of_text(stored->id->text), digest);
+    const char *folder = layout_name_policy(stored->store, stored->arena,
+                                            bytes_hex(stored->arena, (struct bytes){digest, 16}));
+    struct record record;
+    TRY(record_read(stored->store, stored->arena, folder, &record, NULL, err));
+    return open_document(stored->arena, folder, &record, &stored->name, err);
+}
+
+static enum status read_all(struct stored *stored, text_list *watches, struct error *err)
+{
+    const char *folders[2] = {layout_namespace_policies(stored->store, stored->arena)};
+    struct record records[2];
+    if (stored->entry != NULL)
+        folders[1] = layout_table_policy(stored->store, stored->arena, stored->entry->uid);
+    TRY(record_read_many(stored->store, stored->arena, folders, stored->entry == NULL ? 1 : 2,
+                         records, watches, err));
+    TRY(open_document(stored->arena, folders[0], &records[0], &stored->namespaces, err));
+    if (stored->entry == NULL)
+        return STATUS_OK;
+    TRY(open_document(stored->arena, folders[1], &records[1], &stored->table, err));
+    return read_name(stored, err);
+}
+
+static const char *text_member(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text == NULL ? "" : text;
+}
+
+/* What an earlier table left to this name, or NULL. */
+static json_t *former_of(const struct stored *stored)
+{
+    json_t *name = stored->name.json;
+    if (name == NULL || !text_equal(text_member(name, "uid"), stored->entry->uid))
+        return name;
+    return json_object_get(name, "former"); /* this table came back, or never left */
+}
+
+static json_t *namespace_setting(const struct stored *stored, const char *id)
+{
+    return json_object_get(json_object_get(stored->namespaces.json, "namespaces"), id);
+}
+
+/* The object's own {"version", "rules", ...}, or NULL. */
+static json_t *own_setting(const struct stored *stored)
+{
+    return stored->entry != NULL ? stored->table.json : namespace_setting(stored, stored->id->text);
+}
+
+static json_int_t own_version(const struct stored *stored)
+{
+    return json_integer_value(json_object_get(own_setting(stored), "version"));
+}
+
+static bool has_rules_from_name(const struct stored *stored)
+{
+    const json_t *former = former_of(stored);
+    return json_object_size(json_object_get(former, "rules")) > 0 &&
+           !text_equal(text_member(former, "uid"), text_member(stored->table.json, "supersedes"));
+}
+
+/* A new reference. */
+static json_t *own_rules(const struct stored *stored)
+{
+    json_t *rules = json_object();
+    json_object_update(rules, json_object_get(own_setting(stored), "rules"));
+    if (has_rules_from_name(stored))
+        json_object_update(rules, json_object_get(former_of(stored), "rules"));
+    return rules;
+}
+
+/* Adds one level's rules to `policy`, and their values to `values`. */
+static enum status overlay(const struct stored *stored, json_t *rules, struct rule_source source,
+                           struct policy *policy, json_t *values, struct error *err)
+{
+    struct json_reader reader;
+    struct json_at root = json_root(&reader, stored->arena, rules, err);
+    policy_overlay_json(&root, "", source, policy);
+    if (json_status(&root) != STATUS_OK)
+        return error_wrap(err, STATUS_DAMAGED, "the stored policy of %s", source.id);
+    json_object_update(values, rules);
+    return STATUS_OK;
+}
+
+static enum status read_former_schema(const struct stored *stored, struct policy *policy,
+                                      struct error *err)
+{
+    /* Whichever table it was: one that is renamed away and back is held to it too. */
+    json_t *encoded = json_object_get(stored->name.json, "schema");
+    if (encoded == NULL)
+        return STATUS_OK;
+    struct json_reader reader;
+    struct json_at root = json_root(&reader, stored->arena, encoded, err);
+    struct bytes bytes = json_read_bytes(root);
+    Pb__Manifest *holder = NULL;
+    if (json_status(&root) != STATUS_OK ||
+        wire_unpack(stored->arena, &pb__manifest__descriptor, bytes, &holder, err) != STATUS_OK ||
+        schema_build(stored->arena, holder->fields, holder->n_fields, &policy->former_schema,
+                     err) != STATUS_OK)
+        return error_wrap(err, STATUS_DAMAGED, "the schema in %s", stored->name.folder);
+    return STATUS_OK;
+}
+
+/* The nearest setting of each rule wins. `values`, unless NULL, receives them in JSON. */
+static enum status combine(const struct stored *stored, json_t *values, struct policy **out,
+                           struct error *err)
+{
+    struct policy *policy = NEW(stored->arena, struct policy);
+    for (size_t depth = 0; depth < stored->id->count; depth++) {
+        const char *id = object_id_prefix(stored->arena, stored->id, depth).text;
+        json_t *rules = json_object_get(namespace_setting(stored, id), "rules");
+        struct rule_source source = {.id = arena_strdup(stored->arena, id)};
+        if (rules != NULL)
+            TRY(overlay(stored, rules, source, policy, values, err));
+    }
+    json_t *own = own_rules(stored);
+    struct rule_source source = {arena_strdup(stored->arena, stored->id->text),
+                                 stored->entry != NULL};
+    enum status status = overlay(stored, own, source, policy, values, err);
+    json_decref(own);
+    *out = policy;
+    return status;
+}
+
+static bool sets_any_rule(const struct policy *policy)
+{
+    for (enum rule rule = 0; rule < RULE_COUNT; rule++) {
+        if (policy->sources[rule].id != NULL)
+            return true;
+    }
+    return false;
+}
+
+enum status policies_resolve(struct store *store, struct arena *arena, const struct object_id *id,
+                             const struct table_entry *entry, const struct policy **out,
+                             text_list *watches, struct error *err)
+{
+    /* The caller may keep `arena` for long, and the records hold other tables' rules too. */
+    struct stored stored = {.store = store, .arena = arena_new(), .id = id, .entry = entry};
+    struct arena *scratch = stored.arena;
+    text_list found = {0};
+    struct policy *policy = NULL;
+    enum status status = read_all(&stored, &found, err);
+    stored.arena = arena;
+    if (status == STATUS_OK)
+        status = combine(&stored, NULL, &policy, err);
+    if (status == STATUS_OK)
+        status = read_former_schema(&stored, policy, err);
+    if (status == STATUS_OK)
+        *out = sets_any_rule(policy) ? policy : NULL;
+    for (size_t i = 0; watches != NULL && i < found.count; i++)
+        LIST_PUSH(arena, watches, arena_strdup(arena, found.items[i]));
+    arena_free(scratch);
+    return status;
+}
+
+static json_t *effective_rules(const struct policy *policy, const json_t *values)
+{
+    json_t *effective = json_object();
+    for (enum rule rule = 0; rule < RULE_COUNT; rule++) {
+        json_t *value = json_object_get(values, rule_name(rule));
+        if (value != NULL)
+            json_object_set_new(effective, rule_name(rule),
+                                json_pack("{s:O, s:o}", "value", value, "set_at",
+                                          json_text(policy->sources[rule].id)));
+    }
+    return effective;
+}
+
+enum status policies_describe(struct store *store, struct arena *arena, const struct object_id *id,
+                              const struct table_entry *entry, json_t **out, struct error *err)
+{
+    struct stored stored = {.store = store, .arena = arena, .id = id, .entry = entry};
+    TRY(read_all(&stored, NULL, err));
+    struct policy *policy = NULL;
+    json_t *values = json_object(), *setting = own_setting(&stored);
+    enum status status = combine(&stored, values, &policy, err);
+    if (status == STATUS_OK) {
+        *out = own_rules(&stored);
+        json_object_update_new(*out,
+                               json_pack("{s:I, s:O*, s:O*, s:o}", "version", own_version(&stored),
+                                         "updated_at", json_object_get(setting, "updated_at"),
+                                         "updated_by", json_object_get(setting, "updated_by"),
+                                         "effective", effective_rules(policy, values)));
+    }
+    json_decref(values);
+    return status;
+}
+
+/* Stores the object's next version. Takes the references to `rules` and `caller`. */
+static enum status write_own(const struct stored *stored, json_t *rules, json_t *caller,
+                             struct error *err)
+{
+    json_t *setting =
+        json_pack("{s:I, s:o, s:o, s:o}", "version", own_version(stored) + 1, "rules", rules,
+                  "updated_at", json_time(system_now_ns()), "updated_by", caller);
+    if (stored->entry != NULL) {
+        json_object_set(setting, "supersedes", json_object_get(former_of(stored), "uid"));
+        return write_after(stored, &stored->table, setting, err);
+    }
+    json_t *all = json_object();
+    json_object_update(all, json_object_get(stored->namespaces.json, "namespaces"));
+    json_object_set_new(all, stored->id->text, setting);
+    return write_after(stored, &stored->namespaces, json_pack("{s:o}", "namespaces", all), err);
+}
+
+enum status policies_replace(struct store *store, struct arena *arena, const struct object_id *id,
+                             const struct table_entry *entry, json_t *document, const char *caller,
+                             struct error *err)
+{
+    struct json_reader reader;
+    struct json_at root = json_root(&reader, arena, document, err);
+    struct policy checked = {0};
+    /* What GET adds is allowed, so that its reply can be edited and sent back. */
+    policy_overlay_json(&root, "version updated_at updated_by effective", (struct rule_source){0},
+                        &checked);
+    struct json_at version = json_member(&root, "version");
+    json_int_t expected = (json_int_t)json_read_u64(version, INT64_MAX);
+    TRY(json_status(&root));
+
+    struct stored stored = {.store = store, .arena = arena, .id = id, .entry = entry};
+    enum status status = STATUS_CONFLICT;
+    for (unsigned attempt = 0; attempt == 0 || document_retry(status, attempt); attempt++) {
+        TRY(read_all(&stored, NULL, err));
+        if (version.value != NULL && expected != own_version(&stored))
+            return error_conflict(err, (uint64_t)own_version(&stored), false,
+                                  "the policy of %s is at version %lld, not %lld; read it again "
+                                  "and make the change anew",
+                                  id->text, own_version(&stored), expected);
+        status = write_own(&stored, policy_json_rules(document), json_text(caller), err);
+    }
+    return status;
+}
+
+static json_t *encode_schema(struct arena *arena, const struct schema *schema)
+{
+    Pb__Manifest holder = PB__MANIFEST__INIT;
+    holder.fields = schema_copy_fields(arena, schema);
+    holder.n_fields = schema->count;
+    return json_base64(wire_pack(arena, &holder));
+}
+
+enum status policies_remember(struct store *store, struct arena *arena, const struct object_id *id,
+                              const struct table_entry *entry, const struct schema *schema,
+                              struct error *err)
+{
+    struct stored stored = {.store = store, .arena = arena, .id = id, .entry = entry};
+    struct policy *policy = NULL;
+    TRY(read_all(&stored, NULL, err));
+    TRY(combine(&stored, NULL, &policy, err));
+    if (!sets_any_rule(policy) && stored.name.json == NULL)
+        return STATUS_OK;
+
+    json_t *former = json_copy(former_of(&stored));
+    json_object_del(former, "former");
+    json_object_del(former, "schema");
+    json_t *encoded = schema != NULL ? encode_schema(arena, schema)
+                                     : json_incref(json_object_get(stored.name.json, "schema"));
+    json_t *name =
+        json_pack("{s:o, s:s, s:o, s:o*, s:o*}", "id", json_text(id->text), "uid", entry->uid,
+                  "rules", own_rules(&stored), "schema", encoded, "former", former);
+    return write_after(&stored, &stored.name, name, err);
+}
+
+enum status policies_adopt(struct store *store, struct arena *arena, const struct object_id *id,
+                           const struct table_entry *entry, struct error *err)
+{
+    struct stored stored = {.store = store, .arena = arena, .id = id, .entry = entry};
+    TRY(read_all(&stored, NULL, err));
+    return has_rules_from_name(&stored) ? write_own(&stored, own_rules(&stored), json_null(), err)
+                                        : STATUS_OK;
+}
+
+enum status policies_has_former(struct store *store, struct arena *arena,
+                                const struct object_id *id, bool *out, struct error *err)
+{
+    struct stored stored = {.store = store, .arena = arena, .id = id};
+    TRY(read_name(&stored, err));
+    *out = stored.name.json != NULL;
+    return STATUS_OK;
+}

@@ -1,0 +1,37 @@
+#include "server/routes/namespace/guard.h"
+
+#include "server/policy/policies.h"
+
+static enum status judge(struct request *request, const struct guarded_change *change,
+                         finding_list *violations, finding_list *warnings, struct error *err)
+{
+    struct store *store = request->service->store;
+    struct arena *arena = request->arena;
+    const struct policy *policy = NULL, *next = NULL;
+    TRY(policies_resolve(store, arena, change->id, change->entry, &policy, NULL, err));
+    if (change->action == ACTION_REGISTER)
+        next = policy;
+    if (change->action == ACTION_RENAME) {
+        TRY(policies_adopt(store, arena, change->id, change->entry, err));
+        TRY(policies_resolve(store, arena, change->new_id, change->entry, &next, NULL, err));
+    }
+    TRY(policy_check_action(arena, policy, change->action, next, violations, warnings, err));
+    if (change->head == NULL)
+        return STATUS_OK;
+    return policy_check_arrival(arena, next, change->head, violations, warnings, err);
+}
+
+enum status guard_table(struct request *request, const struct guarded_change *change,
+                        finding_list *findings, struct error *err)
+{
+    finding_list violations = {0}, warnings = {0};
+    enum status status = judge(request, change, &violations, &warnings, err);
+    const finding_list *found = status == STATUS_OK ? &warnings : &violations;
+    for (size_t i = 0; i < found->count; i++)
+        LIST_PUSH(request->arena, findings, found->items[i]);
+    if (status != STATUS_OK || change->action == ACTION_REGISTER ||
+        change->action == ACTION_DELETE_VERSIONS)
+        return status;
+    return policies_remember(request->service->store, request->arena, change->id, change->entry,
+                             change->head == NULL ? NULL : change->head->schema, err);
+}

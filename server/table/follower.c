@@ -1,0 +1,264 @@
+#include "server/table/follower.h"
+
+#include "server/audit/audit.h"
+#include "server/base/log.h"
+
+void follower_release(struct follower *follower)
+{
+    snapshot_release(&follower->tip);
+    file_index_free(follower->files);
+    recent_free(follower->recent);
+    journal_unref(follower->journal);
+    *follower = (struct follower){.resets = follower->resets + 1};
+}
+
+size_t follower_memory(const struct follower *follower)
+{
+    if (follower->journal == NULL)
+        return 0;
+    return file_index_memory(follower->files) + recent_memory(follower->recent) +
+           journal_memory(follower->journal);
+}
+
+static bool same_table(const struct snapshot *a, const struct snapshot *b)
+{
+    return a->binding == b->binding ||
+           (a->binding != NULL && text_equal(a->binding->entry.uid, b->binding->entry.uid) &&
+            text_equal(a->binding->location, b->binding->location));
+}
+
+static uint64_t version_of(const struct snapshot *snapshot)
+{
+    return snapshot->head == NULL ? 0 : snapshot->head->version;
+}
+
+bool follower_is_at(const struct follower *follower, const struct snapshot *snapshot)
+{
+    return same_table(&follower->tip, snapshot) &&
+           version_of(&follower->tip) == version_of(snapshot) &&
+           text_equal(follower->tip.head_tag, snapshot->head_tag);
+}
+
+static void absorb(struct follower *follower, const struct follower_context *context,
+                   const struct snapshot *snapshot, const struct manifest *manifest,
+                   const Pb__Transaction *transaction)
+{
+    recent_offer_change(follower->recent, manifest, transaction);
+    if (manifest->version <= journal_state(follower->journal)->version)
+        return;
+    struct arena *scratch = arena_new();
+    const struct change *change = change_new(scratch, manifest, transaction);
+    /* What happened before the daemon first commits to a table is not its record. */
+    bool started = journal_is_started(follower->journal);
+    if (started)
+        audit_version(context->audit, context->id->text, snapshot->binding->entry.uid,
+                      context->branch, change);
+    journal_absorb(follower->journal, change);
+    if (started)
+        checkpointer_add(context->checkpointer, follower->journal);
+    arena_free(scratch);
+}
+
+static void move_tip(struct follower *follower, const struct snapshot *snapshot)
+{
+    if (snapshot->head != NULL)
+        file_index_advance(follower->files, follower->tip.head, snapshot->head);
+    recent_offer_manifest(follower->recent, follower->tip.head, snapshot->head);
+    snapshot_release(&follower->tip);
+    follower->tip = snapshot_copy(snapshot);
+}
+
+/* Whether the version may be a slow write that took a number which cleanup had freed, and whose
+ * daemon did not get to remove it. Nothing was built on it, so it must not vouch for its keys. */
+static bool is_stranded(const struct version *version, const struct version *next)
+{
+    return version->transaction != NULL && version->transaction->n_members > 0 &&
+           version_is_stranded(version->modified_ns, next->status, next->modified_ns);
+}
+
+/* Whether the journal's newest version is not one of this table's: the folder has been removed
+ * and a table made anew, without the catalog's knowing. */
+static enum status journal_is_foreign(const struct follower *follower, struct version_log *log,
+                                      const struct snapshot *snapshot, struct arena *arena,
+                                      bool *foreign, struct error *err)
+{
+    const Pb__JournalSegment *state = journal_state(follower->journal);
+    struct version last = {.manifest = snapshot->head};
+    *foreign = false;
+    if (state->version == 0)
+        return STATUS_OK;
+    enum status status =
+        state->version == version_of(snapshot)
+            ? STATUS_OK
+            : versions_read_one(log, arena, snapshot->head, state->version, &last, err);
+    if (status == STATUS_OK)
+        *foreign =
+            text_after(last.manifest->header->transaction_file, state->transaction_file) == NULL;
+    if (*foreign && state->version < version_of(snapshot)) {
+        struct version next;
+        status = versions_read_one(log, arena, snapshot->head, state->version + 1, &next, err);
+        *foreign = !is_stranded(&last, &next);
+    }
+    if (status == STATUS_VERSION_NOT_FOUND && state->version > version_of(snapshot)) {
+        /* Another daemon may have committed and checkpointed since the snapshot was taken. */
+        version_list all;
+        TRY(versions_list(log, arena, false, &all, err));
+        *foreign = all.count == 0 || all.items[all.count - 1].version < state->version;
+    }
+    return status == STATUS_UNAVAILABLE ? status : STATUS_OK;
+}
+
+static enum status open_follower(struct follower *follower, const struct follower_context *context,
+                                 const struct snapshot *snapshot, struct arena *arena,
+                                 struct error *err)
+{
+    follower_release(follower);
+    follower->files = file_index_new();
+    follower->journal = journal_new(context->store, snapshot->binding->entry.uid, context->branch,
+                                    context->window_ns);
+    TRY(journal_load(follower->journal, err));
+    struct version_log log = snapshot_log(context->store, snapshot);
+    bool foreign;
+    TRY(journal_is_foreign(follower, &log, snapshot, arena, &foreign, err));
+    if (foreign)
+        journal_disown(follower->journal);
+    return STATUS_OK;
+}
+
+/* Whether the snapshot's head comes after the tip, rather than from another table. */
+static enum status continues(const struct follower *follower,
+                             const struct follower_context *context,
+                             const struct snapshot *snapshot, struct arena *arena, bool *out,
+                             struct error *err)
+{
+    const struct snapshot *tip = &follower->tip;
+    *out = same_table(tip, snapshot) && version_of(snapshot) > version_of(tip) &&
+           tip->head != NULL && journal_is_started(follower->journal);
+    if (!*out)
+        return STATUS_OK;
+    struct store_call stat = {.verb = STORE_STAT,
+                              .location = path_of_manifest(arena, tip->binding->location,
+                                                           tip->naming, tip->head->version)};
+    enum status status = store_do(context->store, arena, &stat, err);
+    /* If the tip has been cleaned up, so may later versions, which other daemons' checkpoints have.
+     */
+    *out = status == STATUS_OK && text_after(stat.tag, tip->head_tag) != NULL;
+    return status == STATUS_NOT_FOUND ? STATUS_OK : status;
+}
+
+/* Absorbs a batch of versions from `*next` on, up to the first that cannot be read. */
+static enum status read_batch(struct follower *follower, const struct follower_context *context,
+                              const struct snapshot *snapshot, uint64_t *next, bool after_gap,
+                              struct error *err)
+{
+    struct arena *arena = arena_new();
+    struct version_log log = snapshot_log(context->store, snapshot);
+    /* The last of a batch is only there to be compared with, unless it is the head. */
+    size_t count =
+        MIN(versions_batch_size(snapshot->head) + 1, snapshot->head->version - *next + 1);
+    struct version *versions = NEW_ARRAY(arena, struct version, count);
+    /* We are about to answer for these, and their writer may have died before syncing them. */
+    for (size_t i = 0; i < count; i++)
+        versions[i] = (struct version){.number = *next + i, .make_durable = true};
+    versions_read(&log, arena, snapshot->head, versions, count);
+    enum status status = STATUS_OK;
+    for (size_t i = 0; i < count && status == STATUS_OK; i++) {
+        if (versions[i].status != STATUS_OK) {
+            status = error_set(err, versions[i].status, "%s", versions[i].failure);
+            continue;
+        }
+        if (*next < snapshot->head->version) {
+            if (i + 1 == count)
+                break;
+            if (versions[i + 1].status == STATUS_UNAVAILABLE)
+                status = error_set(err, STATUS_UNAVAILABLE, "%s", versions[i + 1].failure);
+            else if (is_stranded(&versions[i], &versions[i + 1]))
+                status = STATUS_VERSION_NOT_FOUND;
+            if (status != STATUS_OK)
+                break;
+        }
+        if (after_gap && i == 0)
+            journal_note_gap(follower->journal, *next, versions[i].modified_ns);
+        absorb(follower, context, snapshot, versions[i].manifest, versions[i].transaction);
+        ++*next;
+    }
+    arena_free(arena);
+    return status;
+}
+
+/* Moves `*next` past a version that is gone or unreadable. Sets `*gap` unless a checkpoint has it.
+ */
+static enum status skip_missing(struct follower *follower, const struct follower_context *context,
+                                const struct snapshot *snapshot, struct arena *arena,
+                                uint64_t *next, bool *gap, struct error *err)
+{
+    TRY(journal_load(follower->journal, err));
+    uint64_t missing = *next;
+    *gap = journal_state(follower->journal)->version < missing;
+    *next = MAX(missing, journal_state(follower->journal)->version) + 1;
+    if (!*gap)
+        return STATUS_OK;
+    if (missing == snapshot->head->version)
+        return error_set(err, STATUS_UNAVAILABLE,
+                         "the table's newest version vanished while it was being read");
+    struct version_log log = snapshot_log(context->store, snapshot);
+    version_list all;
+    TRY(versions_list(&log, arena, false, &all, err));
+    *next = snapshot->head->version;
+    for (size_t i = all.count; i > 0 && all.items[i - 1].version > missing; i--)
+        *next = MIN(*next, all.items[i - 1].version);
+    return STATUS_OK;
+}
+
+static enum status follow(struct follower *follower, const struct follower_context *context,
+                          const struct snapshot *snapshot, struct arena *arena, struct error *err)
+{
+    bool same;
+    TRY(continues(follower, context, snapshot, arena, &same, err));
+    /* Our own keys must reach storage before the journal is read from there again. */
+    if (!same && follower->journal != NULL && journal_is_started(follower->journal))
+        TRY(checkpointer_save_now(context->checkpointer, follower->journal, err));
+    if (!same) {
+        enum status status = open_follower(follower, context, snapshot, arena, err);
+        if (status != STATUS_OK)
+            follower_release(follower);
+        TRY(status);
+    }
+    uint64_t next = journal_state(follower->journal)->version + 1;
+    if (!journal_is_started(follower->journal))
+        next = MAX(version_of(snapshot), 1);
+    for (bool gap = false; next <= version_of(snapshot);) {
+        uint64_t first = next;
+        enum status status = read_batch(follower, context, snapshot, &next, gap, err);
+        gap &= next == first;
+        if (status == STATUS_VERSION_NOT_FOUND || status == STATUS_DAMAGED)
+            status = skip_missing(follower, context, snapshot, arena, &next, &gap, err);
+        TRY(status);
+    }
+    move_tip(follower, snapshot);
+    return STATUS_OK;
+}
+
+enum status follower_follow(struct follower *follower, const struct follower_context *context,
+                            const struct snapshot *snapshot, struct error *err)
+{
+    if (follower_is_at(follower, snapshot))
+        return STATUS_OK;
+    struct arena *arena = arena_new();
+    enum status status = follow(follower, context, snapshot, arena, err);
+    arena_free(arena);
+    return status;
+}
+
+void follower_record(struct follower *follower, const struct follower_context *context,
+                     const struct snapshot *snapshot, const Pb__Transaction *transaction)
+{
+    unsigned features = journal_state(follower->journal)->features;
+    absorb(follower, context, snapshot, snapshot->head, transaction);
+    move_tip(follower, snapshot);
+    struct error err;
+    if (journal_state(follower->journal)->features != features &&
+        checkpointer_save_now(context->checkpointer, follower->journal, &err) != STATUS_OK)
+        log_line(LOG_LEVEL_WARN, NULL, "the features of \"%s\" are not yet on record: %s",
+                 context->id->text, err.message);
+}
