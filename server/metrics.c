@@ -151,7 +151,7 @@ static void render_http(struct page *page)
     static const char *const causes[DROP_CAUSE_COUNT] = {"timeout", "connections", "memory"};
     begin(page, "counter", "requests_total", "reason", "HTTP requests, by how they ended.");
     for (size_t i = 0; i < STATUS_COUNT; i++) {
-        if (i != STATUS_PENDING)
+        if (i != STATUS_NEEDS_INPUTS && i != STATUS_SKIPPED)
             sample(page, status_reason((enum status)i), requests[i]);
     }
     render_histogram(page, &request_duration);

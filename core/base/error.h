@@ -9,7 +9,8 @@
 /* The second column is the `reason` that clients see, and never changes. */
 #define STATUSES(X)                                                                                \
     X(STATUS_OK, "ok")                                                                             \
-    X(STATUS_PENDING, "pending") /* core/ waits for inputs; never leaves the server */             \
+    X(STATUS_NEEDS_INPUTS, "needs_inputs") /* see inputs.h; never leaves the server */             \
+    X(STATUS_SKIPPED, "skipped") /* a gated store call did not run; never leaves the server */     \
     X(STATUS_INVALID, "invalid_input")                                                             \
     X(STATUS_TOO_LARGE, "too_large")                                                               \
     X(STATUS_TYPE_MISMATCH, "type_mismatch")                                                       \

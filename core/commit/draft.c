@@ -107,7 +107,7 @@ static enum status deletions(struct draft *draft, const Pb__Fragment *fragment, 
         (fresh || counts_are_trusted(draft)))
         status = error_set(err, STATUS_INVALID, "it deletes %" PRIu64 " rows, not %" PRIu64,
                            rowset_count(rows), claimed);
-    if (status == STATUS_PENDING || status == STATUS_UNAVAILABLE)
+    if (status == STATUS_NEEDS_INPUTS || status == STATUS_UNAVAILABLE)
         return status;
     if (status != STATUS_OK)
         return error_wrap(err, fresh ? STATUS_FILE_MISMATCH : STATUS_DAMAGED,

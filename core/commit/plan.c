@@ -239,18 +239,18 @@ enum status commit_plan(struct arena *arena, const struct commit_context *contex
         *slots[i].result = (struct commit_result){0};
         enum status status = slots[i].error->status = take_request(&draft, &slots[i], &staged);
         slots[i].result->operation = draft.operation;
-        pending |= status == STATUS_PENDING;
+        pending |= status == STATUS_NEEDS_INPUTS;
         if (status == STATUS_OK)
             LIST_PUSH(arena, &members, encode_member(&draft));
         else
             roll_back(&draft, &saved);
     }
     if (pending || members.count == 0)
-        return pending ? STATUS_PENDING : STATUS_OK;
+        return pending ? STATUS_NEEDS_INPUTS : STATUS_OK;
 
     struct error err;
     enum status status = finish(&draft, staged, members.items, members.count, plan, &err);
-    if (status == STATUS_PENDING)
+    if (status == STATUS_NEEDS_INPUTS)
         return status;
     for (size_t i = 0; i < count; i++) {
         if (slots[i].error->status == STATUS_OK && status != STATUS_OK)

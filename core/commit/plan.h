@@ -27,7 +27,7 @@ void commit_foresee(struct inputs *inputs, const char *location, const struct ma
                     const struct commit_request *append);
 
 /* Plans one request, or several that can share; a refused one leaves the others in. Returns
- * STATUS_PENDING if inputs are wanted, and then the slots mean nothing yet. The plan and the
+ * STATUS_NEEDS_INPUTS if inputs are wanted, and then the slots mean nothing yet. The plan and the
  * results live in `arena`, and borrow from the requests, the context and its inputs. */
 MUST_USE enum status commit_plan(struct arena *arena, const struct commit_context *context,
                                  const struct commit_slot *slots, size_t count,

@@ -34,7 +34,7 @@ static enum status read_at(const struct reader *reader, uint64_t position, uint6
                          footer_tail_bytes_max);
     if (from_end > reader->tail.len) {
         *reader->tail_needed = from_end;
-        return STATUS_PENDING;
+        return STATUS_NEEDS_INPUTS;
     }
     *out = (struct bytes){reader->tail.data + reader->tail.len - from_end, length};
     return STATUS_OK;
@@ -145,7 +145,7 @@ enum status footer_parse(struct arena *arena, struct map *schemas, struct bytes 
                                                      : parse_current(&reader, end, footer);
     if (status == STATUS_OK)
         *out = footer;
-    else if (status != STATUS_PENDING)
+    else if (status != STATUS_NEEDS_INPUTS)
         status = error_wrap(err, STATUS_FILE_MISMATCH, "not a sound Lance data file");
     return status;
 }

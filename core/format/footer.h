@@ -17,8 +17,9 @@ struct footer {
 };
 
 /* Reads the last bytes of a file of `file_size` bytes, borrowing nothing from them. Returns
- * STATUS_PENDING, with `*tail_needed` set, if they are too few, and STATUS_FILE_MISMATCH for what
- * is no Lance file. Files with the same schema share it through `schemas`, a map in `arena`. */
+ * STATUS_NEEDS_INPUTS, with `*tail_needed` set, if they are too few, and STATUS_FILE_MISMATCH for
+ * what is no Lance file. Files with the same schema share it through `schemas`, a map in `arena`.
+ */
 MUST_USE enum status footer_parse(struct arena *arena, struct map *schemas, struct bytes tail,
                                   uint64_t file_size, const struct footer **out,
                                   uint64_t *tail_needed, struct error *err);

@@ -22,14 +22,14 @@ static enum status ask(struct inputs *inputs, const struct input *model, const s
     struct input *input = map_get(&inputs->known, key);
     if (input == NULL) {
         input = CLONE(inputs->arena, model);
-        input->status = STATUS_PENDING;
+        input->status = STATUS_NEEDS_INPUTS;
         if (model->location != NULL)
             input->location = arena_strdup(inputs->arena, model->location);
         map_put(inputs->arena, &inputs->known, bytes_copy(inputs->arena, key), input);
         LIST_PUSH(inputs->arena, &inputs->wanted, input);
     }
     *out = input;
-    if (input->status == STATUS_OK || input->status == STATUS_PENDING)
+    if (input->status == STATUS_OK || input->status == STATUS_NEEDS_INPUTS)
         return input->status;
     return error_set(err, input->status, "%s", input->failure);
 }
@@ -78,10 +78,10 @@ void inputs_supply_tail(struct inputs *inputs, struct input *input, struct bytes
     uint64_t needed = 0;
     enum status status = footer_parse(inputs->arena, &inputs->footer_schemas, tail, input->size,
                                       &input->footer, &needed, &err);
-    if (status == STATUS_PENDING && needed > input->bytes_max) {
+    if (status == STATUS_NEEDS_INPUTS && needed > input->bytes_max) {
         input->bytes_max = needed + footer_tail_bytes;
         LIST_PUSH(inputs->arena, &inputs->wanted, input);
-    } else if (status == STATUS_PENDING) {
+    } else if (status == STATUS_NEEDS_INPUTS) {
         inputs_fail(inputs, input, STATUS_FILE_MISMATCH, "it changed while it was being read");
     } else if (status != STATUS_OK) {
         inputs_fail(inputs, input, status, err.message);

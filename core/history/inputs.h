@@ -1,5 +1,5 @@
 /* What core/ needs from storage. core/ cannot read, so it names objects here and returns
- * STATUS_PENDING; the server fetches all that are wanted in one batch and runs the same code
+ * STATUS_NEEDS_INPUTS; the server fetches all that are wanted in one batch and runs the same code
  * again. To keep the batches few, ask for everything in a loop before giving up (see GATHER).
  * Results live as long as the inputs' arena. One thread. */
 #pragma once
@@ -18,7 +18,7 @@ struct input {
     uint64_t bytes_max;   /* the largest object to accept, or the tail to read for a footer */
     bool fresh;           /* a client has just written it, so it may not be durable yet */
 
-    enum status status; /* STATUS_PENDING until it is fetched */
+    enum status status; /* STATUS_NEEDS_INPUTS until it is fetched */
     const char *failure;
     struct bytes bytes;
     uint64_t size;
@@ -37,7 +37,7 @@ struct inputs {
     struct map footer_schemas;
 };
 
-/* Each returns STATUS_OK, STATUS_PENDING, STATUS_NOT_FOUND, or why it could not be read. */
+/* Each returns STATUS_OK, STATUS_NEEDS_INPUTS, STATUS_NOT_FOUND, or why it could not be read. */
 MUST_USE enum status inputs_object(struct inputs *inputs, const char *location, uint64_t bytes_max,
                                    bool fresh, const struct input **out, struct error *err);
 MUST_USE enum status inputs_size(struct inputs *inputs, const char *location,
@@ -60,7 +60,7 @@ void inputs_fail(struct inputs *inputs, struct input *input, enum status status,
 #define GATHER(pending, call)                                                                      \
     do {                                                                                           \
         enum status gathered_ = (call);                                                            \
-        if (gathered_ == STATUS_PENDING)                                                           \
+        if (gathered_ == STATUS_NEEDS_INPUTS)                                                      \
             (pending) = gathered_;                                                                 \
         else if (gathered_ != STATUS_OK)                                                           \
             return gathered_;                                                                      \

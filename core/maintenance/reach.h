@@ -12,8 +12,8 @@ struct reach {
 };
 
 /* Adds what `version` of the branch at `location` needs. `earlier`, or NULL, is a version of that
- * branch that has been added. May return STATUS_PENDING. STATUS_UNSUPPORTED_FEATURE if the version
- * may refer to files in ways that we do not know. */
+ * branch that has been added. May return STATUS_NEEDS_INPUTS. STATUS_UNSUPPORTED_FEATURE if the
+ * version may refer to files in ways that we do not know. */
 MUST_USE enum status reach_add(struct reach *reach, struct inputs *inputs, const char *location,
                                const struct manifest *version, const struct manifest *earlier,
                                struct error *err);

@@ -205,7 +205,7 @@ enum status soundness_of_fragment(const struct inspection *inspection,
     enum status pending = STATUS_OK;
     for (size_t i = 0; i < fragment->n_files; i++) {
         enum status status = check_file(inspection, draft, fragment, fragment->files[i], err);
-        if (status != STATUS_OK && status != STATUS_PENDING)
+        if (status != STATUS_OK && status != STATUS_NEEDS_INPUTS)
             return error_wrap(err, status, "fragment %" PRIu32 ": file \"%.200s\"", entry->id,
                               fragment->files[i]->path);
         GATHER(pending, status);

@@ -1,7 +1,7 @@
 /* Whether a stored version is what a commit would have left. The check comes in parts, so that the
  * caller can fetch for many at once, and pass over those that an earlier version had too.
  *
- * Each call returns STATUS_OK, STATUS_PENDING, a status for which soundness_is_fault holds, or
+ * Each call returns STATUS_OK, STATUS_NEEDS_INPUTS, a status for which soundness_is_fault holds, or
  * why it could not tell. One thread. */
 #pragma once
 

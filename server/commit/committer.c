@@ -173,7 +173,7 @@ static enum status check_built_upon(struct group *group, uint64_t version, int64
                      version);
 }
 
-/* Each of the next three returns STATUS_PENDING if the job has yet to be planned. */
+/* Each of the next three returns STATUS_NEEDS_INPUTS if the job has yet to be planned. */
 
 static enum status check_staged_repeat(struct group *group, struct commit_job *job)
 {
@@ -185,7 +185,7 @@ static enum status check_staged_repeat(struct group *group, struct commit_job *j
             "the table names its manifests in the scheme V%d, and Lance cannot open a mixture",
             group->snapshot.naming);
     if (head == NULL || staged->version > head->version)
-        return STATUS_PENDING;
+        return STATUS_NEEDS_INPUTS;
     struct version_log log = snapshot_log(group->store, &group->snapshot);
     struct store_call get = {
         .verb = STORE_GET,
@@ -195,7 +195,7 @@ static enum status check_staged_repeat(struct group *group, struct commit_job *j
     if (status == STATUS_UNAVAILABLE)
         return status;
     if (status != STATUS_OK || !bytes_equal(get.content, staged->file))
-        return STATUS_PENDING;
+        return STATUS_NEEDS_INPUTS;
     if (staged->version < head->version)
         TRY(check_built_upon(group, staged->version, get.modified_ns, &job->error));
     job->result = (struct commit_result){
@@ -210,7 +210,7 @@ static enum status check_repeat(struct group *group, struct commit_job *job)
     const Pb__KeyRecord *earlier;
     TRY(journal_find(group->table->follower.journal, group->arena, request, &earlier, &job->error));
     if (earlier == NULL)
-        return STATUS_PENDING;
+        return STATUS_NEEDS_INPUTS;
     job->result = (struct commit_result){.operation = job->result.operation};
     if (!bytes_equal(wire_bytes(earlier->body_hash),
                      (struct bytes){request->body_hash, sizeof(request->body_hash)}))
@@ -278,12 +278,12 @@ static enum status plan(struct group *group, struct error *err)
     for (size_t i = group->count; i > 0; i--) {
         struct commit_job *job = group->jobs[i - 1];
         job->error.status = check_early(group, job);
-        if (job->error.status != STATUS_PENDING)
+        if (job->error.status != STATUS_NEEDS_INPUTS)
             retire(group, i - 1);
     }
     group->plan = (struct commit_plan){0};
     for (int round = 0; round < planning_rounds_max; round++) {
-        if (plan_once(group) == STATUS_PENDING)
+        if (plan_once(group) == STATUS_NEEDS_INPUTS)
             fetch(group, NULL, 0);
         else if (!retire_doubted(group))
             return STATUS_OK;
@@ -370,8 +370,8 @@ static enum status write_pinned(struct group *group, struct error *err)
     const char *hold;
     struct stored_horizon now;
     TRY(horizons_pin(group->store, group->arena, binding->entry.uid, &hold, &now, err));
-    enum status status =
-        now.generation == binding->cleanup.generation ? check_restored(group, err) : STATUS_PENDING;
+    enum status status = now.generation == binding->cleanup.generation ? check_restored(group, err)
+                                                                       : STATUS_NEEDS_INPUTS;
     if (status == STATUS_OK)
         status = write_version(group, err);
     horizons_unpin(group->store, hold, status);
@@ -387,7 +387,7 @@ static bool has_refusal(const struct group *group)
     return false;
 }
 
-/* STATUS_PENDING after a lost race. */
+/* STATUS_NEEDS_INPUTS after a lost race. */
 static enum status attempt(struct group *group, struct error *err)
 {
     size_t count = group->count;
@@ -396,13 +396,13 @@ static enum status attempt(struct group *group, struct error *err)
     /* A file may have been mended since it was read for a request that is not in the plan. */
     if (group->was_read_ahead && (group->count < count || has_refusal(group))) {
         start_inputs(group);
-        return STATUS_PENDING;
+        return STATUS_NEEDS_INPUTS;
     }
     if (group->plan.manifest == NULL || group->jobs[0]->request.dry_run)
         return STATUS_OK;
     /* A staged manifest cannot be rebased, so to wait would be to lose. */
     if (group->must_yield && group->jobs[0]->request.staged == NULL)
-        return STATUS_PENDING;
+        return STATUS_NEEDS_INPUTS;
     prefetch_start(group->table, &group->snapshot);
     return write_pinned(group, err);
 }
@@ -464,8 +464,8 @@ void committer_run(struct table *table, struct commit_job **jobs, size_t count)
     if (!group.was_read_ahead)
         start_inputs(&group);
     struct error err;
-    enum status status = STATUS_PENDING;
-    for (int races = 0; status == STATUS_PENDING && races < races_max; races++) {
+    enum status status = STATUS_NEEDS_INPUTS;
+    for (int races = 0; status == STATUS_NEEDS_INPUTS && races < races_max; races++) {
         if (races > 0)
             pause_after_race(&group, races);
         status = attempt(&group, &err);
@@ -475,7 +475,7 @@ void committer_run(struct table *table, struct commit_job **jobs, size_t count)
     if (status == STATUS_OK && group.count == count && !has_refusal(&group) &&
         !jobs[0]->request.dry_run)
         object_cache_keep(tables->service->objects, &group.uncached);
-    if (status == STATUS_PENDING)
+    if (status == STATUS_NEEDS_INPUTS)
         status = error_set(&err, STATUS_BUSY,
                            "other writers of \"%s\" came first %d times; try again shortly",
                            table->id.text, races_max);

@@ -63,7 +63,7 @@ static enum status give_way(const struct publication *publication, struct arena 
 {
     store_run(publication->store, arena, side_object_calls(publication->plan, arena, STORE_DELETE),
               publication->plan->side_objects.count);
-    return STATUS_PENDING;
+    return STATUS_NEEDS_INPUTS;
 }
 
 static enum status look_again(const struct publication *publication, struct snapshot *snapshot,
@@ -166,7 +166,7 @@ enum status publish(const struct publication *publication, struct arena *arena,
                                 .part_count = plan->file.count,
                                 .stamp = snapshot->stamp};
     TRY(write_all(publication, arena, &create, err));
-    if (create.status == STATUS_PENDING) {
+    if (create.status == STATUS_SKIPPED) {
         bool holds;
         seen_ns = system_monotonic_ns();
         TRY(look_again(publication, snapshot, &holds, err));

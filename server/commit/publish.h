@@ -12,7 +12,8 @@ struct publication {
     int64_t seen_ns; /* when, by the monotonic clock, the snapshot was last known to hold */
 };
 
-/* On success the manifest is durable and is the snapshot's head. STATUS_PENDING: another writer
- * came first; plan again. STATUS_OUTCOME_UNKNOWN: it may have landed. Otherwise it has not. */
+/* On success the manifest is durable and is the snapshot's head. STATUS_NEEDS_INPUTS: another
+ * writer came first; plan again. STATUS_OUTCOME_UNKNOWN: it may have landed. Otherwise it has not.
+ */
 MUST_USE enum status publish(const struct publication *publication, struct arena *arena,
                              struct snapshot *snapshot, struct error *err);

@@ -26,7 +26,7 @@ static enum status reach_version(const struct version_log *log, const struct ver
     struct inputs inputs = {.arena = arena_new()};
     enum status status;
     while ((status = reach_add(reach, &inputs, log->location, read->manifest, earlier, err)) ==
-           STATUS_PENDING)
+           STATUS_NEEDS_INPUTS)
         versions_fetch(log, read->manifest, &inputs);
     arena_free(inputs.arena);
     return status;

@@ -105,7 +105,7 @@ static void check_batch(struct walk *walk, struct part *parts, size_t count)
                 : part->index != NULL
                     ? check_index(walk, &inspection, part->index, &err)
                     : soundness_of_entry(&inspection, part->state, part->entry, &err);
-            if (status == STATUS_PENDING)
+            if (status == STATUS_NEEDS_INPUTS)
                 parts[pending++] = *part;
             else if (status != STATUS_OK)
                 note(walk, &err);
@@ -137,7 +137,7 @@ static void add_assignment(struct walk *walk, const Pb__AssignmentState *tracked
     struct state *state = NEW(walk->arena, struct state);
     struct error err;
     enum status status;
-    while ((status = soundness_of_root(&inspection, tracked, state, &err)) == STATUS_PENDING)
+    while ((status = soundness_of_root(&inspection, tracked, state, &err)) == STATUS_NEEDS_INPUTS)
         fetch(walk, inspection.inputs);
     if (status != STATUS_OK)
         note(walk, &err);

@@ -78,7 +78,7 @@ struct store_call {
  * `arena`. */
 void store_run(struct store *store, struct arena *arena, struct store_call *calls, size_t count);
 /* The same, but the last call, a CREATE, takes effect only after all the others have succeeded, and
- * only before `until_ns` on the monotonic clock. If not, it is STATUS_PENDING and has done nothing.
+ * only before `until_ns` on the monotonic clock. If not, it is STATUS_SKIPPED and has done nothing.
  * On disk its bytes are written beside theirs. */
 void store_run_then_create(struct store *store, struct arena *arena, struct store_call *calls,
                            size_t count, int64_t until_ns);

@@ -45,7 +45,7 @@ bool gate_admits(struct arena *arena, const struct store_gate *gate, struct stor
     for (size_t i = 0; i < gate->count; i++)
         admits &= gate->others[i].status == STATUS_OK;
     if (!admits)
-        call_fail(arena, last, STATUS_PENDING, "the calls before it failed or took too long");
+        call_fail(arena, last, STATUS_SKIPPED, "the calls before it failed or took too long");
     return admits;
 }
 

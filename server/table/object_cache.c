@@ -145,7 +145,7 @@ enum status object_cache_run(struct object_cache *cache, const struct version_lo
     inputs->arena = arena;
     input_list missed = {0};
     enum status status;
-    while ((status = use(context, inputs, err)) == STATUS_PENDING) {
+    while ((status = use(context, inputs, err)) == STATUS_NEEDS_INPUTS) {
         assert(inputs->wanted.count > 0);
         object_cache_supply(cache, inputs, &missed);
         versions_fetch(log, NULL, inputs);

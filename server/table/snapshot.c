@@ -125,7 +125,7 @@ static enum status find_newest(struct store *store, struct arena *arena, struct 
     }
 }
 
-/* Takes the answers to a probe. STATUS_PENDING asks for another. */
+/* Takes the answers to a probe. STATUS_NEEDS_INPUTS asks for another. */
 static enum status conclude(struct store *store, struct arena *arena, const struct object_id *id,
                             const char *branch, struct snapshot *snapshot,
                             const struct probe *probe, struct error *err)
@@ -134,7 +134,7 @@ static enum status conclude(struct store *store, struct arena *arena, const stru
     for (size_t i = first_watch; i < probe->count; i++) {
         if (probe->calls[i].status == STATUS_OK) {
             TRY(rebind(store, id, branch, snapshot, err));
-            return STATUS_PENDING;
+            return STATUS_NEEDS_INPUTS;
         }
     }
     for (size_t i = 0; i < probe->count; i++) {
@@ -147,7 +147,7 @@ static enum status conclude(struct store *store, struct arena *arena, const stru
     if (list->unchanged) {
         bool holds = head_stands && probe->calls[2].status == STATUS_NOT_FOUND;
         snapshot->stamp = holds ? snapshot->stamp : 0;
-        return holds ? STATUS_OK : STATUS_PENDING;
+        return holds ? STATUS_OK : STATUS_NEEDS_INPUTS;
     }
 
     uint64_t newest;
@@ -163,7 +163,7 @@ static enum status conclude(struct store *store, struct arena *arena, const stru
         snapshot_set_head(snapshot, version.manifest, version.tag);
     else
         snapshot->stamp = 0;
-    return status == STATUS_VERSION_NOT_FOUND ? STATUS_PENDING : status;
+    return status == STATUS_VERSION_NOT_FOUND ? STATUS_NEEDS_INPUTS : status;
 }
 
 enum status snapshot_refresh(struct store *store, const struct object_id *id, const char *branch,
@@ -172,8 +172,8 @@ enum status snapshot_refresh(struct store *store, const struct object_id *id, co
 {
     if (snapshot->binding == NULL)
         TRY(rebind(store, id, branch, snapshot, err));
-    enum status status = STATUS_PENDING;
-    for (int attempt = 0; status == STATUS_PENDING && attempt < attempts_max; attempt++) {
+    enum status status = STATUS_NEEDS_INPUTS;
+    for (int attempt = 0; status == STATUS_NEEDS_INPUTS && attempt < attempts_max; attempt++) {
         struct arena *arena = arena_new();
         struct probe own;
         if (attempt > 0 || probe == NULL) {
@@ -187,7 +187,7 @@ enum status snapshot_refresh(struct store *store, const struct object_id *id, co
     }
     if (status != STATUS_OK)
         snapshot->stamp = 0;
-    if (status == STATUS_PENDING)
+    if (status == STATUS_NEEDS_INPUTS)
         return error_set(err, STATUS_UNAVAILABLE,
                          "the newest version of \"%s\" keeps changing or cannot be read", id->text);
     return status;

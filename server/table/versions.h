@@ -52,7 +52,7 @@ MUST_USE enum status versions_read_one(const struct version_log *log, struct are
                                        const struct manifest *like, uint64_t number,
                                        struct version *out, struct error *err);
 
-/* Fetches all that is wanted of `inputs`, for code in core/ that returned STATUS_PENDING. */
+/* Fetches all that is wanted of `inputs`, for code in core/ that returned STATUS_NEEDS_INPUTS. */
 void versions_fetch(const struct version_log *log, const struct manifest *like,
                     struct inputs *inputs);
 

@@ -9,7 +9,7 @@ static void parse(struct arena *arena, struct bytes tail, uint64_t file_size)
     const struct footer *footer;
     uint64_t needed = 0;
     enum status status = footer_parse(arena, &schemas, tail, file_size, &footer, &needed, &err);
-    if (status == STATUS_PENDING)
+    if (status == STATUS_NEEDS_INPUTS)
         assert(needed > tail.len && needed <= file_size);
     for (size_t i = 0; status == STATUS_OK && i < footer->column_count; i++) {
         assert(schema_by_id(footer->schema, footer->columns[i]->id) == footer->columns[i]);

@@ -100,7 +100,8 @@ static struct commit_plan plan_on(struct arena *arena, const struct sample *samp
     struct error err;
     struct commit_plan plan;
     struct commit_slot slot = {request, &result, &err};
-    for (int round = 0; commit_plan(arena, &context, &slot, 1, &plan) == STATUS_PENDING; round++) {
+    for (int round = 0; commit_plan(arena, &context, &slot, 1, &plan) == STATUS_NEEDS_INPUTS;
+         round++) {
         assert(round < rounds_max && inputs->wanted.count > 0);
         for (size_t i = 0; i < inputs->wanted.count; i++)
             supply(sample, inputs, inputs->wanted.items[i]);

@@ -63,7 +63,7 @@ static enum status parse(struct arena *arena, struct bytes file, uint64_t length
         uint64_t needed = 0;
         enum status status = footer_parse(arena, &(struct map){0}, seeded_exact(arena, tail),
                                           file.len, out, &needed, &err);
-        if (status != STATUS_PENDING)
+        if (status != STATUS_NEEDS_INPUTS)
             return status;
         ck_assert(needed > length && needed <= file.len);
         length = needed;

@@ -179,9 +179,9 @@ static enum status create_after(const char *first, const char *last, int64_t unt
 START_TEST(the_last_create_needs_all_the_others_in_time)
 {
     ck_assert_int_eq(create_after("free", "a", INT64_MAX), STATUS_OK);
-    ck_assert_int_eq(create_after("a", "b", INT64_MAX), STATUS_PENDING);
-    ck_assert_int_eq(create_after("../outside", "c", INT64_MAX), STATUS_PENDING);
-    ck_assert_int_eq(create_after("late", "d", system_monotonic_ns()), STATUS_PENDING);
+    ck_assert_int_eq(create_after("a", "b", INT64_MAX), STATUS_SKIPPED);
+    ck_assert_int_eq(create_after("../outside", "c", INT64_MAX), STATUS_SKIPPED);
+    ck_assert_int_eq(create_after("late", "d", system_monotonic_ns()), STATUS_SKIPPED);
 }
 END_TEST
 

@@ -134,7 +134,7 @@ static enum status choose_format(struct draft *draft, enum data_version *out, st
         (draft->head == NULL || (first->footer->version == DATA_0_1) != (*out == DATA_0_1)))
         *out = first->footer->version;
     /* Admitting the file reports whatever else is wrong with it. */
-    return status == STATUS_PENDING ? status : STATUS_OK;
+    return status == STATUS_NEEDS_INPUTS ? status : STATUS_OK;
 }
 
 static enum status set_format_and_flags(struct draft *draft, struct error *err)

@@ -26,7 +26,7 @@ static enum status refuse_overlap(struct draft *draft, const Pb__Fragment *curre
         enum status status = draft_deletions(draft, &then, &deleted, err);
         if (status == STATUS_OK && roaring_bitmap_intersect(deleted, overlap))
             culprit = change->version;
-        pending = status == STATUS_PENDING ? status : pending;
+        pending = status == STATUS_NEEDS_INPUTS ? status : pending;
         tried++;
     }
     TRY(pending);

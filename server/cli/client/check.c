@@ -41,8 +41,8 @@ static enum status read_footer(struct arena *arena, int descriptor, const struct
     struct map schemas = {0};
     struct bytes tail = {0};
     uint64_t size = (uint64_t)info.st_size, wanted = footer_tail_bytes;
-    enum status status = STATUS_PENDING;
-    while (status == STATUS_PENDING) {
+    enum status status = STATUS_NEEDS_INPUTS;
+    while (status == STATUS_NEEDS_INPUTS) {
         TRY(read_tail(arena, descriptor, size, wanted, &tail, err));
         if (tail.len < 4 || memcmp(tail.data + tail.len - 4, "LANC", 4) != 0)
             return STATUS_OK;
