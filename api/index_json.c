@@ -2,7 +2,7 @@
 
 #include "api/fragment_json.h"
 #include "api/rows_json.h"
-#include "core/format/wire.h"
+#include "core/wire/wire.h"
 
 /* A damaged bitmap could name billions. */
 enum { listed_fragments_max = 4 << 20 };

@@ -1,7 +1,7 @@
 #include "core/commit/lineage.h"
 
+#include "core/format/fragment_data.h"
 #include "core/format/row_ids.h"
-#include "core/schema/fragment_data.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,13 +2,12 @@
  * keeps what it points to alive until the answer comes. core/ never changes a request. */
 #pragma once
 
+#include "core/base/choice.h"
 #include "core/format/manifest.h"
 #include "core/format/paths.h"
 #include "core/format/selection.h"
 #include "core/history/operation.h"
 #include "core/schema/diff.h"
-
-enum choice { CHOICE_DEFAULT, CHOICE_NO, CHOICE_YES };
 
 /* A change to a column that is named by its path, for project and update_config. */
 struct column_edit {

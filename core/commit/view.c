@@ -2,7 +2,7 @@
 
 #include "core/base/map.h"
 #include "core/format/features.h"
-#include "core/schema/fragment_data.h"
+#include "core/format/fragment_data.h"
 #include "core/schema/semantic.h"
 #include "core/schema/validate.h"
 

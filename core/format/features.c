@@ -1,6 +1,6 @@
 #include "core/format/features.h"
 
-#include "core/format/entries.h"
+#include "core/wire/entries.h"
 
 #include <inttypes.h>
 #include <string.h>

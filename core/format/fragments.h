@@ -6,18 +6,11 @@
  * as long as the arena that it was built in, and may be read by any thread. */
 #pragma once
 
-#include "core/format/wire.h"
+#include "core/schema/data_version.h"
+#include "core/wire/wire.h"
 #include "proto/table.pb-c.h"
 
 enum { FIELD_TOMBSTONE = -2 };
-
-/* Data file formats, in order of age. */
-enum data_version { DATA_0_1, DATA_2_0, DATA_2_1, DATA_2_2, DATA_2_3, DATA_UNKNOWN };
-
-const char *data_version_name(enum data_version version);
-enum data_version data_version_parse(const char *name);
-/* From the two numbers in a DataFile. */
-enum data_version data_version_of(uint32_t major, uint32_t minor);
 
 /* What is known of a fragment without decoding it. */
 struct fragment_entry {

@@ -2,7 +2,7 @@
  * arguments. Any thread. */
 #pragma once
 
-#include "core/format/entries.h"
+#include "core/wire/entries.h"
 #include "proto/transaction.pb-c.h"
 
 /* An empty update with room for `capacity` changes. */

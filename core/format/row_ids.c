@@ -1,6 +1,6 @@
 #include "core/format/row_ids.h"
 
-#include "core/format/wire.h"
+#include "core/wire/wire.h"
 #include "proto/row_ids.pb-c.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "core/history/landing.h"
 
-#include "core/schema/fragment_data.h"
+#include "core/format/fragment_data.h"
 #include "core/schema/types.h"
 
 /* Whether `later` has the edit's files and deletions. */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/format/rowset.h"
-#include "core/format/wire.h"
 #include "core/history/operation.h"
+#include "core/wire/wire.h"
 
 #define PROPERTY_COMMIT_MESSAGE "__lance_commit_message"
 

@@ -4,9 +4,9 @@
 #include "core/commit/checks/judge.h"
 #include "core/commit/indices.h"
 #include "core/format/features.h"
+#include "core/format/fragment_data.h"
 #include "core/format/row_ids.h"
 #include "core/schema/compat.h"
-#include "core/schema/fragment_data.h"
 #include "core/schema/semantic.h"
 #include "core/schema/validate.h"
 

@@ -1,7 +1,9 @@
 /* What a team allows to happen to a table. A policy is immutable once built; any thread. */
 #pragma once
 
-#include "core/commit/request.h"
+#include "core/format/manifest.h"
+#include "core/history/operation.h"
+#include "core/schema/diff.h"
 
 /* The rules in force for one table, with where each was set. */
 struct policy;

@@ -1,7 +1,8 @@
 /* The rules that a policy is made of, for whoever builds one. Plain values in an arena. */
 #pragma once
 
-#include "core/maintenance/retention.h"
+#include "core/base/choice.h"
+#include "core/history/retention.h"
 #include "core/policy/policy.h"
 
 enum rule {

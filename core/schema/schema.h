@@ -2,7 +2,7 @@
  * and never changes, so any thread may read it. */
 #pragma once
 
-#include "core/format/entries.h"
+#include "core/wire/entries.h"
 
 enum { schema_fields_max = 100000, schema_depth_max = 64 };
 

@@ -1,7 +1,7 @@
 /* What a field must satisfy to enter a table. Any thread. */
 #pragma once
 
-#include "core/format/fragments.h"
+#include "core/schema/data_version.h"
 #include "core/schema/types.h"
 
 /* Sets what Lance derives from a field's type and metadata. */

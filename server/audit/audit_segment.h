@@ -1,7 +1,7 @@
 /* The blocks of the audit log, as bytes and back. Results live in the arena; any thread. */
 #pragma once
 
-#include "core/format/wire.h"
+#include "core/wire/wire.h"
 #include "proto/audit.pb-c.h"
 
 enum {

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "core/history/horizon.h"
+#include "core/history/retention.h"
+#include "core/maintenance/object_kind.h"
 #include "core/maintenance/reach.h"
-#include "core/maintenance/retention.h"
 #include "server/maintenance/inventory.h"
 
 #include <stdatomic.h>

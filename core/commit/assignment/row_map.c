@@ -1,6 +1,6 @@
 #include "core/commit/assignment/row_map.h"
 
-#include "core/format/wire.h"
+#include "core/wire/wire.h"
 
 static struct bytes key_of(const uint32_t *id)
 {

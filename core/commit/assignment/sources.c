@@ -1,5 +1,5 @@
 #include "core/commit/assignment/step.h"
-#include "core/schema/fragment_data.h"
+#include "core/format/fragment_data.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "core/commit/checks/judge.h"
 
 #include "core/commit/indices.h"
+#include "core/format/fragment_data.h"
 #include "core/policy/policy.h"
-#include "core/schema/fragment_data.h"
 #include "core/schema/types.h"
 
 static bool is_copy(const struct draft *draft)

@@ -1,7 +1,7 @@
 /* Each fragment stays readable, keeps its values and brings no deleted row back. */
 #include "core/commit/checks/judge.h"
 #include "core/commit/lineage.h"
-#include "core/schema/fragment_data.h"
+#include "core/format/fragment_data.h"
 #include "core/schema/types.h"
 
 #include <inttypes.h>

@@ -6,8 +6,8 @@
 #include "core/commit/lineage.h"
 #include "core/commit/operations/apply.h"
 #include "core/commit/operations/next_schema.h"
+#include "core/format/fragment_data.h"
 #include "core/history/transaction.h"
-#include "core/schema/fragment_data.h"
 #include "core/schema/types.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #include "core/commit/indices.h"
 #include "core/commit/lineage.h"
 #include "core/commit/operations/apply.h"
-#include "core/schema/fragment_data.h"
+#include "core/format/fragment_data.h"
 
 #include <inttypes.h>
 

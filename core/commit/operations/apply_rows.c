@@ -4,8 +4,8 @@
 #include "core/commit/lineage.h"
 #include "core/commit/operations/apply.h"
 #include "core/commit/operations/removal.h"
+#include "core/format/fragment_data.h"
 #include "core/history/transaction.h"
-#include "core/schema/fragment_data.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "core/commit/operations/removal.h"
 
+#include "core/format/fragment_data.h"
 #include "core/history/transaction.h"
-#include "core/schema/fragment_data.h"
 
 #include <inttypes.h>
 

@@ -2,8 +2,8 @@
 
 #include "core/commit/checks/admit.h"
 #include "core/commit/operations/apply.h"
+#include "core/format/fragment_data.h"
 #include "core/history/transaction.h"
-#include "core/schema/fragment_data.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "core/format/wire.h"
+#include "core/wire/wire.h"
 
 #include <stdlib.h>
 

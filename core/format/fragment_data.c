@@ -1,4 +1,4 @@
-#include "core/schema/fragment_data.h"
+#include "core/format/fragment_data.h"
 
 #include "core/schema/types.h"
 

@@ -2,7 +2,7 @@
  * Changes go to a fresh array in the arena, so shallow copies are safe. Any thread. */
 #pragma once
 
-#include "core/format/wire.h"
+#include "core/wire/wire.h"
 #include "proto/table.pb-c.h"
 
 /* The most keys that a commit may bring for one map; look-ups are linear. */

@@ -1,4 +1,4 @@
-#include "core/format/entries.h"
+#include "core/wire/entries.h"
 
 #include "core/base/map.h"
 
