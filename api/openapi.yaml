@@ -321,8 +321,8 @@ paths:
         - {name: outcome, in: query, schema: {$ref: '#/components/schemas/Outcome'}}
         - {name: caller, in: query, schema: {type: string}}
         - {name: action, in: query, schema: {type: string}}
-        - {name: since, in: query, description: A date or an RFC 3339 time, schema: {type: string}}
-        - {name: until, in: query, description: A date or an RFC 3339 time, schema: {type: string}}
+        - {name: since, in: query, description: 'A date, an RFC 3339 time or an age such as 1h', schema: {type: string}}
+        - {name: until, in: query, description: 'A date, an RFC 3339 time or an age such as 1h', schema: {type: string}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 50}}
         - $ref: '#/components/parameters/pageToken'
         - name: after
@@ -392,13 +392,14 @@ paths:
                 properties:
                   name: {type: string}
                   authenticated: {type: boolean}
+                  expires: {type: string, format: date-time}
                   grants:
                     type: array
                     items:
                       type: object
                       required: [role]
                       properties:
-                        role: {enum: [read, write, alter, admin]}
+                        role: {enum: [read, write, alter, admin, dry_run]}
                         namespace: {type: string}
                         table: {type: string}
         default: {$ref: '#/components/responses/Error'}

@@ -1,5 +1,6 @@
 #include "server/access/tokens.h"
 
+#include "api/time_text.h"
 #include "server/base/local_file.h"
 
 #include <inttypes.h>
@@ -30,7 +31,7 @@ static struct grant read_grant(struct arena *arena, struct json_at at)
 
     grant.role = role_text == NULL ? ROLE_NONE : role_parse(role_text);
     if (grant.role == ROLE_NONE)
-        json_refuse(&role, "expected read, write, alter or admin");
+        json_refuse(&role, "expected read, write, alter, admin or dry_run");
     struct error why;
     if (id == NULL || (grant.is_table && namespace.value != NULL))
         json_refuse(&at, "expected either \"namespace\" or \"table\"");
@@ -51,15 +52,25 @@ static void read_digest(struct json_at at, uint8_t digest[32])
         json_refuse(&at, "expected the secret's SHA-256, in 64 hex digits");
 }
 
+static int64_t read_expiry(struct json_at at)
+{
+    const char *text = json_read_text(at);
+    int64_t expires_ns = 0;
+    if (text != NULL && !time_parse(text, &expires_ns))
+        json_refuse(&at, "expected a date or a time with its zone, such as 2027-03-01T12:00:00Z");
+    return text == NULL ? 0 : MAX(expires_ns, 1);
+}
+
 static struct token read_token(struct arena *arena, struct json_at at, const token_list *earlier)
 {
-    json_only(&at, "name sha256 grants");
+    json_only(&at, "name sha256 grants expires");
     struct json_at name = json_need(&at, "name"), grants = json_need(&at, "grants");
     struct token token = {.name = json_read_text(name)};
     struct error why;
     if (token.name != NULL && token_check_name(token.name, &why) != STATUS_OK)
         json_refuse(&name, "%s", why.message);
     read_digest(json_need(&at, "sha256"), token.digest);
+    token.expires_ns = read_expiry(json_member(&at, "expires"));
     for (size_t i = 0; i < json_count(&grants); i++)
         LIST_PUSH(arena, &token.grants, read_grant(arena, json_item(&grants, i)));
 
@@ -115,14 +126,20 @@ json_t *token_grants_json(const struct token *token)
     return grants;
 }
 
+json_t *token_expiry_json(const struct token *token)
+{
+    return token->expires_ns == 0 ? NULL : json_time(token->expires_ns);
+}
+
 json_t *tokens_json(struct arena *arena, const token_list *tokens)
 {
     json_t *items = json_array();
     for (size_t i = 0; i < tokens->count; i++) {
         const struct token *token = &tokens->items[i];
         const char *digest = bytes_hex(arena, (struct bytes){token->digest, sizeof(token->digest)});
-        json_array_append_new(items, json_pack("{s:s,s:s,s:o}", "name", token->name, "sha256",
-                                               digest, "grants", token_grants_json(token)));
+        json_array_append_new(items, json_pack("{s:s,s:s,s:o,s:o*}", "name", token->name, "sha256",
+                                               digest, "grants", token_grants_json(token),
+                                               "expires", token_expiry_json(token)));
     }
     return json_pack("{s:i,s:o}", "format_version", token_format, "tokens", items);
 }

@@ -4,7 +4,7 @@
 
 #include <openssl/crypto.h>
 
-static const char *const role_names[] = {"none", "read", "write", "alter", "admin"};
+static const char *const role_names[] = {"none", "read", "write", "alter", "admin", "dry_run"};
 
 const char *role_name(enum role role)
 {
@@ -54,11 +54,18 @@ static bool covers(const struct grant *grant, const struct object_id *id, bool i
     return reaches && share_parts(&grant->id, id, grant->id.count);
 }
 
+static bool role_includes(enum role held, enum role needed)
+{
+    if (held == ROLE_DRY_RUN)
+        return needed <= ROLE_READ || needed == ROLE_DRY_RUN;
+    return held >= needed || held == ROLE_ADMIN;
+}
+
 bool token_may(const struct token *token, enum role role, const struct object_id *id, bool is_table)
 {
     for (size_t i = 0; i < token->grants.count; i++) {
         const struct grant *grant = &token->grants.items[i];
-        if (grant->role >= role && covers(grant, id, is_table))
+        if (role_includes(grant->role, role) && covers(grant, id, is_table))
             return true;
     }
     return false;

@@ -5,8 +5,9 @@
 #include "api/json.h"
 #include "server/catalog/object_id.h"
 
-/* Each role includes those before it. */
-enum role { ROLE_NONE, ROLE_READ, ROLE_WRITE, ROLE_ALTER, ROLE_ADMIN };
+/* Up to ROLE_ADMIN, each role includes those before it. ROLE_DRY_RUN stands aside: it may read, and
+ * ask what any change would do. Only ROLE_ADMIN includes it. */
+enum role { ROLE_NONE, ROLE_READ, ROLE_WRITE, ROLE_ALTER, ROLE_ADMIN, ROLE_DRY_RUN };
 
 /* A grant on a namespace covers everything below it. */
 struct grant {
@@ -18,6 +19,7 @@ struct grant {
 struct token {
     const char *name;
     uint8_t digest[32]; /* SHA-256 of the secret */
+    int64_t expires_ns; /* since the Unix epoch; 0 for never */
     LIST(struct grant) grants;
 };
 
@@ -34,6 +36,8 @@ bool token_may(const struct token *token, enum role role, const struct object_id
 /* Whether a grant covers the namespace or lies below it. */
 bool token_may_see(const struct token *token, const struct object_id *namespace_id);
 json_t *token_grants_json(const struct token *token);
+/* NULL if it never expires. */
+json_t *token_expiry_json(const struct token *token);
 
 /* Reads a token file into `arena`. Any mistake refuses the whole file, and is named with its place;
  * a missing file is STATUS_NOT_FOUND. */

@@ -41,6 +41,11 @@ const char *layout_audit(const struct store *store, struct arena *arena)
     return under(store, arena, "audit", "");
 }
 
+const char *layout_tokens(const struct store *store, struct arena *arena)
+{
+    return under(store, arena, "tokens", "");
+}
+
 const char *layout_readiness(const struct store *store, struct arena *arena)
 {
     return under(store, arena, "readiness", "");

@@ -11,6 +11,7 @@ const char *layout_catalog(const struct store *store, struct arena *arena);
 const char *layout_names(const struct store *store, struct arena *arena);
 const char *layout_location(const struct store *store, struct arena *arena, const char *hash);
 const char *layout_audit(const struct store *store, struct arena *arena);
+const char *layout_tokens(const struct store *store, struct arena *arena);
 /* An object that the readiness check asks for, and that need not exist. */
 const char *layout_readiness(const struct store *store, struct arena *arena);
 

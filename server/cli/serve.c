@@ -95,6 +95,7 @@ static enum status serve(struct serve_settings *settings, struct error *err)
     if (status == STATUS_OK)
         status = open_service(settings, &daemon.service, err);
     if (status == STATUS_OK) {
+        router_start(daemon.router);
         if (settings->load != NULL)
             status = ephemeral_load(&daemon.service, settings->load, err);
         struct schedule *schedule = schedule_start(&daemon.service, settings->cleanup_interval_ms);

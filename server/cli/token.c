@@ -1,4 +1,5 @@
 /* Edits a token file. Only the hash of a secret is ever stored. */
+#include "api/time_text.h"
 #include "server/access/tokens.h"
 #include "server/base/system.h"
 #include "server/cli/commands.h"
@@ -19,6 +20,7 @@ struct edit {
     struct arena *arena;
     const char *path;
     text_list namespace_grants, table_grants;
+    const char *expires;
     bool rotate;
     token_list tokens;
 };
@@ -59,9 +61,10 @@ static enum status add_grants(struct arena *arena, const text_list *texts, bool 
         struct grant grant = {.role = role_parse(strsep(&id, ":")), .is_table = is_table};
         /* "read:" is more likely an unset shell variable than a wish to grant everything. */
         if (grant.role == ROLE_NONE || (id != NULL && id[0] == '\0'))
-            return error_set(err, STATUS_INVALID,
-                             "\"%s\": expected ROLE:ID, with the role read, write, alter or admin",
-                             texts->items[i]);
+            return error_set(
+                err, STATUS_INVALID,
+                "\"%s\": expected ROLE:ID, with the role read, write, alter, admin or dry_run",
+                texts->items[i]);
         TRY(object_id_parse(arena, id != NULL ? id : "$", NULL, &grant.id, err));
         if (is_table && grant.id.count == 0)
             return error_set(err, STATUS_INVALID, "\"%s\": expected ROLE:TABLE", texts->items[i]);
@@ -80,18 +83,40 @@ static struct token *find_named(const token_list *tokens, const char *name)
     return NULL;
 }
 
+static enum status read_expiry(const char *text, int64_t *expires_ns, struct error *err)
+{
+    uint64_t life_ms;
+    int64_t now_ns = system_now_ns();
+    if (duration_parse(text, &life_ms))
+        *expires_ns = now_ns + (int64_t)life_ms * NS_PER_MS;
+    else if (!time_parse(text, expires_ns))
+        return error_set(err, STATUS_INVALID,
+                         "--expires: expected a length of time such as 90d, a date or an RFC 3339 "
+                         "time, found \"%s\"",
+                         text);
+    if (*expires_ns <= now_ns)
+        return error_set(err, STATUS_INVALID, "--expires: %s has passed", text);
+    return STATUS_OK;
+}
+
 static enum status create(struct edit *edit, const char *name, struct error *err)
 {
     struct token token = {.name = name};
     TRY(token_check_name(name, err));
     TRY(add_grants(edit->arena, &edit->namespace_grants, false, &token, err));
     TRY(add_grants(edit->arena, &edit->table_grants, true, &token, err));
+    if (edit->expires != NULL)
+        TRY(read_expiry(edit->expires, &token.expires_ns, err));
     const struct token *known = find_named(&edit->tokens, name);
     if (known != NULL && !edit->rotate)
         return error_set(err, STATUS_EXISTS,
                          "there is a token \"%s\" already; revoke it, or use --rotate", name);
     if (known != NULL && token.grants.count == 0)
         token.grants = known->grants;
+    /* A new secret must not outlive the old one by accident. */
+    if (known != NULL && known->expires_ns != 0 && edit->expires == NULL)
+        return error_set(err, STATUS_INVALID,
+                         "the token \"%s\" expires, so its new secret needs --expires too", name);
     if (token.grants.count == 0)
         return error_set(err, STATUS_INVALID, "a token needs a --grant or a --grant-table");
 
@@ -132,6 +157,9 @@ static enum status list(struct edit *edit, struct error *err)
             printf("%s %s on %s %s", j == 0 ? "" : ",", role_name(grant->role),
                    grant->is_table ? "table" : "namespace", grant->id.text);
         }
+        if (token->expires_ns != 0)
+            printf("; %s %.19sZ", token->expires_ns > system_now_ns() ? "expires" : "expired",
+                   json_string_value(json_give(edit->arena, token_expiry_json(token))));
         putchar('\n');
     }
     return STATUS_OK;
@@ -166,6 +194,8 @@ int token_main(struct arena *arena, int argc, char **argv)
          .list = &edit.namespace_grants},
         {"grant-table", "ROLE:TABLE", "A role on one table; may be repeated",
          .list = &edit.table_grants},
+        {"expires", "WHEN", "With create: after this long, such as 90d, or at this date or time",
+         .text = &edit.expires},
         {"rotate", NULL,
          "With create, add a secret to an existing name; with revoke, keep the newest secret",
          .flag = &edit.rotate},
@@ -175,6 +205,7 @@ int token_main(struct arena *arena, int argc, char **argv)
         .description =
             "Edits a token file. `create` prints the new secret, which is stored only as a hash.\n"
             "The roles are read, write, alter and admin; each includes those before it.\n"
+            "The role dry_run may read and ask what a change would do, as `plan` does.\n"
             "Send the daemon SIGHUP to put a change in force.\n",
         .examples =
             "  lance-commitd token create ops --token-file tokens.json --grant admin\n"
@@ -196,6 +227,8 @@ int token_main(struct arena *arena, int argc, char **argv)
         return cli_fail(EXIT_USAGE, "expected: lance-commitd %s", usage.synopsis);
     if (!creating && edit.namespace_grants.count + edit.table_grants.count > 0)
         return cli_fail(EXIT_USAGE, "only `token create` takes grants");
+    if (!creating && edit.expires != NULL)
+        return cli_fail(EXIT_USAGE, "only `token create` takes --expires");
     struct error err;
     if ((changing ? change(&edit, creating, words.items[1], &err) : list(&edit, &err)) != STATUS_OK)
         return cli_fail(EXIT_FAILURE, "%s", err.message);

@@ -19,6 +19,7 @@ struct call {
     struct target target;
     const struct route *route; /* NULL until matched */
     bool guarded;              /* the daemon has tokens */
+    bool dry_run;              /* the route takes ?dry_run, and it is true */
     const struct token *token;
     int64_t started_ns;
     struct parsed_budget *parsed_budget;

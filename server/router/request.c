@@ -65,6 +65,13 @@ bool request_may(const struct request *request, enum role role, const struct obj
     return !call->guarded || (call->token != NULL && token_may(call->token, role, id, is_table));
 }
 
+bool request_may_ask(const struct request *request, enum role role, const struct object_id *id,
+                     bool is_table)
+{
+    return request_may(request, role, id, is_table) ||
+           (call_of(request)->dry_run && request_may(request, ROLE_DRY_RUN, id, is_table));
+}
+
 void call_audit_denial(const struct call *call, const struct object_id *id, bool is_table,
                        const struct error *refusal)
 {

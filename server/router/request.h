@@ -35,9 +35,11 @@ struct route {
     enum route_scope scope;
     enum role role;
     route_handler *handler;
-    const char *query; /* the parameters that it takes, separated by spaces; NULL for any */
-    bool large_body;   /* up to the commit body limit, in place of the small one */
-    bool on_loop;      /* the handler never waits, and runs even when every worker is busy */
+    /* The parameters that it takes, separated by spaces; NULL for any. To name dry_run promises
+     * that the handler changes nothing when that is true. */
+    const char *query;
+    bool large_body; /* up to the commit body limit, in place of the small one */
+    bool on_loop;    /* the handler never waits, and runs even when every worker is busy */
 };
 
 /* NULL if absent. Header names are in lower case; parameters are decoded. */
@@ -67,7 +69,10 @@ MUST_USE enum status request_json(struct request *request, json_t **out, struct 
 /* Whether the caller has `role` on a table or, with `is_table` false, a namespace. */
 bool request_may(const struct request *request, enum role role, const struct object_id *id,
                  bool is_table);
-/* The same question, with the usual refusal for an answer, which it also audits. */
+/* The same for what this request asks to do: in a dry run, the role dry_run stands in for any. */
+bool request_may_ask(const struct request *request, enum role role, const struct object_id *id,
+                     bool is_table);
+/* As request_may, with the usual refusal for an answer, which it also audits. */
 MUST_USE enum status request_require(const struct request *request, enum role role,
                                      const struct object_id *id, bool is_table, struct error *err);
 /* Whether the caller may read the namespace or anything below it, and so may learn its name. */

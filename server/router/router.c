@@ -2,6 +2,7 @@
 
 #include "core/format/features.h"
 #include "server/access/origin.h"
+#include "server/access/token_audit.h"
 #include "server/base/log.h"
 #include "server/base/pool.h"
 #include "server/base/system.h"
@@ -28,6 +29,7 @@ struct router {
     const struct service *service;
     const struct router_settings *settings;
     struct keyring *keyring; /* NULL without a token file */
+    struct token_audit *token_audit;
     struct parsed_budget parsed_budget;
     uint32_t id_prefix;
     uint64_t request_count;
@@ -77,20 +79,30 @@ enum status router_open(const struct service *service, const struct router_setti
 
 void router_close(struct router *router)
 {
-    if (router != NULL)
-        release_keyring(router->keyring);
+    if (router == NULL)
+        return;
+    release_keyring(router->keyring);
+    token_audit_free(router->token_audit);
     free(router);
+}
+
+void router_start(struct router *router)
+{
+    if (router->keyring != NULL)
+        router->token_audit = token_audit_start(router->service, &router->keyring->tokens);
 }
 
 void router_reload(struct router *router)
 {
     struct error err;
-    if (router->keyring == NULL)
+    if (router->keyring == NULL) {
         log_line(LOG_LEVEL_INFO, NULL, "reloaded; there is no token file");
-    else if (load_keyring(router, &err) == STATUS_OK)
+    } else if (load_keyring(router, &err) == STATUS_OK) {
+        token_audit_reloaded(router->token_audit, &router->keyring->tokens);
         log_line(LOG_LEVEL_INFO, NULL, "reloaded %zu tokens", router->keyring->tokens.count);
-    else
+    } else {
         log_line(LOG_LEVEL_ERROR, NULL, "the old tokens stay in force: %s", err.message);
+    }
 }
 
 static enum status find_route(const struct router *router, struct call *call, struct error *err)
@@ -155,6 +167,10 @@ static enum status authenticate(struct router *router, struct call *call, struct
     router->keyring->references++;
     arena_defer(call->request.arena, release_keyring, router->keyring);
     call->request.caller = call->token->name;
+    if (call->token->expires_ns != 0 && call->token->expires_ns <= system_now_ns())
+        return error_set(
+            err, STATUS_UNAUTHENTICATED, "the token \"%s\" expired at %.19sZ", call->token->name,
+            json_string_value(json_give(call->request.arena, token_expiry_json(call->token))));
     return STATUS_OK;
 }
 
@@ -221,6 +237,16 @@ static enum status check_parameters(const struct call *call, struct error *err)
     return STATUS_OK;
 }
 
+/* The handler reports a value that is neither true nor false. */
+static bool is_dry_run(const struct call *call)
+{
+    bool dry_run = false;
+    struct error ignored;
+    return call->route->query != NULL && is_word_of("dry_run", call->route->query) &&
+           request_query_bool(&call->request, "dry_run", &dry_run, &ignored) == STATUS_OK &&
+           dry_run;
+}
+
 static enum status check_body(const struct router_settings *settings, const struct call *call,
                               struct error *err)
 {
@@ -254,7 +280,9 @@ static enum status admit(struct router *router, struct call *call, struct error 
         return audit_stranger(router, call, err);
     TRY(read_id(call, err));
     enum route_scope scope = call->route->scope;
-    if (scope == SCOPE_NAMESPACE || scope == SCOPE_TABLE)
+    call->dry_run = is_dry_run(call);
+    if ((scope == SCOPE_NAMESPACE || scope == SCOPE_TABLE) &&
+        !request_may_ask(request, call->route->role, &request->id, scope == SCOPE_TABLE))
         TRY(request_require(request, call->route->role, &request->id, scope == SCOPE_TABLE, err));
     TRY(check_parameters(call, err));
     TRY(check_body(router->settings, call, err));

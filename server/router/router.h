@@ -20,6 +20,8 @@ struct router_settings {
 MUST_USE enum status router_open(const struct service *service,
                                  const struct router_settings *settings, struct router **out,
                                  struct error *err);
+/* Call once the service is open, before the first request. Audits changes to the tokens. */
+void router_start(struct router *router);
 /* Call once every request has been answered. Accepts NULL. */
 void router_close(struct router *router);
 

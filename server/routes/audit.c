@@ -1,13 +1,13 @@
 /* Paging and following the audit log. A long poll holds no worker while it waits. */
 #include "server/audit/audit.h"
+#include "api/time_text.h"
+#include "server/access/token_audit.h"
 #include "server/audit/audit_search.h"
 #include "server/base/pool.h"
 #include "server/base/system.h"
 #include "server/router/request.h"
 
 #include <inttypes.h>
-#include <string.h>
-#include <time.h>
 
 enum { limit_default = 50, limit_max = 1000, wait_s_max = 60 };
 
@@ -24,7 +24,8 @@ static bool may_read(void *context, struct arena *scratch, const Pb__AuditEvent 
     struct error ignored;
     if (object_id_parse(scratch, event->object, NULL, &id, &ignored) != STATUS_OK)
         return request_may(context, ROLE_READ, &(struct object_id){.text = "$"}, false);
-    return request_may(context, ROLE_READ, &id, event->is_table);
+    enum role role = token_audit_is_action(event->action) ? ROLE_ADMIN : ROLE_READ;
+    return request_may(context, role, &id, event->is_table);
 }
 
 static enum status query_id(struct request *request, const char *name, const char **out,
@@ -40,38 +41,20 @@ static enum status query_id(struct request *request, const char *name, const cha
     return STATUS_OK;
 }
 
-/* A date, or an RFC 3339 time. */
-static bool parse_time(const char *text, int64_t *unix_ns)
-{
-    struct tm parts = {0};
-    int64_t fraction = 0;
-    const char *rest = strptime(text, "%Y-%m-%d", &parts);
-    if (rest != NULL && *rest != '\0') {
-        rest = strptime(rest, "T%H:%M:%S", &parts);
-        if (rest != NULL && *rest == '.') {
-            for (int64_t unit = NS_PER_SECOND / 10; *++rest >= '0' && *rest <= '9'; unit /= 10)
-                fraction += (*rest - '0') * unit;
-        }
-        rest = rest == NULL ? NULL : strptime(rest, "%z", &parts);
-    }
-    int day = parts.tm_mday;
-    int64_t offset = parts.tm_gmtoff, seconds = timegm(&parts) - offset;
-    if (rest == NULL || *rest != '\0' || parts.tm_mday != day || seconds < 0)
-        return false;
-    *unix_ns =
-        seconds >= INT64_MAX / NS_PER_SECOND ? INT64_MAX : seconds * NS_PER_SECOND + fraction;
-    return true;
-}
-
 static enum status query_time(struct request *request, const char *name, int64_t *unix_ns,
                               struct error *err)
 {
     const char *text = request_query(request, name);
-    if (text == NULL || parse_time(text, unix_ns))
+    uint64_t age_ms;
+    if (text == NULL || time_parse(text, unix_ns))
         return STATUS_OK;
+    if (duration_parse(text, &age_ms)) {
+        *unix_ns = MAX(system_now_ns() - (int64_t)age_ms * NS_PER_MS, 0);
+        return STATUS_OK;
+    }
     return error_set(err, STATUS_INVALID,
                      "%s: expected a date or a time with its zone, such as 2026-03-01 or "
-                     "2026-03-01T12:00:00Z, found \"%.100s\"",
+                     "2026-03-01T12:00:00Z, or an age such as 1h, found \"%.100s\"",
                      name, text);
 }
 

@@ -52,8 +52,9 @@ static enum status handle_whoami(struct request *request, struct error *err)
         token != NULL ? token_grants_json(token)
                       : json_pack("[{s:s,s:s}]", "role", role_name(ROLE_ADMIN), "namespace", "$");
     return reply_json(request, 200,
-                      json_pack("{s:s,s:b,s:o}", "name", request->caller, "authenticated",
-                                token != NULL, "grants", grants));
+                      json_pack("{s:s,s:b,s:o,s:o*}", "name", request->caller, "authenticated",
+                                token != NULL, "grants", grants, "expires",
+                                token == NULL ? NULL : token_expiry_json(token)));
 }
 
 const struct route operations_routes[] = {

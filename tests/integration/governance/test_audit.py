@@ -54,7 +54,8 @@ def test_commits_refusals_and_changes_are_recorded_with_their_authors(start_daem
 
     reply = client.get("/v1/audit")
     assert_documented("GET", "/v1/audit", reply)
-    log = sorted(reply.json["events"], key=lambda event: event["time"])
+    token_made, *log = sorted(reply.json["events"], key=lambda event: event["time"])
+    assert token_made["action"] == "create_token"
     assert [(e["action"], e["outcome"], e.get("caller"), e.get("version")) for e in log] == [
         ("create", "accepted", "ops", 1),
         ("append", "accepted", "ops", 2),
@@ -77,7 +78,8 @@ def test_commits_refusals_and_changes_are_recorded_with_their_authors(start_daem
     assert actions(since=log[5]["time"]) == ["drop_table", "set_policy"]
     assert actions(until=log[1]["time"], since="2020-01-01", action="create") == ["create"]
     assert actions(namespace="tea") == actions(table="team") == actions(caller="etl") == []
-    assert actions(until="2020-01-01T00:00:00+02:00") == []
+    assert actions(until="2020-01-01T00:00:00+02:00") == actions(until="1h") == []
+    assert actions(since="1h") == actions()
 
 
 def test_a_refusal_shows_at_once(table):
