@@ -5,64 +5,39 @@
 
 #include <string.h>
 
-const char *assignment_json_keys(enum operation operation)
-{
-    switch (operation) {
-    case OPERATION_TRACK:
-        return "field initial";
-    case OPERATION_UNTRACK:
-        return "field";
-    case OPERATION_INVALIDATE:
-        return "field rows";
-    case OPERATION_CREATE:
-    case OPERATION_OVERWRITE:
-        return "track";
-    case OPERATION_MERGE:
-        return "track invalidate written_fields computed_from";
-    case OPERATION_REPLACEMENT:
-        return "invalidate written_fields computed_from";
-    case OPERATION_UPDATE:
-        return "invalidate written_fields inserted_fields source_rows computed_from";
-    case OPERATION_REWRITE:
-        return "source_rows";
-    default:
-        return "";
-    }
-}
-
 static bool is_word(const struct json_at *at, const char *word)
 {
     return json_is_string(at->value) && strcmp(json_string_value(at->value), word) == 0;
 }
 
-static struct invalidation read_invalidation(const struct json_at *at, bool rides)
+static struct invalidation read_invalidation(const struct json_at *at, bool attached)
 {
     struct invalidation invalidation = {.field = json_read_text(json_need(at, "field"))};
     struct json_at rows = json_need(at, "rows");
     if (is_word(&rows, "all"))
-        invalidation.reach = REACH_EVERYWHERE;
-    else if (rides && is_word(&rows, "written"))
-        invalidation.reach = REACH_WRITTEN;
+        invalidation.scope = SCOPE_EVERYWHERE;
+    else if (attached && is_word(&rows, "written"))
+        invalidation.scope = SCOPE_WRITTEN;
     else if (!json_is_object(rows.value))
         json_refuse(&rows, "expected rows by fragment id, such as {\"0\": [1, 2]}, %sor \"all\"",
-                    rides ? "\"written\" " : "");
-    if (invalidation.reach == REACH_CHOSEN)
+                    attached ? "\"written\" " : "");
+    if (invalidation.scope == SCOPE_SELECTED)
         invalidation.selected = selection_from_json(&rows);
     return invalidation;
 }
 
-static struct tracking read_tracking(const struct json_at *at, bool rides)
+static struct tracking read_tracking(const struct json_at *at, bool attached)
 {
     struct tracking tracking = {.field = json_read_text(json_need(at, "field"))};
     struct json_at initial = json_member(at, "initial");
     if (is_word(&initial, "assigned"))
         tracking.initial = INITIAL_ASSIGNED;
-    else if (rides && is_word(&initial, "written"))
+    else if (attached && is_word(&initial, "written"))
         tracking.initial = INITIAL_WRITTEN;
     else if (!is_word(&initial, "unassigned"))
         json_refuse(&initial, "expected the state that the rows start in: %s",
-                    rides ? "\"assigned\", \"unassigned\" or \"written\""
-                          : "\"assigned\" or \"unassigned\"");
+                    attached ? "\"assigned\", \"unassigned\" or \"written\""
+                             : "\"assigned\" or \"unassigned\"");
     return tracking;
 }
 
@@ -134,19 +109,19 @@ static const source_list *read_sources(struct json_at at)
     return sources;
 }
 
-/* The caller has refused the keys that the operation does not take. */
-static bool read_riders(const struct json_at *body, struct assignment_request *out)
+/* What another operation says about assignment besides its own work. */
+static bool read_attached(const struct json_at *body, struct assignment_request *out)
 {
     struct arena *arena = body->reader->arena;
     struct json_at track = json_member(body, "track"), invalidate = json_member(body, "invalidate");
     for (size_t i = 0; i < json_count(&track); i++) {
         struct json_at item = json_item(&track, i);
-        json_only(&item, assignment_json_keys(OPERATION_TRACK));
+        json_only(&item, TRACK_KEYS);
         LIST_PUSH(arena, &out->track, read_tracking(&item, true));
     }
     for (size_t i = 0; i < json_count(&invalidate); i++) {
         struct json_at item = json_item(&invalidate, i);
-        json_only(&item, assignment_json_keys(OPERATION_INVALIDATE));
+        json_only(&item, INVALIDATE_KEYS);
         LIST_PUSH(arena, &out->invalidations, read_invalidation(&item, true));
     }
     out->written_fields = read_names(json_member(body, "written_fields"));
@@ -170,7 +145,7 @@ void assignment_request_from_json(const struct json_at *body, struct commit_requ
         read.untrack = json_read_text(json_need(body, "field"));
     else if (request->operation == OPERATION_INVALIDATE)
         LIST_PUSH(arena, &read.invalidations, read_invalidation(body, false));
-    else if (*assignment_json_keys(request->operation) == '\0' || !read_riders(body, &read))
+    else if (!read_attached(body, &read))
         return;
     request->assignment = CLONE(arena, &read);
 }

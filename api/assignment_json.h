@@ -4,7 +4,9 @@
 #include "api/json.h"
 #include "core/commit/request.h"
 
-/* The keys that a commit of this kind may have for it, separated by spaces. */
-const char *assignment_json_keys(enum operation operation);
-/* Reads those keys of `body` into request->assignment, which stays NULL if there are none. */
+#define TRACK_KEYS "field initial"
+#define INVALIDATE_KEYS "field rows"
+
+/* Reads those parts of `body` into request->assignment, which stays NULL if there are none. The
+ * caller has refused the keys that the operation does not take. */
 void assignment_request_from_json(const struct json_at *body, struct commit_request *request);

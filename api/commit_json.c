@@ -357,36 +357,41 @@ static void read_update_bases(const struct json_at *body, struct commit_request 
 
 #define OVERWRITE_KEYS "schema files fragments data_storage_version config"
 
+/* The JSON form of each operation. */
 static const struct kind {
     const char *keys; /* NULL for what has no JSON form */
     void (*read)(const struct json_at *body, struct commit_request *request);
 } kinds[OPERATION_UNKNOWN + 1] = {
     [OPERATION_CREATE] = {OVERWRITE_KEYS
-                          " enable_stable_row_ids enable_v2_manifest_paths semantic_types",
+                          " enable_stable_row_ids enable_v2_manifest_paths semantic_types track",
                           read_overwrite},
     [OPERATION_APPEND] = {"files fragments schema", read_append},
-    [OPERATION_OVERWRITE] = {OVERWRITE_KEYS, read_overwrite},
+    [OPERATION_OVERWRITE] = {OVERWRITE_KEYS " track", read_overwrite},
     [OPERATION_DELETE] = {"updated_fragments deleted_rows deleted_fragment_ids predicate",
                           read_delete},
     [OPERATION_UPDATE] = {"updated_fragments new_fragments removed_fragment_ids fields_modified "
                           "fields_for_preserving_frag_bitmap update_mode updated_fragment_offsets "
-                          "deleted_rows inserted_rows schema",
+                          "deleted_rows inserted_rows schema invalidate written_fields "
+                          "inserted_fields source_rows computed_from",
                           read_update},
-    [OPERATION_MERGE] = {"schema fragments nulls_checked", read_merge},
+    [OPERATION_MERGE] = {"schema fragments nulls_checked track invalidate written_fields "
+                         "computed_from",
+                         read_merge},
     [OPERATION_PROJECT] = {"schema rename drop nullable nulls_checked", read_project},
     [OPERATION_UPDATE_CONFIG] = {"config table_metadata schema_metadata field_metadata replace",
                                  read_update_config},
     [OPERATION_RESTORE] = {"version", read_restore},
     [OPERATION_RESERVE] = {"num_fragments", read_reserve},
-    [OPERATION_REWRITE] = {"groups rewritten_indices schema", read_rewrite},
+    [OPERATION_REWRITE] = {"groups rewritten_indices schema source_rows", read_rewrite},
     [OPERATION_CREATE_INDEX] = {"new_indices removed_indices", read_create_index},
     [OPERATION_DROP_INDEX] = {"name", read_drop_index},
-    [OPERATION_REPLACEMENT] = {"replacements schema", read_replacement},
+    [OPERATION_REPLACEMENT] = {"replacements schema invalidate written_fields computed_from",
+                               read_replacement},
     [OPERATION_UPDATE_BASES] = {"new_bases", read_update_bases},
     [OPERATION_UPGRADE] = {"", NULL},
-    [OPERATION_TRACK] = {"", NULL},
-    [OPERATION_UNTRACK] = {"", NULL},
-    [OPERATION_INVALIDATE] = {"", NULL},
+    [OPERATION_TRACK] = {TRACK_KEYS, NULL},
+    [OPERATION_UNTRACK] = {"field", NULL},
+    [OPERATION_INVALIDATE] = {INVALIDATE_KEYS, NULL},
 };
 
 static Pb__Extension *read_extension(struct json_at at)
@@ -444,11 +449,8 @@ enum status commit_from_json(struct arena *arena, json_t *json, struct commit_re
     const struct kind *kind = &kinds[operation];
     if (kind->keys == NULL)
         return refuse_operation(arena, name, err);
-    const char *more = assignment_json_keys(operation);
-    json_only(&body,
-              arena_printf(arena, "operation %s%s%s%sread_version message table_uid conversions",
-                           kind->keys, *kind->keys == '\0' ? "" : " ", more,
-                           *more == '\0' ? "" : " "));
+    json_only(&body, arena_printf(arena, "operation %s%sread_version message table_uid conversions",
+                                  kind->keys, *kind->keys == '\0' ? "" : " "));
 
     request_begin(arena, request, operation);
     request->transaction->read_version =

@@ -140,7 +140,7 @@ void snapshot_add_details(struct arena *arena, const struct manifest *manifest, 
 }
 
 static enum status choose_fields(struct arena *arena, const struct schema *schema, const char *text,
-                                 bool *chosen, struct error *err)
+                                 bool *selected, struct error *err)
 {
     json_t *paths, *path;
     size_t i;
@@ -152,9 +152,9 @@ static enum status choose_fields(struct arena *arena, const struct schema *schem
             return error_set(err, STATUS_INVALID, "item %zu is not a field's path", i);
         TRY(schema_lookup(arena, schema, json_string_value(path), &field, err));
         for (size_t below = field->position; below < field->end; below++)
-            chosen[below] = true;
+            selected[below] = true;
         while ((field = field->parent) != NULL)
-            chosen[field->position] = true;
+            selected[field->position] = true;
     }
     return STATUS_OK;
 }
@@ -162,11 +162,12 @@ static enum status choose_fields(struct arena *arena, const struct schema *schem
 enum status snapshot_add_views(struct arena *arena, const struct manifest *manifest, bool indices,
                                const char *fields, json_t *outline, struct error *err)
 {
-    bool *chosen = fields == NULL ? NULL : NEW_ARRAY(arena, bool, manifest->schema->count);
-    if (fields != NULL && choose_fields(arena, manifest->schema, fields, chosen, err) != STATUS_OK)
+    bool *selected = fields == NULL ? NULL : NEW_ARRAY(arena, bool, manifest->schema->count);
+    if (fields != NULL &&
+        choose_fields(arena, manifest->schema, fields, selected, err) != STATUS_OK)
         return error_wrap(err, STATUS_INVALID, "fields");
     view_list views = {0};
-    TRY(view_split(arena, manifest, (struct view_options){indices, chosen}, &views, err));
+    TRY(view_split(arena, manifest, (struct view_options){indices, selected}, &views, err));
     json_t *array = json_array();
     for (size_t i = 0; i < views.count; i++) {
         const struct view *view = &views.items[i];

@@ -7,13 +7,7 @@
  */
 MUST_USE enum status conflict_load_history(struct draft *draft, struct error *err);
 
-/* What is known of a merge or a project once its schema has been worked out. */
-struct schema_effect {
-    bool tightens; /* some field may not be null that could be before */
-    bool rewrites; /* it does more than add nullable columns */
-};
-
-/* Checks the draft's transaction against each version since. Races over single rows are settled
- * later, against the fragments themselves. */
+/* Checks the draft's transaction against each version since, by its operation's rules. Races over
+ * single rows are settled later, against the fragments themselves. */
 MUST_USE enum status conflict_check(struct draft *draft, struct schema_effect effect,
                                     struct error *err);

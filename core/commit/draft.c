@@ -1,13 +1,18 @@
 #include "core/commit/draft.h"
 
+#include "core/commit/checks/horizon.h"
 #include "core/format/deletion.h"
 #include "core/format/features.h"
-#include "core/history/horizon.h"
 
 #include <inttypes.h>
 
 /* An uncompressed .arrow file takes a little over 4 bytes a row. */
 enum { deletion_bytes_per_row = 5, deletion_slack_bytes = 64 << 10 };
+
+bool draft_does(const struct draft *draft, unsigned effects)
+{
+    return (operation_type_of(draft->operation)->effects & effects) != 0;
+}
 
 bool draft_is_semantic(const struct draft *draft)
 {
@@ -28,8 +33,7 @@ enum data_version draft_data_version(const struct draft *draft)
 
 bool draft_starts_afresh(const struct draft *draft)
 {
-    return draft->operation == OPERATION_CREATE || draft->operation == OPERATION_OVERWRITE ||
-           draft->operation == OPERATION_RESTORE || draft->operation == OPERATION_CLONE;
+    return draft_does(draft, EFFECT_REPLACES_TABLE | EFFECT_COPIES_VERSION);
 }
 
 enum status draft_base(struct draft *draft, const struct manifest **out, struct error *err)
@@ -50,6 +54,22 @@ enum status draft_fragment(struct draft *draft, const struct manifest *manifest,
     const struct fragment_entry *entry = fragments_find(&manifest->fragments, id);
     *out = NULL;
     return entry == NULL ? STATUS_OK : fragment_decode(draft->arena, entry, out, err);
+}
+
+enum status draft_target_fragment(struct draft *draft, uint64_t id, Pb__Fragment **out,
+                                  struct error *err)
+{
+    const struct fragment_edit *earlier = draft_earlier_edit(draft, id);
+    if (earlier != NULL)
+        *out = earlier->after;
+    else
+        TRY(draft_fragment(draft, draft->head, id, out, err));
+    if (*out != NULL)
+        return STATUS_OK;
+    if (id < manifest_next_fragment_id(draft->head))
+        return error_conflict(err, draft_last_toucher(draft, id), true,
+                              "fragment %" PRIu64 " is no longer part of the table", id);
+    return error_set(err, STATUS_INVALID, "the table has no fragment %" PRIu64, id);
 }
 
 static bool counts_are_trusted(const struct draft *draft)
@@ -185,6 +205,24 @@ enum status draft_set_schema(struct draft *draft, Pb__Field **fields, size_t cou
     TRY(schema_build(draft->arena, fields, count, &draft->schema, err));
     draft->header.fields = fields;
     draft->header.n_fields = count;
+    return STATUS_OK;
+}
+
+void draft_copy_version(struct draft *draft, const struct manifest *source)
+{
+    draft->origin = source;
+    draft->header = *source->header;
+    draft->schema = source->schema;
+    draft->indices = *source->indices;
+    draft->dictionaries = source->dictionaries;
+    draft->next_fragment_id = MAX(draft->next_fragment_id, manifest_next_fragment_id(source));
+}
+
+enum status draft_take_fragment_ids(struct draft *draft, uint64_t count, struct error *err)
+{
+    if (draft->next_fragment_id + count > (uint64_t)UINT32_MAX + 1)
+        return error_set(err, STATUS_INVALID, "the table has used up its 2^32 fragment ids");
+    draft->next_fragment_id += count;
     return STATUS_OK;
 }
 

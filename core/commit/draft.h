@@ -2,6 +2,7 @@
  * `arena` or is borrowed from the context. One thread. */
 #pragma once
 
+#include "core/commit/operation_type.h"
 #include "core/commit/request.h"
 #include "core/format/rowset.h"
 #include "core/history/inputs.h"
@@ -66,6 +67,8 @@ struct draft {
     uint64_t names_drawn;
 };
 
+/* Whether the operation at hand has any of those effects. */
+bool draft_does(const struct draft *draft, unsigned effects);
 bool draft_is_semantic(const struct draft *draft);
 bool draft_has_stable_row_ids(const struct draft *draft);
 /* The version that the request read; the head if it gave none. */
@@ -74,6 +77,9 @@ MUST_USE enum status draft_base(struct draft *draft, const struct manifest **out
 /* Fragment `id` of `manifest` as a private copy, or NULL if it has none. */
 MUST_USE enum status draft_fragment(struct draft *draft, const struct manifest *manifest,
                                     uint64_t id, Pb__Fragment **out, struct error *err);
+/* Fragment `id`, which the request wants to change, as the head and earlier members leave it. */
+MUST_USE enum status draft_target_fragment(struct draft *draft, uint64_t id, Pb__Fragment **out,
+                                           struct error *err);
 /* The rows deleted from a fragment: one from any version, or an edit's `after`. */
 MUST_USE enum status draft_deletions(struct draft *draft, const Pb__Fragment *fragment,
                                      const rowset **out, struct error *err);
@@ -94,6 +100,11 @@ const struct change *draft_field_ended(const struct draft *draft, int32_t field_
 /* Makes `fields`, which become the draft's, the next schema. */
 MUST_USE enum status draft_set_schema(struct draft *draft, Pb__Field **fields, size_t count,
                                       struct error *err);
+/* Starts the draft as a copy of `source`. */
+void draft_copy_version(struct draft *draft, const struct manifest *source);
+/* Moves next_fragment_id on by `count`. */
+MUST_USE enum status draft_take_fragment_ids(struct draft *draft, uint64_t count,
+                                             struct error *err);
 void draft_edit(struct draft *draft, const Pb__Fragment *before, Pb__Fragment *after);
 /* The last edit that an earlier member of the group made to the fragment, or NULL. */
 const struct fragment_edit *draft_earlier_edit(const struct draft *draft, uint64_t fragment_id);

@@ -5,7 +5,7 @@
 
 /* The record of the request at hand. */
 Pb__Member *encode_member(struct draft *draft);
-/* Makes the draft's transaction one Append, or one Delete, of all its members' edits. */
+/* Makes the draft's transaction one operation that holds all its members' edits. */
 MUST_USE enum status encode_join(struct draft *draft, struct error *err);
 /* Adds the transaction file to the side objects. The draft's arena holds the manifest. */
 MUST_USE enum status encode_draft(struct draft *draft, const struct manifest **out,

@@ -1,8 +1,8 @@
 #include "core/commit/indices.h"
 
+#include "core/commit/checks/horizon.h"
 #include "core/format/features.h"
 #include "core/format/fragment_data.h"
-#include "core/history/horizon.h"
 
 #include <inttypes.h>
 

@@ -1,66 +1,21 @@
 #include "core/commit/plan.h"
 
 #include "core/commit/assignment/advance.h"
+#include "core/commit/checks/horizon.h"
 #include "core/commit/checks/judge.h"
 #include "core/commit/encode.h"
-#include "core/commit/operations/apply.h"
 #include "core/commit/staged/staged.h"
 #include "core/format/features.h"
-#include "core/history/horizon.h"
 #include "core/history/transaction.h"
 
 #include <inttypes.h>
 
-enum { shared_delete_fragments_max = 16 };
-
-/* The request changes assignment state alone, which assignment_advance sees to. */
-static enum status apply_nothing(struct draft *draft, struct error *err)
-{
-    (void)draft;
-    (void)err;
-    return STATUS_OK;
-}
-
-static const struct {
-    apply_function *apply; /* NULL: not supported */
-    bool needs_read_version;
-} operations[OPERATION_UNKNOWN + 1] = {
-    [OPERATION_APPEND] = {apply_append, false},
-    [OPERATION_DELETE] = {apply_delete, true},
-    [OPERATION_UPDATE] = {apply_update, true},
-    [OPERATION_OVERWRITE] = {apply_overwrite, false},
-    [OPERATION_CREATE_INDEX] = {apply_create_index, true},
-    [OPERATION_REWRITE] = {apply_rewrite, true},
-    [OPERATION_MERGE] = {apply_merge, true},
-    [OPERATION_PROJECT] = {apply_project, false},
-    [OPERATION_RESTORE] = {apply_restore, false},
-    [OPERATION_RESERVE] = {apply_reserve, false},
-    [OPERATION_UPDATE_CONFIG] = {apply_update_config, false},
-    [OPERATION_REPLACEMENT] = {apply_replacement, true},
-    [OPERATION_UPDATE_BASES] = {apply_update_bases, false},
-    [OPERATION_CLONE] = {apply_clone, false},
-    [OPERATION_CREATE] = {apply_overwrite, false},
-    [OPERATION_DROP_INDEX] = {apply_drop_index, false},
-    [OPERATION_UPGRADE] = {apply_upgrade, false},
-    [OPERATION_TRACK] = {apply_nothing, false},
-    [OPERATION_UNTRACK] = {apply_nothing, false},
-    [OPERATION_INVALIDATE] = {apply_nothing, false},
-};
-
-static bool is_shareable(const Pb__Transaction *transaction)
-{
-    if (operation_of(transaction) == OPERATION_APPEND)
-        return transaction->append->base.n_unknown_fields == 0;
-    /* Each delete looks through the edits of those before it, so only small ones share. */
-    const Pb__Delete *deletion = transaction->deletion;
-    return operation_of(transaction) == OPERATION_DELETE && deletion->base.n_unknown_fields == 0 &&
-           deletion->n_updated_fragments + deletion->n_removed_fragment_ids <=
-               shared_delete_fragments_max;
-}
-
 bool commit_can_share(const struct commit_request *request)
 {
-    if (request->staged != NULL || request->dry_run || !is_shareable(request->transaction))
+    if (request->staged != NULL || request->dry_run)
+        return false;
+    const struct operation_type *type = operation_type_of(request->operation);
+    if (type->can_share == NULL || !type->can_share(request->transaction))
         return false;
     /* A version has room for one tag, one set of properties and one set of unknown fields. */
     const Pb__Transaction *transaction = request->transaction;
@@ -94,8 +49,8 @@ static enum status check_existence(struct draft *draft, struct error *err)
     if (draft->head == NULL && draft->operation == OPERATION_OVERWRITE &&
         !draft->request->must_exist && draft->read_version == 0)
         draft->operation = OPERATION_CREATE;
-    bool starts = draft->operation == OPERATION_CREATE || draft->operation == OPERATION_CLONE;
-    if (operations[draft->operation].apply == NULL ||
+    bool starts = draft_does(draft, EFFECT_STARTS_TABLE);
+    if (operation_type_of(draft->operation)->apply == NULL ||
         (draft->operation == OPERATION_CLONE && draft->request->clone_source == NULL))
         return error_set(err, STATUS_UNSUPPORTED,
                          "lance-commitd does not commit the operation %s here",
@@ -145,13 +100,14 @@ static enum status check_head(struct draft *draft, struct error *err)
 
 static enum status build(struct draft *draft, struct error *err)
 {
-    if (operations[draft->operation].needs_read_version && draft->read_version == 0)
+    const struct operation_type *type = operation_type_of(draft->operation);
+    if (type->needs_read_version && draft->read_version == 0)
         return error_set(err, STATUS_INVALID,
                          "read_version: missing; %s needs the version that its work was based on",
                          operation_name(draft->operation));
     TRY(conflict_load_history(draft, err));
     TRY(conflict_check(draft, (struct schema_effect){0}, err));
-    return operations[draft->operation].apply(draft, err);
+    return type->apply(draft, err);
 }
 
 /* Adds one request to the draft. `*staged` is set if it brings its own manifest. */
@@ -189,7 +145,7 @@ static struct draft start_draft(struct arena *arena, const struct commit_context
                           .header = PB__MANIFEST__INIT,
                           .indices = PB__INDEX_SECTION__INIT};
     if (context->head != NULL)
-        apply_copy_of(&draft, context->head);
+        draft_copy_version(&draft, context->head);
     return draft;
 }
 

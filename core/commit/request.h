@@ -59,7 +59,7 @@ struct commit_request {
     bool dry_run;
 
     unsigned features;     /* that the client named */
-    bool may_alter;        /* whether the caller may do what operation_alters names */
+    bool may_alter;        /* whether the caller may do what needs the role alter */
     const char *table_uid; /* these five may be NULL */
     const char *key;
     const char *caller;

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 const struct branch_horizon *horizon_of_branch(const struct horizon *horizon, const char *branch)
 {
@@ -32,49 +31,4 @@ enum status horizon_check_version(const struct horizon *horizon, const char *bra
                      "version %" PRIu64 " has been expired by cleanup, so its files may be gone; "
                      "versions from %" PRIu64 " on are kept",
                      version->version, own->first_version);
-}
-
-enum status horizon_check_clone(struct draft *draft, struct error *err)
-{
-    if (draft->operation != OPERATION_CLONE)
-        return STATUS_OK;
-    const Pb__Clone *clone = draft->transaction->clone;
-    bool from_main =
-        clone->by_name_case != PB__CLONE__BY_NAME_REF_NAME || text_equal(clone->ref_name, "main");
-    draft->result->reaches_back = true;
-    return horizon_check_version(draft->context->horizon, from_main ? NULL : clone->ref_name,
-                                 draft->request->clone_source, err);
-}
-
-enum status horizon_check_read_version(const struct draft *draft, struct error *err)
-{
-    const struct branch_horizon *own =
-        horizon_of_branch(draft->context->horizon, draft->context->branch);
-    if (!horizon_expires(own, draft->read_version) || draft->head->version < own->first_version)
-        return STATUS_OK;
-    return error_conflict(err, own->first_version, true,
-                          "read_version %" PRIu64
-                          " has been cleaned up, as versions are kept from %" PRIu64 " on",
-                          draft->read_version, own->first_version);
-}
-
-enum status horizon_check_file(struct draft *draft, const struct input *file, struct error *err)
-{
-    const struct commit_context *context = draft->context;
-    /* A branch can name its table's other files through a base path, and one horizon covers all. */
-    size_t suffix = context->branch == NULL ? 0 : strlen("/tree/") + strlen(context->branch);
-    const char *table =
-        arena_strndup(draft->arena, context->location, strlen(context->location) - suffix);
-    const char *inside = text_after(file->location, table);
-    /* A copy of a version has been judged by that version, whose files are kept with it. */
-    if (inside == NULL || *inside != '/' || draft->operation == OPERATION_RESTORE ||
-        draft->operation == OPERATION_CLONE)
-        return STATUS_OK;
-    draft->result->reaches_back |= file->modified_ns < context->now_ns - HORIZON_OLD_FILE_NS;
-    if (context->horizon == NULL || file->modified_ns >= context->horizon->files_before_ns)
-        return STATUS_OK;
-    return error_set(err, STATUS_FILE_MISMATCH,
-                     "%s is older than the horizon of the table's cleanup, which may delete it; "
-                     "write it again, and commit within the grace period",
-                     inside + 1);
 }

@@ -2,7 +2,7 @@
  * A horizon is a plain value that never changes; any thread. NULL stands for no cleanup yet. */
 #pragma once
 
-#include "core/commit/draft.h"
+#include "core/format/manifest.h"
 
 struct branch_horizon {
     const char *branch;     /* NULL for main */
@@ -24,13 +24,6 @@ bool horizon_expires(const struct branch_horizon *horizon, uint64_t version);
 /* For what makes an old version last: a restore, a tag or a branch. STATUS_VERSION_NOT_FOUND. */
 MUST_USE enum status horizon_check_version(const struct horizon *horizon, const char *branch,
                                            const struct manifest *version, struct error *err);
-/* The same for the source of a clone; any other request passes. */
-MUST_USE enum status horizon_check_clone(struct draft *draft, struct error *err);
-/* STATUS_CONFLICT if the request was based on an expired version. */
-MUST_USE enum status horizon_check_read_version(const struct draft *draft, struct error *err);
-/* For a file that the request brings and the head lacks. STATUS_FILE_MISMATCH. */
-MUST_USE enum status horizon_check_file(struct draft *draft, const struct input *file,
-                                        struct error *err);
 
 /* A commit of a file older than this is marked `reaches_back`. Cleanup has to allow for commits
  * of younger files in other ways. */

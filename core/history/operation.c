@@ -2,40 +2,20 @@
 
 #include "core/base/bytes.h"
 
-#define STORED_AS(name) PB__TRANSACTION__OPERATION_##name
+#include <assert.h>
 
 static const struct {
     const char *name;
     Pb__Transaction__OperationCase stored_as;
-    bool alters;
 } operations[] = {
-    [OPERATION_APPEND] = {"append", STORED_AS(APPEND), false},
-    [OPERATION_DELETE] = {"delete", STORED_AS(DELETION), false},
-    [OPERATION_UPDATE] = {"update", STORED_AS(UPDATE), false},
-    [OPERATION_OVERWRITE] = {"overwrite", STORED_AS(OVERWRITE), false},
-    [OPERATION_CREATE_INDEX] = {"create_index", STORED_AS(CREATE_INDEX), false},
-    [OPERATION_REWRITE] = {"rewrite", STORED_AS(REWRITE), false},
-    [OPERATION_MERGE] = {"merge", STORED_AS(MERGE), true},
-    [OPERATION_PROJECT] = {"project", STORED_AS(PROJECT), true},
-    [OPERATION_RESTORE] = {"restore", STORED_AS(RESTORE), true},
-    [OPERATION_RESERVE] = {"reserve_fragments", STORED_AS(RESERVE), false},
-    [OPERATION_UPDATE_CONFIG] = {"update_config", STORED_AS(UPDATE_CONFIG), true},
-    [OPERATION_REPLACEMENT] = {"data_replacement", STORED_AS(REPLACEMENT), false},
-    [OPERATION_UPDATE_BASES] = {"update_bases", STORED_AS(UPDATE_BASES), true},
-    [OPERATION_CLONE] = {"clone", STORED_AS(CLONE), false},
-    [OPERATION_WAL_STATE] = {"update_mem_wal_state", STORED_AS(WAL_STATE), false},
-    [OPERATION_OVERLAY] = {"data_overlay", STORED_AS(OVERLAY), false},
-    [OPERATION_CREATE] = {"create", STORED_AS(OVERWRITE), true},
-    [OPERATION_DROP_INDEX] = {"drop_index", STORED_AS(CREATE_INDEX), false},
-    [OPERATION_UPGRADE] = {"upgrade", STORED_AS(PROJECT), true},
-    [OPERATION_TRACK] = {"track", STORED_AS(UPDATE_CONFIG), true},
-    [OPERATION_UNTRACK] = {"untrack", STORED_AS(UPDATE_CONFIG), true},
-    [OPERATION_INVALIDATE] = {"invalidate", STORED_AS(UPDATE_CONFIG), false},
-    [OPERATION_UNKNOWN] = {"unknown", STORED_AS(_NOT_SET), true},
+#define ROW(constant, name, stored_as, type) {name, PB__TRANSACTION__OPERATION_##stored_as},
+    OPERATIONS(ROW)
+#undef ROW
 };
 
 const char *operation_name(enum operation operation)
 {
+    assert(operation <= OPERATION_UNKNOWN);
     return operations[operation].name;
 }
 
@@ -59,9 +39,4 @@ enum operation operation_of(const Pb__Transaction *transaction)
 Pb__Transaction__OperationCase operation_stored_as(enum operation operation)
 {
     return operations[operation].stored_as;
-}
-
-bool operation_alters(enum operation operation)
-{
-    return operations[operation].alters;
 }

@@ -168,3 +168,35 @@ bool transaction_repacks(const Pb__Transaction *transaction)
     return operation_of(transaction) == OPERATION_REPLACEMENT &&
            transaction->replacement->told_case != 0 && !transaction->replacement->changes_values;
 }
+
+bool transaction_writes_columns(const Pb__Transaction *transaction)
+{
+    return operation_of(transaction) == OPERATION_UPDATE &&
+           (transaction->update->mode == UPDATE_COLUMNS ||
+            transaction->update->n_fields_modified > 0);
+}
+
+static void add_all(struct arena *arena, fragment_list *list, Pb__Fragment **fragments,
+                    size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        LIST_PUSH(arena, list, fragments[i]);
+}
+
+fragment_list transaction_added(struct arena *arena, const Pb__Transaction *transaction)
+{
+    fragment_list list = {0};
+    enum operation operation = operation_of(transaction);
+    if (operation == OPERATION_APPEND)
+        add_all(arena, &list, transaction->append->fragments, transaction->append->n_fragments);
+    if (operation == OPERATION_OVERWRITE)
+        add_all(arena, &list, transaction->overwrite->fragments,
+                transaction->overwrite->n_fragments);
+    if (operation == OPERATION_UPDATE)
+        add_all(arena, &list, transaction->update->new_fragments,
+                transaction->update->n_new_fragments);
+    for (size_t i = 0; operation == OPERATION_REWRITE && i < transaction->rewrite->n_groups; i++)
+        add_all(arena, &list, transaction->rewrite->groups[i]->new_fragments,
+                transaction->rewrite->groups[i]->n_new_fragments);
+    return list;
+}

@@ -17,10 +17,15 @@ MUST_USE enum status transaction_unpack(struct arena *arena, struct bytes encode
 rowset *transaction_touched(struct arena *arena, const Pb__Transaction *transaction);
 /* Those of them that it removes. */
 rowset *transaction_removed(struct arena *arena, const Pb__Transaction *transaction);
+typedef LIST(Pb__Fragment *) fragment_list;
+/* The new fragments that it brings, borrowed. */
+fragment_list transaction_added(struct arena *arena, const Pb__Transaction *transaction);
 /* Its own form of a fragment that a Delete or an Update changes, or NULL. */
 const Pb__Fragment *transaction_updated(const Pb__Transaction *transaction, uint64_t fragment_id);
 /* Its commit message, or NULL. */
 const char *transaction_message(struct arena *arena, const Pb__Transaction *transaction);
 
+/* Whether it is an update that gives existing fragments new files. */
+bool transaction_writes_columns(const Pb__Transaction *transaction);
 /* Whether it is a data replacement that says it only moves values to other files. */
 bool transaction_repacks(const Pb__Transaction *transaction);

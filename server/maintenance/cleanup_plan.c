@@ -1,5 +1,6 @@
 #include "server/maintenance/cleanup_plan.h"
 
+#include "core/format/rowset.h"
 #include "server/base/system.h"
 
 #include <inttypes.h>

@@ -22,8 +22,8 @@ static enum status refuse_deleted(struct step *step, const char *field,
                           roaring_bitmap_minimum(gone), selected->fragment_id);
 }
 
-static enum status find_chosen(struct step *step, const struct invalidation *invalidation,
-                               const char *field, struct row_map *rows, struct error *err)
+static enum status find_selected(struct step *step, const struct invalidation *invalidation,
+                                 const char *field, struct row_map *rows, struct error *err)
 {
     const struct manifest *base;
     TRY(draft_base(step->draft, &base, err));
@@ -67,9 +67,9 @@ static enum status invalidate(struct step *step, const struct invalidation *inva
             tracked->is_written ? "; if the new files only copy it, say so with written_fields"
                                 : "");
     struct row_map found = {0}, rows = {0};
-    if (invalidation->reach == REACH_CHOSEN)
-        TRY(find_chosen(step, invalidation, field, &found, err));
-    else if (invalidation->reach == REACH_WRITTEN)
+    if (invalidation->scope == SCOPE_SELECTED)
+        TRY(find_selected(step, invalidation, field, &found, err));
+    else if (invalidation->scope == SCOPE_WRITTEN)
         TRY(writes_rows(step, field, &found, err));
     else
         tracked->stored = NULL;
@@ -82,7 +82,7 @@ static enum status invalidate(struct step *step, const struct invalidation *inva
 
     Pb__Invalidation *record = wire_new(step->arena, &pb__invalidation__descriptor);
     record->field_id = tracked->field->id;
-    record->everywhere = invalidation->reach == REACH_EVERYWHERE;
+    record->everywhere = invalidation->scope == SCOPE_EVERYWHERE;
     record->fragments = row_map_encode(step->arena, &rows);
     record->n_fragments = rows.fragments.count;
     WIRE_APPEND(step->arena, &step->record, invalidations, record);
@@ -128,7 +128,7 @@ enum status assignment_advance(struct draft *draft, struct error *err)
         return STATUS_OK;
     if (draft->header.n_assignments > 0 || request->track.count > 0)
         TRY(features_require(FEATURE_FIELD_ASSIGNMENT, draft->request->features, err));
-    if (draft->operation == OPERATION_RESTORE || draft->operation == OPERATION_CLONE)
+    if (draft_does(draft, EFFECT_COPIES_VERSION))
         return STATUS_OK;
 
     struct step step = step_begin(draft);

@@ -15,11 +15,11 @@ struct tracking {
     enum initial_state initial;
 };
 
-enum invalidation_reach { REACH_CHOSEN, REACH_WRITTEN, REACH_EVERYWHERE };
+enum invalidation_scope { SCOPE_SELECTED, SCOPE_WRITTEN, SCOPE_EVERYWHERE };
 
 struct invalidation {
     const char *field;
-    enum invalidation_reach reach;
+    enum invalidation_scope scope;
     row_selection selected; /* addresses at read_version */
 };
 

@@ -1,9 +1,9 @@
 #include "core/commit/checks/admit.h"
 
 #include "core/commit/checks/bind.h"
+#include "core/commit/checks/horizon.h"
 #include "core/commit/file_index.h"
 #include "core/format/features.h"
-#include "core/history/horizon.h"
 
 #include <inttypes.h>
 

@@ -11,7 +11,7 @@ enum { rename_lookback_versions = 32 };
 enum status bind_writers_schema(struct draft *draft, const struct schema **out, struct error *err)
 {
     *out = draft->schema;
-    if (draft_starts_afresh(draft) || draft->operation == OPERATION_MERGE)
+    if (draft_starts_afresh(draft) || draft_does(draft, EFFECT_ADDS_COLUMNS))
         return STATUS_OK;
     for (size_t i = 0; i < draft->since.count; i++) {
         if (draft->since.items[i]->sets_schema) {

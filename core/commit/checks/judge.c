@@ -5,11 +5,6 @@
 #include "core/policy/policy.h"
 #include "core/schema/types.h"
 
-static bool is_copy(const struct draft *draft)
-{
-    return draft->operation == OPERATION_RESTORE || draft->operation == OPERATION_CLONE;
-}
-
 static enum status check_text(const char *name, struct entries map, struct error *err)
 {
     for (size_t i = 0; i < map.count; i++) {
@@ -82,7 +77,8 @@ static enum status check_conversions_used(struct draft *draft, struct error *err
 
 static bool brings_files(const struct draft *draft)
 {
-    for (size_t i = draft->first_edit; !is_copy(draft) && i < draft->edits.count; i++) {
+    for (size_t i = draft->first_edit;
+         !draft_does(draft, EFFECT_COPIES_VERSION) && i < draft->edits.count; i++) {
         const struct fragment_edit *edit = &draft->edits.items[i];
         for (size_t j = 0; edit->after != NULL && j < edit->after->n_files; j++) {
             if (edit->before == NULL || !fragment_find_file(edit->before, edit->after->files[j]))
@@ -104,11 +100,11 @@ static enum status check_permission(struct draft *draft, struct error *err)
     result->schema_changes = schema_diff(draft->arena, result->before, result->after,
                                          !draft_starts_afresh(draft), draft_is_semantic(draft));
     if (!request->may_alter &&
-        (operation_alters(draft->operation) || result->schema_changes.count > 0))
+        (operation_type_of(draft->operation)->needs_alter || result->schema_changes.count > 0))
         return error_set(err, STATUS_FORBIDDEN, "this %s needs the role alter on the table",
                          operation_name(draft->operation));
 
-    bool states_schema = draft_starts_afresh(draft) || draft->operation == OPERATION_MERGE;
+    bool states_schema = draft_starts_afresh(draft) || draft_does(draft, EFFECT_ADDS_COLUMNS);
     struct policy_subject subject = {
         .operation = draft->operation,
         .before = result->before,
@@ -128,7 +124,7 @@ static enum status check_permission(struct draft *draft, struct error *err)
 enum status judge_draft(struct draft *draft, struct error *err)
 {
     enum status pending = STATUS_OK;
-    if (!is_copy(draft)) {
+    if (!draft_does(draft, EFFECT_COPIES_VERSION)) {
         TRY(judge_schema(draft, err));
         GATHER(pending, judge_fragments(draft, err));
         GATHER(pending, check_settings(draft, err));

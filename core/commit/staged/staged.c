@@ -1,9 +1,8 @@
 #include "core/commit/staged/staged.h"
 
 #include "core/commit/conflict.h"
-#include "core/commit/operations/apply.h"
-#include "core/commit/staged/staged_fragments.h"
-#include "core/commit/staged/staged_indices.h"
+#include "core/commit/staged/fragments.h"
+#include "core/commit/staged/indices.h"
 #include "core/format/features.h"
 #include "core/history/transaction.h"
 
@@ -198,36 +197,36 @@ static const char *foreign_change(const struct draft *draft, const struct manife
                                   const struct manifest *staged)
 {
     const Pb__Manifest *was = source->header, *is = staged->header;
-    enum operation operation = draft->operation;
-    bool replaces = operation == OPERATION_OVERWRITE,
-         configures = operation == OPERATION_UPDATE_CONFIG;
-    bool reshapes =
-        replaces || configures || operation == OPERATION_MERGE || operation == OPERATION_PROJECT;
+    bool edits_metadata = draft_does(draft, EFFECT_EDITS_METADATA);
+    bool reshapes = edits_metadata || draft_does(draft, EFFECT_CHANGES_SCHEMA);
     /* A blob column may gain children in any commit that brings files; the judge allows no more. */
     bool promotes = staged->schema->count > source->schema->count && !draft_starts_afresh(draft);
     if (!reshapes && !promotes && !schema_equal(source->schema, staged->schema))
         return describe_schema_change(draft, source->schema, staged->schema);
     if (!reshapes && !entries_equal(ENTRIES(was, schema_metadata), ENTRIES(is, schema_metadata)))
         return "the schema's metadata";
-    if (configures && source->schema->count != staged->schema->count)
+    if (edits_metadata && source->schema->count != staged->schema->count)
         return "the columns";
-    if (!replaces && !configures && !entries_equal(ENTRIES(was, config), ENTRIES(is, config)))
+    if (!draft_does(draft, EFFECT_CHANGES_CONFIG) &&
+        !entries_equal(ENTRIES(was, config), ENTRIES(is, config)))
         return "the configuration";
-    if (!configures && !entries_equal(ENTRIES(was, table_metadata), ENTRIES(is, table_metadata)))
+    if (!edits_metadata &&
+        !entries_equal(ENTRIES(was, table_metadata), ENTRIES(is, table_metadata)))
         return "the table's metadata";
     bool mends_format =
         (source->fragments.totals.data_versions & ~(1U << staged->data_version)) == 0 &&
         (source->fragments.totals.count > 0 || was->data_format == NULL);
-    if (!replaces && source->data_version != staged->data_version && !mends_format)
+    if (!draft_does(draft, EFFECT_REPLACES_TABLE) && source->data_version != staged->data_version &&
+        !mends_format)
         return "the data storage version";
 
     for (size_t i = 0; i < was->n_base_paths; i++) {
         if (!has_base(is, was->base_paths[i]))
             return "a base path";
     }
-    if (operation == OPERATION_CLONE
+    if (draft->operation == OPERATION_CLONE
             ? !adds_only_the_parent(draft, was, is)
-            : is->n_base_paths != was->n_base_paths && operation != OPERATION_UPDATE_BASES)
+            : is->n_base_paths != was->n_base_paths && !draft_does(draft, EFFECT_ADDS_BASES))
         return "the base paths";
     return NULL;
 }
@@ -250,10 +249,10 @@ enum status staged_take(struct draft *draft, const struct manifest *staged, stru
     TRY(check_flags(draft, staged, err));
     TRY(check_counters(draft, staged, err));
     TRY(load_history(draft, err));
-    const struct manifest *source =
-        draft->operation == OPERATION_CLONE ? draft->request->clone_source : draft->head;
-    if (draft->operation == OPERATION_RESTORE)
-        TRY(apply_restore_target(draft, &source, err));
+    const struct operation_type *type = operation_type_of(draft->operation);
+    const struct manifest *source = draft->head;
+    if (draft_does(draft, EFFECT_COPIES_VERSION))
+        TRY(type->find_source(draft, &source, err));
     const char *changed = source == NULL ? NULL : foreign_change(draft, source, staged);
     if (!text_equal(branch_of(staged->header), expected_branch(draft)))
         changed = "the branch";
@@ -262,13 +261,14 @@ enum status staged_take(struct draft *draft, const struct manifest *staged, stru
                          "the staged manifest changes %s, which its %s cannot do", changed,
                          operation_name(draft->operation));
 
-    apply_copy_of(draft, staged);
+    draft_copy_version(draft, staged);
     draft->version = staged->version;
-    bool replaces = draft->operation == OPERATION_CREATE || draft->operation == OPERATION_OVERWRITE;
-    draft->origin = replaces ? NULL : source;
+    draft->origin = draft_does(draft, EFFECT_REPLACES_TABLE) ? NULL : source;
     if (draft->head == NULL || staged->data_version != draft->head->data_version)
         draft->oldest_new_data =
             draft->operation == OPERATION_CLONE ? DATA_UNKNOWN : staged->data_version;
     TRY(staged_take_fragments(draft, staged, err));
+    if (type->check_staged != NULL)
+        TRY(type->check_staged(draft, err));
     return staged_check_indices(draft, err);
 }

@@ -1,6 +1,6 @@
-/* Adding and dropping indices. */
+/* Create index and drop index. */
+#include "core/commit/draft.h"
 #include "core/commit/indices.h"
-#include "core/commit/operations/apply.h"
 #include "core/format/features.h"
 
 #include <inttypes.h>
@@ -35,7 +35,7 @@ static enum status check_name_is_free(const struct draft *draft, const Pb__Index
     return STATUS_OK;
 }
 
-enum status apply_create_index(struct draft *draft, struct error *err)
+static enum status apply_create_index(struct draft *draft, struct error *err)
 {
     Pb__CreateIndex *change = draft->transaction->create_index;
     const Pb__IndexSection *current = draft->head->indices;
@@ -73,7 +73,7 @@ enum status apply_create_index(struct draft *draft, struct error *err)
     return STATUS_OK;
 }
 
-enum status apply_drop_index(struct draft *draft, struct error *err)
+static enum status apply_drop_index(struct draft *draft, struct error *err)
 {
     Pb__CreateIndex *change = draft->transaction->create_index;
     for (size_t i = 0; i < draft->indices.n_indices; i++) {
@@ -86,3 +86,36 @@ enum status apply_drop_index(struct draft *draft, struct error *err)
                          draft->request->index_name);
     return apply_create_index(draft, err);
 }
+
+static const char *if_it_built_the_same_index(const struct race *race)
+{
+    const Pb__CreateIndex *mine = race->mine->create_index, *theirs = race->theirs->create_index;
+    for (size_t i = 0; i < mine->n_new_indices; i++) {
+        for (size_t j = 0; j < theirs->n_new_indices; j++) {
+            const char *name = mine->new_indices[i]->name;
+            if (text_equal(name, theirs->new_indices[j]->name))
+                return arena_printf(race->arena, "built the index \"%.100s\" too", name);
+        }
+    }
+    return NULL;
+}
+
+static const struct conflict_rule conflicts[] = {
+    {AFTER(CREATE_INDEX), RETRY, if_it_built_the_same_index},
+    {AFTER(REWRITE), RETRY, if_the_index_covers_rewritten_fragments},
+    {AFTER(REPLACEMENT), RETRY, if_the_index_is_on_replaced_values},
+    {AFTER(OVERWRITE) | AFTER(RESTORE) | AFTER(WAL_STATE), GIVE_UP, always},
+    {0},
+};
+
+const struct operation_type operation_type_create_index = {
+    .effects = EFFECT_BUILDS_INDICES,
+    .needs_read_version = true,
+    .conflicts = conflicts,
+    .apply = apply_create_index,
+};
+
+const struct operation_type operation_type_drop_index = {
+    .conflicts = conflicts_with_replaced_table,
+    .apply = apply_drop_index,
+};

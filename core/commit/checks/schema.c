@@ -170,7 +170,8 @@ static enum status check_new_id(struct draft *draft, const struct field *field, 
     bool afresh = draft_starts_afresh(draft);
     if (draft->head == NULL || (afresh && draft->head->header->field_counter_case == 0))
         return STATUS_OK;
-    if (!afresh && draft->operation != OPERATION_MERGE && !is_promoted_blob(draft, field->parent))
+    if (!afresh && !draft_does(draft, EFFECT_ADDS_COLUMNS) &&
+        !is_promoted_blob(draft, field->parent))
         return error_in_field(err, STATUS_SCHEMA_MISMATCH, field->path,
                               "the table has no such field, and only a merge adds one");
     int32_t largest = manifest_max_field_id(draft->head);

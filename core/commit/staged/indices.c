@@ -1,4 +1,4 @@
-#include "core/commit/staged/staged_indices.h"
+#include "core/commit/staged/indices.h"
 
 #include "core/commit/indices.h"
 #include "core/history/transaction.h"
@@ -67,7 +67,7 @@ static enum status find_unseen(struct draft *draft, const Pb__Index *was, const 
 static enum status check_coverage(struct draft *draft, const Pb__Index *index, struct error *err)
 {
     enum operation operation = draft->operation;
-    bool builds = operation == OPERATION_CREATE_INDEX || operation == OPERATION_REWRITE;
+    bool builds = draft_does(draft, EFFECT_BUILDS_INDICES);
     const Pb__Index *was =
         draft->origin == NULL ? NULL : indices_find(draft->origin->indices, index->uuid);
     if (!builds && (was == NULL || !is_same_index(draft, was, index)))

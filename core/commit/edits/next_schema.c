@@ -1,4 +1,4 @@
-#include "core/commit/operations/next_schema.h"
+#include "core/commit/edits/next_schema.h"
 
 #include "core/schema/compat.h"
 #include "core/schema/semantic.h"

@@ -1,6 +1,7 @@
-/* Configuration, metadata and base paths. */
+/* Update config: the table's configuration, and the metadata of the table, its schema and its
+ * fields. */
 #include "core/commit/conflict.h"
-#include "core/commit/operations/apply.h"
+#include "core/commit/draft.h"
 #include "core/format/map_update.h"
 #include "core/schema/validate.h"
 
@@ -30,7 +31,7 @@ static enum status resolve_paths(struct draft *draft, Pb__UpdateConfig *update, 
     return conflict_check(draft, (struct schema_effect){0}, err);
 }
 
-enum status apply_update_config(struct draft *draft, struct error *err)
+static enum status apply_update_config(struct draft *draft, struct error *err)
 {
     struct arena *arena = draft->arena;
     Pb__UpdateConfig *update = draft->transaction->update_config;
@@ -58,38 +59,32 @@ enum status apply_update_config(struct draft *draft, struct error *err)
     return draft_set_schema(draft, fields, draft->schema->count, err);
 }
 
-enum status apply_new_bases(struct draft *draft, Pb__BasePath **bases, size_t count,
-                            struct error *err)
+static const char *if_it_edited_the_same_metadata(const struct race *race)
 {
-    Pb__Manifest *header = &draft->header;
-    if (header->n_base_paths + count > entries_max)
-        return error_set(err, STATUS_INVALID, "a table has at most %d base paths", entries_max);
-    LIST(Pb__BasePath *) all = {header->base_paths, header->n_base_paths, 0};
-    for (size_t i = 0; i < count; i++) {
-        Pb__BasePath *base = bases[i];
-        uint32_t next_id = 1;
-        for (size_t j = 0; j < all.count; j++) {
-            const Pb__BasePath *other = all.items[j];
-            bool same_name = base->named_case != 0 && other->named_case != 0 &&
-                             text_equal(base->name, other->name);
-            if (same_name || text_equal(base->path, other->path) ||
-                (base->id != 0 && base->id == other->id))
-                return error_conflict(err, draft->version - 1, false,
-                                      "base path %" PRIu32
-                                      " (%.200s) has the same id, name or path",
-                                      other->id, other->path);
-            next_id = MAX(next_id, other->id + 1);
-        }
-        base->id = base->id != 0 ? base->id : next_id;
-        LIST_PUSH(draft->arena, &all, base);
+    const Pb__UpdateConfig *mine = race->mine->update_config, *theirs = race->theirs->update_config;
+    if (mine->schema_metadata != NULL && theirs->schema_metadata != NULL)
+        return "changed the schema's metadata too";
+    rowset *fields = rowset_new(race->arena);
+    for (size_t i = 0; i < theirs->n_field_metadata; i++)
+        roaring_bitmap_add(fields, (uint32_t)theirs->field_metadata[i]->field_id);
+    for (size_t i = 0; i < mine->n_field_metadata; i++) {
+        if (roaring_bitmap_contains(fields, (uint32_t)mine->field_metadata[i]->field_id))
+            return "changed the same field's metadata";
     }
-    header->base_paths = all.items;
-    header->n_base_paths = all.count;
-    return STATUS_OK;
+    return race_common_key(race, mine->table_metadata, theirs->table_metadata);
 }
 
-enum status apply_update_bases(struct draft *draft, struct error *err)
-{
-    const Pb__UpdateBases *update = draft->transaction->update_bases;
-    return apply_new_bases(draft, update->new_bases, update->n_new_bases, err);
-}
+static const struct conflict_rule conflicts[] = {
+    {AFTER(OVERWRITE) | AFTER(UPDATE_CONFIG), GIVE_UP, if_it_set_the_same_config_key},
+    {AFTER(OVERWRITE) | AFTER(RESTORE), GIVE_UP, if_one_replaces_metadata_the_other_edits},
+    {AFTER(UPDATE_CONFIG), GIVE_UP, if_it_edited_the_same_metadata},
+    {AFTER(MERGE) | AFTER(PROJECT), RETRY, if_schema_metadata_is_edited},
+    {0},
+};
+
+const struct operation_type operation_type_update_config = {
+    .needs_alter = true,
+    .effects = EFFECT_CHANGES_CONFIG | EFFECT_EDITS_METADATA,
+    .conflicts = conflicts,
+    .apply = apply_update_config,
+};

@@ -1,4 +1,4 @@
-#include "core/commit/operations/removal.h"
+#include "core/commit/edits/deletions.h"
 
 #include "core/format/fragment_data.h"
 #include "core/history/transaction.h"
@@ -6,14 +6,15 @@
 #include <inttypes.h>
 
 /* How many versions are searched for the one that took a row first. */
-enum { culprit_candidates_max = 64 };
+enum { first_writer_candidates_max = 64 };
 
 static enum status refuse_overlap(struct draft *draft, const Pb__Fragment *current,
                                   const rowset *overlap, struct error *err)
 {
-    uint64_t culprit = draft_last_toucher(draft, current->id);
+    uint64_t first_writer = draft_last_toucher(draft, current->id);
     enum status pending = STATUS_OK;
-    for (size_t i = draft->since.count, tried = 0; i > 0 && tried < culprit_candidates_max; i--) {
+    for (size_t i = draft->since.count, tried = 0; i > 0 && tried < first_writer_candidates_max;
+         i--) {
         const struct change *change = draft->since.items[i - 1];
         const Pb__Fragment *theirs = change_touches(change, current->id)
                                          ? transaction_updated(change->transaction, current->id)
@@ -25,16 +26,16 @@ static enum status refuse_overlap(struct draft *draft, const Pb__Fragment *curre
         const rowset *deleted;
         enum status status = draft_deletions(draft, &then, &deleted, err);
         if (status == STATUS_OK && roaring_bitmap_intersect(deleted, overlap))
-            culprit = change->version;
+            first_writer = change->version;
         pending = status == STATUS_NEEDS_INPUTS ? status : pending;
         tried++;
     }
     TRY(pending);
-    return error_conflict(err, culprit, true,
+    return error_conflict(err, first_writer, true,
                           "by version %" PRIu64 ", %" PRIu64
                           " of the rows that this %s changes in fragment %" PRIu64
                           " had been deleted or updated, the first at offset %" PRIu32,
-                          culprit, rowset_count(overlap), operation_name(draft->operation),
+                          first_writer, rowset_count(overlap), operation_name(draft->operation),
                           current->id, roaring_bitmap_minimum(overlap));
 }
 
@@ -58,9 +59,9 @@ static enum status add_deletions(struct draft *draft, const Pb__Fragment *curren
     return STATUS_OK;
 }
 
-enum status removal_of_selection(struct draft *draft, const Pb__Fragment *seen,
-                                 const Pb__Fragment *current, const rowset *selected,
-                                 Pb__Fragment **fragment, struct error *err)
+enum status deletions_add_selected(struct draft *draft, const Pb__Fragment *seen,
+                                   const Pb__Fragment *current, const rowset *selected,
+                                   Pb__Fragment **fragment, struct error *err)
 {
     if (roaring_bitmap_is_empty(selected))
         return STATUS_OK;
@@ -87,9 +88,9 @@ enum status removal_of_selection(struct draft *draft, const Pb__Fragment *seen,
     return add_deletions(draft, current, theirs, selected, false, fragment, err);
 }
 
-enum status removal_as_requested(struct draft *draft, const Pb__Fragment *seen,
-                                 const Pb__Fragment *current, const Pb__Fragment *requested,
-                                 Pb__Fragment **fragment, struct error *err)
+enum status deletions_add_requested(struct draft *draft, const Pb__Fragment *seen,
+                                    const Pb__Fragment *current, const Pb__Fragment *requested,
+                                    Pb__Fragment **fragment, struct error *err)
 {
     bool rebases = !fragment_same_deletions(seen, current);
     if (requested != NULL && fragment_same_deletions(requested, seen))

@@ -1,8 +1,9 @@
-/* Compaction: the same live rows in other fragments. */
+/* Rewrite, which is compaction: the same live rows in other fragments. */
 #include "core/commit/checks/admit.h"
+#include "core/commit/draft.h"
+#include "core/commit/edits/new_fragments.h"
 #include "core/commit/indices.h"
 #include "core/commit/lineage.h"
-#include "core/commit/operations/apply.h"
 #include "core/format/fragment_data.h"
 
 #include <inttypes.h>
@@ -12,7 +13,7 @@ static enum status check_old(struct draft *draft, Pb__Fragment **old, uint64_t *
                              struct error *err)
 {
     Pb__Fragment *current;
-    TRY(apply_find_target(draft, (*old)->id, &current, err));
+    TRY(draft_target_fragment(draft, (*old)->id, &current, err));
     if (!fragment_same_deletions(*old, current) ||
         fragment_moved_fields(draft->arena, *old, current, draft->schema) != NULL)
         return error_conflict(err, draft_last_toucher(draft, current->id), true,
@@ -54,7 +55,8 @@ static enum status check_columns_kept(struct draft *draft, const Pb__RewriteGrou
     return STATUS_OK;
 }
 
-enum status apply_check_group(struct draft *draft, Pb__RewriteGroup *group, struct error *err)
+/* A group replaces fragments as the head has them, with as many rows as are live. */
+static enum status check_group(struct draft *draft, Pb__RewriteGroup *group, struct error *err)
 {
     if (group->n_old_fragments == 0)
         return error_set(err, STATUS_INVALID, "a rewrite group has no old fragments");
@@ -78,7 +80,7 @@ static enum status rewrite_group(struct draft *draft, Pb__RewriteGroup *group, r
                                  struct error *err)
 {
     TRY(admit_fragments(draft, group->new_fragments, group->n_new_fragments, err));
-    TRY(apply_check_group(draft, group, err));
+    TRY(check_group(draft, group, err));
     for (size_t i = 0; i < group->n_old_fragments; i++) {
         const Pb__Fragment *old = group->old_fragments[i];
         if (!roaring_bitmap_add_checked(replaced, (uint32_t)old->id))
@@ -86,11 +88,11 @@ static enum status rewrite_group(struct draft *draft, Pb__RewriteGroup *group, r
                              old->id);
         draft_edit(draft, old, NULL);
     }
-    TRY(apply_new_fragments(draft, group->new_fragments, &group->n_new_fragments, err));
+    TRY(new_fragments_number(draft, group->new_fragments, &group->n_new_fragments, err));
     return lineage_carry(draft, group, err);
 }
 
-enum status apply_rewrite(struct draft *draft, struct error *err)
+static enum status apply_rewrite(struct draft *draft, struct error *err)
 {
     const Pb__Rewrite *rewrite = draft->transaction->rewrite;
     TRY(admit_declared_input(draft, true, err));
@@ -101,3 +103,29 @@ enum status apply_rewrite(struct draft *draft, struct error *err)
     TRY(pending);
     return indices_follow_rewrite(draft, rewrite, err);
 }
+
+static enum status check_staged(struct draft *draft, struct error *err)
+{
+    const Pb__Rewrite *rewrite = draft->transaction->rewrite;
+    enum status pending = STATUS_OK;
+    for (size_t i = 0; i < rewrite->n_groups; i++)
+        GATHER(pending, check_group(draft, rewrite->groups[i], err));
+    return pending;
+}
+
+static const struct conflict_rule conflicts[] = {
+    {AFTER(DELETE) | AFTER(UPDATE) | AFTER(REWRITE) | AFTER(REPLACEMENT), RETRY,
+     if_it_touched_the_same_fragment},
+    {AFTER(CREATE_INDEX), RETRY, if_the_index_covers_rewritten_fragments},
+    {AFTER(MERGE) | AFTER(OVERLAY), RETRY, always},
+    {AFTER(OVERWRITE) | AFTER(RESTORE), GIVE_UP, always},
+    {0},
+};
+
+const struct operation_type operation_type_rewrite = {
+    .effects = EFFECT_REMOVES_FRAGMENTS | EFFECT_BUILDS_INDICES,
+    .needs_read_version = true,
+    .conflicts = conflicts,
+    .apply = apply_rewrite,
+    .check_staged = check_staged,
+};

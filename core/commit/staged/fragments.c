@@ -1,56 +1,26 @@
-#include "core/commit/staged/staged_fragments.h"
+#include "core/commit/staged/fragments.h"
 
 #include "core/commit/checks/admit.h"
-#include "core/commit/operations/apply.h"
+#include "core/commit/edits/columns.h"
 #include "core/format/fragment_data.h"
 #include "core/history/transaction.h"
 
 #include <inttypes.h>
 
-typedef LIST(Pb__Fragment *) fragment_list;
-
-static void add_all(struct arena *arena, fragment_list *list, Pb__Fragment **fragments,
-                    size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        LIST_PUSH(arena, list, fragments[i]);
-}
-
-/* The fragments that the transaction says it adds. */
-static fragment_list announced(struct draft *draft)
-{
-    const Pb__Transaction *transaction = draft->transaction;
-    fragment_list list = {0};
-    enum operation operation = operation_of(transaction);
-    if (operation == OPERATION_APPEND)
-        add_all(draft->arena, &list, transaction->append->fragments,
-                transaction->append->n_fragments);
-    if (operation == OPERATION_OVERWRITE)
-        add_all(draft->arena, &list, transaction->overwrite->fragments,
-                transaction->overwrite->n_fragments);
-    if (operation == OPERATION_UPDATE)
-        add_all(draft->arena, &list, transaction->update->new_fragments,
-                transaction->update->n_new_fragments);
-    for (size_t i = 0; operation == OPERATION_REWRITE && i < transaction->rewrite->n_groups; i++)
-        add_all(draft->arena, &list, transaction->rewrite->groups[i]->new_fragments,
-                transaction->rewrite->groups[i]->n_new_fragments);
-    return list;
-}
-
-static enum status refuse(const struct draft *draft, const char *deed, uint64_t id,
+static enum status refuse(const struct draft *draft, const char *verb, uint64_t id,
                           struct error *err)
 {
     return error_set(err, STATUS_INVALID,
                      "the staged manifest %s fragment %" PRIu64
                      ", which its %s does not account for",
-                     deed, id, operation_name(draft->operation));
+                     verb, id, operation_name(draft->operation));
 }
 
 /* Pairs the new fragments with the announced ones, by their files, and makes the announced ones
  * equal to them, so that later checks read what will be published. */
 static enum status match_additions(struct draft *draft, struct error *err)
 {
-    fragment_list expected = announced(draft);
+    fragment_list expected = transaction_added(draft->arena, draft->transaction);
     struct map by_path = {0};
     size_t unmatched = 0;
     for (size_t i = 0; i < expected.count; i++) {
@@ -65,16 +35,16 @@ static enum status match_additions(struct draft *draft, struct error *err)
         if (edit->before != NULL)
             continue;
         GATHER(pending, admit_fragments(draft, &edit->after, 1, err));
-        Pb__Fragment *twin = map_get(&by_path, bytes_of_text(edit->after->files[0]->path));
-        if (twin == NULL)
+        Pb__Fragment *announced_as = map_get(&by_path, bytes_of_text(edit->after->files[0]->path));
+        if (announced_as == NULL)
             return refuse(draft, "adds", edit->id, err);
-        bool was_reserved = twin->id == edit->id && edit->id != 0;
+        bool was_reserved = announced_as->id == edit->id && edit->id != 0;
         if (draft->origin != NULL && edit->id < manifest_next_fragment_id(draft->head) &&
             !was_reserved)
             return error_set(err, STATUS_INVALID, "the staged manifest reuses fragment id %" PRIu32,
                              edit->id);
-        unmatched -= twin->physical_rows > 0 && unmatched > 0;
-        *twin = *edit->after;
+        unmatched -= announced_as->physical_rows > 0 && unmatched > 0;
+        *announced_as = *edit->after;
     }
     if (pending == STATUS_OK && unmatched > 0)
         return error_set(err, STATUS_INVALID,
@@ -86,17 +56,16 @@ static enum status match_additions(struct draft *draft, struct error *err)
 static enum status take_change(struct draft *draft, const struct fragment_edit *edit, bool named,
                                struct error *err)
 {
-    enum operation operation = draft->operation;
-    bool deletes = operation == OPERATION_DELETE || operation == OPERATION_UPDATE;
     if (edit->after == NULL)
-        return named && operation != OPERATION_REPLACEMENT ? STATUS_OK
-                                                           : refuse(draft, "drops", edit->id, err);
+        return named && draft_does(draft, EFFECT_REMOVES_FRAGMENTS)
+                   ? STATUS_OK
+                   : refuse(draft, "drops", edit->id, err);
     bool deletions_differ = !fragment_same_deletions(edit->before, edit->after);
-    if (deletions_differ && !(named && deletes))
+    if (deletions_differ && !(named && draft_does(draft, EFFECT_DELETES_ROWS)))
         return refuse(draft, "changes the deletions of", edit->id, err);
 
-    bool writes = operation == OPERATION_MERGE ||
-                  (named && (operation == OPERATION_UPDATE || operation == OPERATION_REPLACEMENT));
+    bool writes = draft_does(draft, EFFECT_ADDS_COLUMNS) ||
+                  (named && draft_does(draft, EFFECT_REWRITES_COLUMNS));
     enum status pending = STATUS_OK;
     for (size_t i = 0; i < edit->after->n_files; i++) {
         Pb__DataFile *file = edit->after->files[i];
@@ -109,8 +78,8 @@ static enum status take_change(struct draft *draft, const struct fragment_edit *
     }
     const bool *moved =
         fragment_moved_fields(draft->arena, edit->before, edit->after, draft->schema);
-    const struct field *unlisted = moved != NULL && operation == OPERATION_UPDATE && writes
-                                       ? apply_find_unlisted(draft, moved, deletions_differ)
+    const struct field *unlisted = moved != NULL && draft->operation == OPERATION_UPDATE && writes
+                                       ? columns_find_unlisted(draft, moved, deletions_differ)
                                        : NULL;
     if (unlisted != NULL)
         return refuse(draft, arena_printf(draft->arena, "rewrites field \"%s\" of", unlisted->path),
@@ -127,11 +96,7 @@ static enum status check_removals_made(struct draft *draft, const struct manifes
         if (fragments_find(&staged->fragments, ids[i]) != NULL)
             return refuse(draft, "keeps", ids[i], err);
     }
-    enum status pending = STATUS_OK;
-    for (size_t i = 0;
-         draft->operation == OPERATION_REWRITE && i < draft->transaction->rewrite->n_groups; i++)
-        GATHER(pending, apply_check_group(draft, draft->transaction->rewrite->groups[i], err));
-    return pending;
+    return STATUS_OK;
 }
 
 /* Where a fragment's data and deletions are, as one text, for comparing across tables. */
@@ -185,7 +150,7 @@ enum status staged_take_fragments(struct draft *draft, const struct manifest *st
     if (fragments_diff(draft->arena, draft->origin ? &draft->origin->fragments : &none,
                        &staged->fragments, &draft->edits, err) != STATUS_OK)
         return error_wrap(err, STATUS_INVALID, "the staged manifest");
-    if (draft->operation == OPERATION_RESTORE || draft->operation == OPERATION_CLONE)
+    if (draft_does(draft, EFFECT_COPIES_VERSION))
         return check_copy(draft, err);
 
     const rowset *touched = transaction_touched(draft->arena, draft->transaction);

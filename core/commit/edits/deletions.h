@@ -1,0 +1,16 @@
+/* Deletes rows from a fragment, beside those that others have deleted since the writer looked.
+ * `seen` is the fragment as the writer saw it, and `*fragment` a copy of the head's `current`; it
+ * becomes NULL when no row is left. Results live in the draft's arena. One thread. */
+#pragma once
+
+#include "core/commit/draft.h"
+
+/* The rows at those offsets. */
+MUST_USE enum status deletions_add_selected(struct draft *draft, const Pb__Fragment *seen,
+                                            const Pb__Fragment *current, const rowset *selected,
+                                            Pb__Fragment **fragment, struct error *err);
+/* What the deletion file of `requested` has beyond that of `seen`; every row if it is NULL. */
+MUST_USE enum status deletions_add_requested(struct draft *draft, const Pb__Fragment *seen,
+                                             const Pb__Fragment *current,
+                                             const Pb__Fragment *requested, Pb__Fragment **fragment,
+                                             struct error *err);
