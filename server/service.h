@@ -6,6 +6,7 @@ struct service {
     struct store *store;
     struct pool *pool;
     struct tables *tables;
+    struct queues *queues;
     struct audit *audit;
     struct object_cache *objects;
 };

@@ -23,6 +23,12 @@ int64_t system_monotonic_ns(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+uint64_t system_ms_until(int64_t deadline_ns)
+{
+    int64_t left_ns = deadline_ns - system_monotonic_ns();
+    return left_ns <= 0 ? 0 : (uint64_t)(left_ns - 1) / NS_PER_MS + 1;
+}
+
 void system_sleep_ms(unsigned milliseconds)
 {
     struct timespec left = {milliseconds / 1000, (long)(milliseconds % 1000) * NS_PER_MS};

@@ -3,12 +3,13 @@
 #include "api/commit_json.h"
 #include "core/format/features.h"
 #include "server/cli/json_file.h"
+#include "server/commit/queue.h"
 #include "server/policy/policies.h"
-#include "server/table/tables.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <ftw.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,6 +71,11 @@ static enum status load_policy(const struct loader *loader, const char *path,
     return STATUS_OK;
 }
 
+static void note_answer(struct commit_job *job)
+{
+    sem_post(job->context);
+}
+
 static enum status create_table(const struct loader *loader, const struct object_id *id,
                                 json_t *document, struct error *err)
 {
@@ -81,8 +87,16 @@ static enum status create_table(const struct loader *loader, const struct object
     TRY(commit_from_json(loader->arena, body, &job.request, err));
     job.request.features = FEATURES_ALL;
     job.request.may_alter = true;
-    return tables_commit(loader->service->tables, &job) == STATUS_OK ? STATUS_OK
-                                                                     : error_copy(err, &job.error);
+    /* This is the main thread, before any request is served. */
+    sem_t answered;
+    sem_init(&answered, 0, 0);
+    job.done = note_answer;
+    job.context = &answered;
+    queue_submit(loader->service->queues, &job);
+    while (sem_wait(&answered) != 0) {
+    }
+    sem_destroy(&answered);
+    return job.error.status == STATUS_OK ? STATUS_OK : error_copy(err, &job.error);
 }
 
 /* `stem` is the files' path without their suffixes. The policy comes first, to judge the schema. */

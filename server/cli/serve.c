@@ -9,6 +9,7 @@
 #include "server/maintenance/schedule.h"
 #include "server/routes/areas.h"
 #include "server/table/object_cache.h"
+#include "server/table/tables.h"
 
 #include <malloc.h>
 #include <stdio.h>
@@ -27,7 +28,8 @@ static enum status open_service(const struct serve_settings *settings, struct se
     TRY(store_open(&settings->store, &service->store, err));
     service->pool = pool_new(settings->workers_max);
     service->audit = audit_open(service->store);
-    service->tables = tables_open(service, &settings->tables);
+    service->tables = tables_open(service->store, settings->cache_bytes);
+    service->queues = queues_open(service, &settings->queues);
     service->objects = object_cache_new(object_cache_bytes_default);
     return STATUS_OK;
 }
@@ -36,6 +38,7 @@ static enum status open_service(const struct serve_settings *settings, struct se
 static void close_service(struct service *service)
 {
     pool_free(service->pool);
+    queues_close(service->queues);
     tables_close(service->tables);
     object_cache_free(service->objects);
     audit_close(service->audit);

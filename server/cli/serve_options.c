@@ -65,9 +65,9 @@ static bool read_options(struct arena *arena, int argc, char **argv, struct serv
         {"cleanup-interval", "TIME", "How often retention policies are applied; 0s for never", "1h",
          .milliseconds = &out->cleanup_interval_ms},
         {"cache-size", "SIZE", "Memory for tables that are not in use", "48MiB",
-         .bytes = &out->tables.cache_bytes},
+         .bytes = &out->cache_bytes},
         {"max-queue", "N", "Commits that may wait for one table", "1024",
-         .number = &out->tables.queue_length_max, .min = 1},
+         .number = &out->queues.length_max, .min = 1},
         {"max-workers", "N", "Threads that may run requests at once", "256",
          .number = &out->workers_max, .min = 1},
         {"max-connections", "N", "Clients that may be connected", "4096",
@@ -125,7 +125,7 @@ bool serve_options_parse(struct arena *arena, int argc, char **argv, struct serv
     out->store.roots = raw.roots.items;
     out->store.root_count = raw.roots.count;
     out->store.deadline_ms = (unsigned)raw.storage_timeout_ms;
-    out->tables.idempotency_window_s = raw.idempotency_window_ms / 1000;
+    out->queues.idempotency_window_s = raw.idempotency_window_ms / 1000;
     out->http.loopback_only = out->router.token_file == NULL && !raw.allow_anonymous;
     out->router.parsed_bytes_max = out->http.buffer_bytes_max;
     out->http.body_bytes_max = out->router.large_body_bytes_max;

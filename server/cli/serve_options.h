@@ -1,13 +1,14 @@
 /* What `serve` was asked to do. */
 #pragma once
 
+#include "server/commit/queue.h"
 #include "server/router/router.h"
 #include "server/store/store.h"
-#include "server/table/tables.h"
 
 struct serve_settings {
     struct store_settings store;
-    struct tables_settings tables;
+    struct queue_settings queues;
+    size_t cache_bytes;
     struct router_settings router;
     struct http_settings http; /* without the callbacks */
     size_t workers_max;

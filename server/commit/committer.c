@@ -1,410 +1,269 @@
-/* The way of a group of requests, and what it guarantees:
+/* The committer is the state machine in `transitions` below. It guarantees:
  *
- * 1. Learn from the cached head which files to read.
- * 2. Read those that were not read ahead, and in the same batch find the true head, the catalog
- *    entry and the policy.
- * 3. Follow the versions that others wrote, and answer repeats from the journal.
- * 4. Plan for real, reading more as core/ asks.
- * 5. Write the side objects, then the manifest with create-if-absent. That write is the commit.
- *    Meanwhile the next group's files are read. If another writer took the number, go back to 1.
+ * - Nobody is answered, not even refused, from a head that was not confirmed after they arrived.
+ * - Success is reported only once the manifest is durable and the head descends from it.
+ * - While an outcome is unknown nothing is deleted, and a repeat of the request competes for the
+ *   same version number, so at most one of them can land.
  *
- * Nobody is answered, not even refused, from a head that was not confirmed after they arrived.
- * Success is reported only once the manifest is durable. While an outcome is unknown nothing is
- * deleted, and a repeat competes for the same version number, so at most one can land. */
+ * A group fails as a whole if storage fails, or if it has had to start over too often. A request
+ * that breaks a rule is refused alone, and leaves the others in the plan. */
 #include "server/commit/committer.h"
 
 #include "server/base/system.h"
 #include "server/commit/fairness.h"
-#include "server/commit/fetch.h"
 #include "server/commit/prefetch.h"
 #include "server/commit/publish.h"
-#include "server/metrics.h"
+#include "server/commit/repeats.h"
+#include "server/table/fetch.h"
 #include "server/table/object_cache.h"
 
-#include <inttypes.h>
-#include <string.h>
+#include <assert.h>
+#include <stdlib.h>
 
-enum {
-    races_max = 100,
-    races_before_turn = 2,
-    races_per_turn = 8, /* by then it may have been taken from us */
-    race_pause_ms_max = 200,
-    planning_rounds_max = 64,
-    hold_ms = 1000,         /* for a Lance client to come back after losing a race to our route */
-    hold_doublings_max = 3, /* its pause grows with every loss, and with the store's latency */
+enum { attempts_max = 100, planning_rounds_max = 64 };
+
+enum state {
+    STATE_NONE,       /* no transition leads here */
+    STATE_FIND_HEAD,  /* read the new files, and in the same batch confirm the head and policy */
+    STATE_REPEATS,    /* answer the requests that have been carried out already */
+    STATE_PLAN,       /* have core/ build and check the next version */
+    STATE_FETCH,      /* read what core/ has asked for */
+    STATE_PUBLISH,    /* write the version, while the next group's files are read */
+    STATE_BACK_OFF,   /* pause before starting over */
+    STATE_TAKE_LEASE, /* wait until other daemons let us go first */
+    STATE_ANSWER,     /* the end */
 };
 
-struct group {
+/* Any step can also end in OUTCOME_FAILED, which leads to STATE_ANSWER. */
+static const enum state transitions[STATE_ANSWER][OUTCOME_COUNT] = {
+    [STATE_FIND_HEAD] = {[OUTCOME_DONE] = STATE_REPEATS},
+    [STATE_REPEATS] = {[OUTCOME_DONE] = STATE_PLAN},
+    [STATE_PLAN] = {[OUTCOME_DONE] = STATE_PUBLISH,
+                    [OUTCOME_NEEDS_INPUTS] = STATE_FETCH,
+                    [OUTCOME_NO_VERSION] = STATE_ANSWER,
+                    [OUTCOME_STALE] = STATE_BACK_OFF,
+                    [OUTCOME_DEFERRED] = STATE_BACK_OFF},
+    [STATE_FETCH] = {[OUTCOME_DONE] = STATE_PLAN},
+    [STATE_PUBLISH] = {[OUTCOME_DONE] = STATE_ANSWER,
+                       [OUTCOME_STALE] = STATE_BACK_OFF,
+                       [OUTCOME_LOST_RACE] = STATE_BACK_OFF},
+    [STATE_BACK_OFF] = {[OUTCOME_DONE] = STATE_TAKE_LEASE},
+    [STATE_TAKE_LEASE] = {[OUTCOME_DONE] = STATE_FIND_HEAD, [OUTCOME_DEFERRED] = STATE_TAKE_LEASE},
+};
+
+struct committer {
+    const struct service *service;
     struct table *table;
-    struct store *store;
-    struct follower_context surroundings;
-    struct arena *arena; /* the jobs own it too, for their results */
-    struct commit_job **jobs;
+    struct waiting_jobs *waiting;
+    struct follower_context context;
+    struct follower follower;
+    struct fairness fairness;
+    struct prefetch *prefetch; /* for the next group, or NULL */
+
+    /* The group at hand. */
+    struct group group;
+    enum state state;
+    unsigned pause_ms; /* before the next step */
+    struct shared_arena *shared;
+    struct commit_job **all_jobs;
+    size_t all_count;
     struct commit_slot *slots;
-    size_t count; /* of those without a final answer, which come first */
-    struct snapshot snapshot;
-    int64_t seen_ns;
-    struct inputs *inputs;
+    unsigned planning_rounds;
     input_list uncached;
-    bool was_read_ahead; /* some inputs may be older than some requests */
-    struct commit_plan plan;
-    bool must_yield;  /* another daemon has the turn */
-    const char *turn; /* while we have it */
+    bool was_prefetched; /* some inputs may be older than some requests */
 };
 
-static void start_inputs(struct group *group)
+static void start_inputs(struct committer *committer)
 {
+    struct group *group = &committer->group;
     group->inputs = NEW(group->arena, struct inputs);
     group->inputs->arena = group->arena;
-    group->uncached = (input_list){0};
-    group->was_read_ahead = false;
+    committer->uncached = (input_list){0};
+    committer->was_prefetched = false;
 }
 
-/* Takes job `i`, which has its answer, out of the group. The others keep their order. */
-static void retire(struct group *group, size_t i)
+static void fetch(struct committer *committer, struct store_call *extra, size_t extra_count)
 {
-    group->count--;
-    memmove(group->jobs + i, group->jobs + i + 1, (group->count - i) * sizeof(*group->jobs));
+    struct group *group = &committer->group;
+    struct version_log log = snapshot_log(committer->service->store, &group->snapshot);
+    object_cache_supply(committer->service->objects, group->inputs, &committer->uncached);
+    fetch_inputs(&log, group->snapshot.head, &committer->follower.recent, group->inputs, extra,
+                 extra_count);
 }
 
-/* On success the plan lives in the group's arena. */
-static enum status plan_once(struct group *group)
+/* Returns false if core/ needs inputs. Otherwise the plan lives in the group's arena. */
+static bool try_plan(struct committer *committer)
 {
-    const Pb__JournalSegment *journal = journal_state(group->table->follower.journal);
+    struct group *group = &committer->group;
+    const struct binding *binding = group->snapshot.binding;
+    const Pb__JournalSegment *journal = journal_state(committer->follower.journal);
     struct arena *arena = arena_new();
     struct commit_context *context = NEW(arena, struct commit_context);
     *context = (struct commit_context){.inputs = group->inputs,
-                                       .location = group->snapshot.binding->location,
+                                       .location = binding->location,
                                        .head = group->snapshot.head,
-                                       .files = group->table->follower.files,
-                                       .policy = group->snapshot.binding->policy,
-                                       .horizon = &group->snapshot.binding->cleanup.horizon,
-                                       .branch = group->table->branch,
+                                       .files = committer->follower.files,
+                                       .policy = binding->policy,
+                                       .horizon = &binding->cleanup.horizon,
+                                       .branch = committer->context.branch,
                                        .features_lost_at = journal->features_lost_at,
                                        .features_lost = journal->features_lost,
                                        .now_ns = system_now_ns()};
     system_random(context->seed, sizeof(context->seed));
     for (size_t i = 0; i < group->count; i++) {
         struct commit_job *job = group->jobs[i];
-        group->slots[i] = (struct commit_slot){&job->request, &job->result, &job->error};
+        committer->slots[i] = (struct commit_slot){&job->request, &job->result, &job->error};
     }
-    enum status status = commit_plan(arena, context, group->slots, group->count, &group->plan);
-    if (status == STATUS_OK) {
+    if (commit_plan(arena, context, committer->slots, group->count, &group->plan) == STATUS_OK) {
         manifest_give(arena, manifest_ref(group->snapshot.head));
-        shared_keep(arena, group->snapshot.binding->shared);
+        shared_keep(arena, binding->shared);
         arena_adopt(group->arena, arena);
-        return status;
+        return true;
     }
     for (size_t i = 0; i < group->count; i++)
         group->jobs[i]->result =
             (struct commit_result){.operation = group->jobs[i]->result.operation};
     arena_free(arena);
-    return status;
-}
-
-static void fetch(struct group *group, struct store_call *extra, size_t extra_count)
-{
-    struct version_log log = snapshot_log(group->store, &group->snapshot);
-    object_cache_supply(group->table->tables->service->objects, group->inputs, &group->uncached);
-    fetch_inputs(&log, group->snapshot.head, &group->table->follower.recent, group->inputs, extra,
-                 extra_count);
-}
-
-static void fetch_and_probe(struct group *group, struct probe *probe)
-{
-    struct store_call *calls = NEW_ARRAY(group->arena, struct store_call, probe->count + 1);
-    probe->calls = memcpy(calls, probe->calls, probe->count * sizeof(*calls));
-    calls[probe->count] = turn_probe(group->store, group->arena, group->snapshot.binding);
-    fetch(group, calls, probe->count + 1);
-    group->must_yield = group->turn == NULL && calls[probe->count].status == STATUS_OK;
-}
-
-static bool is_of_appends(const struct group *group)
-{
-    return group->count > 0 && group->jobs[0]->request.operation == OPERATION_APPEND;
-}
-
-static void want_files(struct group *group)
-{
-    if (!is_of_appends(group) || group->snapshot.head == NULL) {
-        (void)!plan_once(group);
-        return;
-    }
-    for (size_t i = 0; i < group->count; i++)
-        commit_foresee(group->inputs, group->snapshot.binding->location, group->snapshot.head,
-                       &group->jobs[i]->request);
-}
-
-static enum status find_head(struct group *group, struct error *err)
-{
-    struct table *table = group->table;
-    struct probe probe = {0};
-    uint64_t resets = table->follower.resets;
-    if (group->snapshot.binding != NULL && follower_is_at(&table->follower, &group->snapshot)) {
-        want_files(group);
-        probe = snapshot_probe(group->arena, &group->snapshot);
-    }
-    group->seen_ns = system_monotonic_ns();
-    if (probe.count > 0)
-        fetch_and_probe(group, &probe);
-    TRY(snapshot_refresh(group->store, &table->id, table->branch, &group->snapshot,
-                         probe.count > 0 ? &probe : NULL, err));
-    table->moved_by_our_route &= follower_is_at(&table->follower, &group->snapshot);
-    TRY(follower_follow(&table->follower, &group->surroundings, &group->snapshot, err));
-    if (table->follower.resets != resets)
-        start_inputs(group);
-    return STATUS_OK;
-}
-
-static enum status check_built_upon(struct group *group, uint64_t version, int64_t modified_ns,
-                                    struct error *err)
-{
-    struct version_log log = snapshot_log(group->store, &group->snapshot);
-    struct store_call stat = {
-        .verb = STORE_STAT,
-        .location = path_of_manifest(group->arena, log.location, log.naming, version + 1)};
-    if (store_do(group->store, group->arena, &stat, err) == STATUS_UNAVAILABLE)
-        return STATUS_UNAVAILABLE;
-    if (!version_is_stranded(modified_ns, stat.status, stat.modified_ns))
-        return STATUS_OK;
-    return error_set(err, STATUS_OUTCOME_UNKNOWN,
-                     "this manifest is version %" PRIu64 ", but the table does not show that later "
-                     "versions were built on it; look at the newest before committing again",
-                     version);
-}
-
-/* Each of the next three returns STATUS_NEEDS_INPUTS if the job has yet to be planned. */
-
-static enum status check_staged_repeat(struct group *group, struct commit_job *job)
-{
-    const struct staged_manifest *staged = job->request.staged;
-    const struct manifest *head = group->snapshot.head;
-    if (head != NULL && staged->naming != group->snapshot.naming)
-        return error_set(
-            &job->error, STATUS_INVALID,
-            "the table names its manifests in the scheme V%d, and Lance cannot open a mixture",
-            group->snapshot.naming);
-    if (head == NULL || staged->version > head->version)
-        return STATUS_NEEDS_INPUTS;
-    struct version_log log = snapshot_log(group->store, &group->snapshot);
-    struct store_call get = {
-        .verb = STORE_GET,
-        .location = path_of_manifest(group->arena, log.location, log.naming, staged->version),
-        .bytes_max = staged->file.len};
-    enum status status = store_do(group->store, group->arena, &get, &job->error);
-    if (status == STATUS_UNAVAILABLE)
-        return status;
-    if (status != STATUS_OK || !bytes_equal(get.content, staged->file))
-        return STATUS_NEEDS_INPUTS;
-    if (staged->version < head->version)
-        TRY(check_built_upon(group, staged->version, get.modified_ns, &job->error));
-    job->result = (struct commit_result){
-        .operation = job->result.operation, .version = staged->version, .replayed = true};
-    job->manifest_tag = get.tag;
-    return STATUS_OK;
-}
-
-static enum status check_repeat(struct group *group, struct commit_job *job)
-{
-    const struct commit_request *request = &job->request;
-    const Pb__KeyRecord *earlier;
-    TRY(journal_find(group->table->follower.journal, group->arena, request, &earlier, &job->error));
-    if (earlier == NULL)
-        return STATUS_NEEDS_INPUTS;
-    job->result = (struct commit_result){.operation = job->result.operation};
-    if (!bytes_equal(wire_bytes(earlier->body_hash),
-                     (struct bytes){request->body_hash, sizeof(request->body_hash)}))
-        return error_set(
-            &job->error, STATUS_KEY_REUSED,
-            "this Idempotency-Key or transaction uuid committed another body as version %" PRIu64
-            "; give each commit a key of its own",
-            earlier->version);
-    job->result.version = earlier->version;
-    job->result.fragment_ids =
-        (u64_list){earlier->fragment_ids, earlier->n_fragment_ids, earlier->n_fragment_ids};
-    job->result.replayed = true;
-    return STATUS_OK;
-}
-
-static enum status check_early(struct group *group, struct commit_job *job)
-{
-    const struct binding *binding = group->snapshot.binding;
-    shared_keep(job->arena, binding->shared);
-    job->location = binding->location;
-    job->uid = binding->entry.uid;
-    if (job->request.table_uid != NULL && !text_equal(job->request.table_uid, job->uid))
-        return error_conflict(
-            &job->error, 0, false,
-            "\"%s\" now stands for the table %s, not %.64s, which was dropped or renamed",
-            job->id.text, job->uid, job->request.table_uid);
-    return job->request.staged != NULL ? check_staged_repeat(group, job) : check_repeat(group, job);
-}
-
-/* Whether a request can get this outcome because it has already been carried out. */
-static bool could_be_repeat(enum status status)
-{
-    return status == STATUS_OK || status == STATUS_CONFLICT || status == STATUS_FILE_MISMATCH ||
-           status == STATUS_TABLE_EXISTS || status == STATUS_VERSION_NOT_FOUND ||
-           status == STATUS_COLUMN_NOT_FOUND || status == STATUS_INDEX_NOT_FOUND;
-}
-
-/* Takes out the jobs that may have succeeded before, unrecorded. Returns whether there were any. */
-static bool retire_doubted(struct group *group)
-{
-    const struct journal *journal = group->table->follower.journal;
-    size_t before = group->count;
-    for (size_t i = group->count; i > 0; i--) {
-        struct commit_job *job = group->jobs[i - 1];
-        if (!could_be_repeat(job->error.status) ||
-            !journal_doubts(journal, &job->request, job->result.newest_file_ns))
-            continue;
-        const char *refusal =
-            job->error.status == STATUS_OK
-                ? ""
-                : arena_printf(group->arena, " (as a new request: %.600s)", job->error.message);
-        error_set(
-            &job->error, STATUS_OUTCOME_UNKNOWN,
-            "versions before %" PRIu64 " were cleaned up before their keys were recorded, and this "
-            "request may be among them; look at the table, and if it is not there send it again "
-            "with the newest version as read_version%s",
-            journal_state(journal)->gap_end_version, refusal);
-        retire(group, i - 1);
-    }
-    return group->count < before;
-}
-
-static enum status plan(struct group *group, struct error *err)
-{
-    for (size_t i = group->count; i > 0; i--) {
-        struct commit_job *job = group->jobs[i - 1];
-        job->error.status = check_early(group, job);
-        if (job->error.status != STATUS_NEEDS_INPUTS)
-            retire(group, i - 1);
-    }
-    group->plan = (struct commit_plan){0};
-    for (int round = 0; round < planning_rounds_max; round++) {
-        if (plan_once(group) == STATUS_NEEDS_INPUTS)
-            fetch(group, NULL, 0);
-        else if (!retire_doubted(group))
-            return STATUS_OK;
-    }
-    return error_set(err, STATUS_INTERNAL, "the commit needed over %d rounds of reading",
-                     planning_rounds_max);
-}
-
-static void cache_side_objects(const struct group *group)
-{
-    const side_object_list *objects = &group->plan.side_objects;
-    for (size_t i = 0; i < objects->count; i++) {
-        if (objects->items[i].read_soon)
-            object_cache_put(group->table->tables->service->objects, objects->items[i].location,
-                             objects->items[i].content, system_now_ns());
-    }
-}
-
-static enum status write_version(struct group *group, struct error *err)
-{
-    struct table *table = group->table;
-    const struct commit_request *first = &group->jobs[0]->request;
-    bool creates = group->snapshot.head == NULL;
-    if (creates)
-        group->snapshot.naming = first->staged != NULL      ? first->staged->naming
-                                 : first->v1_manifest_names ? NAMING_V1
-                                                            : NAMING_V2;
-    /* From its first checkpoint on, a journal notices versions that vanish unread. */
-    if (!journal_is_started(table->follower.journal) &&
-        checkpointer_save_now(table->tables->checkpointer, table->follower.journal, err) !=
-            STATUS_OK)
-        return error_set(err,
-                         err->status == STATUS_OUTCOME_UNKNOWN ? STATUS_UNAVAILABLE : err->status,
-                         "%s", err->message);
-
-    struct publication publication = {group->store, &table->id, table->branch, &group->plan,
-                                      group->seen_ns};
-    TRY(publish(&publication, group->arena, &group->snapshot, err));
-    cache_side_objects(group);
-    table_offer_snapshot(table, &group->snapshot, NULL);
-    follower_record(&table->follower, &group->surroundings, &group->snapshot,
-                    group->plan.transaction);
-    metrics_version(group->plan.transaction->n_members, group->plan.manifest->file_size);
-    table->moved_by_our_route = first->staged == NULL;
-    table->hold_until_ns = 0;
-    if (first->staged != NULL)
-        table->holds_in_a_row = 0;
-    for (size_t i = 0; i < group->count; i++)
-        group->jobs[i]->manifest_tag =
-            arena_strdup(group->jobs[i]->arena, group->snapshot.head_tag);
-
-    const struct table_entry *entry = &group->snapshot.binding->entry;
-    enum status status =
-        creates && table->branch == NULL && !entry->declared
-            ? catalog_confirm(group->store, group->arena, &table->id, entry->location, err)
-            : STATUS_OK;
-    if (status == STATUS_UNAVAILABLE)
-        return error_wrap(err, STATUS_OUTCOME_UNKNOWN,
-                          "the table was written, but its name could not be confirmed");
-    return status;
-}
-
-/* The plan may have had the version from memory, which Lance's own cleanup does not reach. */
-static enum status check_restored(struct group *group, struct error *err)
-{
-    if (operation_of(group->plan.transaction) != OPERATION_RESTORE)
-        return STATUS_OK;
-    struct version_log log = snapshot_log(group->store, &group->snapshot);
-    struct version restored;
-    return versions_read_one(&log, group->arena, group->snapshot.head,
-                             group->plan.transaction->restore->version, &restored, err);
-}
-
-/* A commit that reaches back to old files holds cleanup off: see horizons.h. */
-static enum status write_pinned(struct group *group, struct error *err)
-{
-    bool reaches_back = false;
-    for (size_t i = 0; i < group->count; i++)
-        reaches_back |=
-            group->jobs[i]->error.status == STATUS_OK && group->jobs[i]->result.reaches_back;
-    if (!reaches_back)
-        return write_version(group, err);
-    const struct binding *binding = group->snapshot.binding;
-    const char *hold;
-    struct stored_horizon now;
-    TRY(horizons_pin(group->store, group->arena, binding->entry.uid, &hold, &now, err));
-    enum status status = now.generation == binding->cleanup.generation ? check_restored(group, err)
-                                                                       : STATUS_NEEDS_INPUTS;
-    if (status == STATUS_OK)
-        status = write_version(group, err);
-    horizons_unpin(group->store, hold, status);
-    return status;
-}
-
-static bool has_refusal(const struct group *group)
-{
-    for (size_t i = 0; i < group->count; i++) {
-        if (group->jobs[i]->error.status != STATUS_OK)
-            return true;
-    }
     return false;
 }
 
-/* STATUS_NEEDS_INPUTS after a lost race. */
-static enum status attempt(struct group *group, struct error *err)
+/* Learns from the cached head which files to read, and reads them together with the probe that
+ * tests that head. If the head still holds, planning then needs no further round trip. */
+static struct probe fetch_and_probe(struct committer *committer)
 {
-    size_t count = group->count;
-    TRY(find_head(group, err));
-    TRY(plan(group, err));
+    struct group *group = &committer->group;
+    const struct binding *binding = group->snapshot.binding;
+    if (group->count > 0 && group->jobs[0]->request.operation == OPERATION_APPEND &&
+        group->snapshot.head != NULL) {
+        for (size_t i = 0; i < group->count; i++)
+            commit_foresee(group->inputs, binding->location, group->snapshot.head,
+                           &group->jobs[i]->request);
+    } else {
+        try_plan(committer);
+    }
+    struct probe probe = snapshot_probe(group->arena, &group->snapshot);
+    struct store_call *lease = &probe.calls[probe.count];
+    *lease = fairness_lease_probe(committer->service->store, group->arena, binding);
+    group->seen_ns = system_monotonic_ns();
+    fetch(committer, probe.calls, probe.count + 1);
+    fairness_note_lease_probe(&committer->fairness, lease);
+    return probe;
+}
+
+static enum outcome find_head(struct committer *committer, struct error *err)
+{
+    struct group *group = &committer->group;
+    struct follower *follower = &committer->follower;
+    const struct follower_context *context = &committer->context;
+    uint64_t resets = follower->resets;
+    bool is_cached = group->snapshot.binding != NULL && follower_is_at(follower, &group->snapshot);
+    group->seen_ns = system_monotonic_ns();
+    struct probe probe = is_cached ? fetch_and_probe(committer) : (struct probe){0};
+    if (snapshot_refresh(context->store, context->id, context->branch, &group->snapshot,
+                         is_cached ? &probe : NULL, err) != STATUS_OK)
+        return OUTCOME_FAILED;
+    if (!follower_is_at(follower, &group->snapshot))
+        fairness_note_foreign_version(&committer->fairness);
+    if (follower_follow(follower, context, &group->snapshot, err) != STATUS_OK)
+        return OUTCOME_FAILED;
+    if (follower->resets != resets)
+        start_inputs(committer);
+    committer->planning_rounds = 0;
+    return OUTCOME_DONE;
+}
+
+static enum outcome answer_repeats(struct committer *committer, struct error *err)
+{
+    (void)err;
+    repeats_answer(&committer->group);
+    return OUTCOME_DONE;
+}
+
+static bool all_are_in_the_plan(const struct committer *committer)
+{
+    const struct group *group = &committer->group;
+    for (size_t i = 0; i < group->count; i++) {
+        if (group->jobs[i]->error.status != STATUS_OK)
+            return false;
+    }
+    return group->count == committer->all_count;
+}
+
+static enum outcome plan(struct committer *committer, struct error *err)
+{
+    (void)err;
+    struct group *group = &committer->group;
+    do {
+        if (!try_plan(committer))
+            return OUTCOME_NEEDS_INPUTS;
+    } while (repeats_answer_doubted(group));
     /* A file may have been mended since it was read for a request that is not in the plan. */
-    if (group->was_read_ahead && (group->count < count || has_refusal(group))) {
-        start_inputs(group);
-        return STATUS_NEEDS_INPUTS;
+    if (committer->was_prefetched && !all_are_in_the_plan(committer)) {
+        start_inputs(committer);
+        return OUTCOME_STALE;
     }
     if (group->plan.manifest == NULL || group->jobs[0]->request.dry_run)
-        return STATUS_OK;
+        return OUTCOME_NO_VERSION;
     /* A staged manifest cannot be rebased, so to wait would be to lose. */
-    if (group->must_yield && group->jobs[0]->request.staged == NULL)
-        return STATUS_NEEDS_INPUTS;
-    prefetch_start(group->table, &group->snapshot);
-    return write_pinned(group, err);
+    if (fairness_defers(&committer->fairness) && group->jobs[0]->request.staged == NULL)
+        return OUTCOME_DEFERRED;
+    return OUTCOME_DONE;
+}
+
+static enum outcome fetch_wanted(struct committer *committer, struct error *err)
+{
+    if (++committer->planning_rounds > planning_rounds_max) {
+        error_set(err, STATUS_INTERNAL, "the commit needed over %d rounds of reading",
+                  planning_rounds_max);
+        return OUTCOME_FAILED;
+    }
+    fetch(committer, NULL, 0);
+    return OUTCOME_DONE;
+}
+
+static enum outcome publish(struct committer *committer, struct error *err)
+{
+    struct group *group = &committer->group;
+    if (committer->prefetch == NULL)
+        committer->prefetch =
+            prefetch_start(committer->service, committer->waiting, &group->snapshot);
+    enum outcome outcome = publish_group(group, err);
+    if (outcome != OUTCOME_DONE)
+        return outcome;
+    fairness_note_version(&committer->fairness, group->jobs[0]->request.staged != NULL,
+                          system_monotonic_ns());
+    const side_object_list *objects = &group->plan.side_objects;
+    for (size_t i = 0; i < objects->count; i++) {
+        if (objects->items[i].read_soon)
+            object_cache_put(committer->service->objects, objects->items[i].location,
+                             objects->items[i].content, system_now_ns());
+    }
+    /* A file that was not committed may yet be written anew. */
+    if (all_are_in_the_plan(committer))
+        object_cache_keep(committer->service->objects, &committer->uncached);
+    return OUTCOME_DONE;
+}
+
+static enum outcome back_off(struct committer *committer, struct error *err)
+{
+    if (committer->fairness.retries + 1 >= attempts_max) {
+        error_set(err, STATUS_BUSY,
+                  "other writers of \"%s\" came first %d times; try again shortly",
+                  committer->context.id->text, attempts_max);
+        return OUTCOME_FAILED;
+    }
+    committer->pause_ms =
+        fairness_back_off(&committer->fairness, committer->service->store, committer->group.arena);
+    return OUTCOME_DONE;
+}
+
+static enum outcome take_lease(struct committer *committer, struct error *err)
+{
+    (void)err;
+    struct group *group = &committer->group;
+    committer->pause_ms = fairness_take_lease(&committer->fairness, committer->service->store,
+                                              group->arena, group->snapshot.binding);
+    return committer->pause_ms > 0 ? OUTCOME_DEFERRED : OUTCOME_DONE;
 }
 
 static void fail(struct commit_job *job, const struct error *err)
@@ -423,75 +282,114 @@ static void fail(struct commit_job *job, const struct error *err)
     job->error.retryable = keyed;
 }
 
-static void end_turn(struct group *group)
+/* `failure` is NULL if each job has an outcome of its own. */
+static void end_group(struct committer *committer, const struct error *failure)
 {
-    if (group->turn != NULL)
-        turn_release(group->store, group->arena, group->turn);
-    group->turn = NULL;
+    struct group *group = &committer->group;
+    fairness_end_group(&committer->fairness, committer->service->store, group->arena);
+    for (size_t i = 0; failure != NULL && i < group->count; i++)
+        fail(group->jobs[i], failure);
+    const struct commit_job *first = committer->all_jobs[0];
+    if (first->request.staged != NULL && first->error.status == STATUS_CONFLICT)
+        fairness_note_staged_loss(&committer->fairness, system_monotonic_ns());
+    for (size_t i = 0; i < committer->all_count; i++) {
+        assert(committer->all_jobs[i]->error.status != STATUS_NEEDS_INPUTS);
+        shared_keep(committer->all_jobs[i]->arena, committer->shared);
+    }
+    table_offer_snapshot(committer->table, &group->snapshot, NULL);
+    snapshot_release(&group->snapshot);
+    shared_unref(committer->shared);
+    committer->state = STATE_NONE;
 }
 
-static void pause_after_race(struct group *group, int races)
+enum committer_progress committer_run(struct committer *committer, int64_t *resume_ns)
 {
-    uint32_t draw;
-    system_random(&draw, sizeof(draw));
-    if (races > races_before_turn)
-        system_sleep_ms(draw % (unsigned)MIN(races * races, race_pause_ms_max));
-    if (races % races_per_turn == 0)
-        end_turn(group);
-    if (group->turn == NULL && (group->must_yield || races >= races_before_turn))
-        group->turn = turn_take(group->store, group->arena, group->snapshot.binding);
-    group->must_yield = false;
-}
-
-void committer_run(struct table *table, struct commit_job **jobs, size_t count)
-{
-    const struct tables *tables = table->tables;
-    struct shared_arena *shared = shared_new();
-    struct group group = {
-        .table = table,
-        .store = tables->service->store,
-        .surroundings = {tables->service->store, tables->service->audit, tables->checkpointer,
-                         (int64_t)tables->settings.idempotency_window_s * NS_PER_SECOND, &table->id,
-                         table->branch},
-        .arena = shared->arena,
-        .jobs = arena_copy(shared->arena, jobs, count * sizeof(*jobs)),
-        .slots = NEW_ARRAY(shared->arena, struct commit_slot, count),
-        .count = count,
-        .snapshot = table_snapshot(table),
+    static enum outcome (*const steps[STATE_ANSWER])(struct committer *, struct error *) = {
+        [STATE_FIND_HEAD] = find_head,
+        [STATE_REPEATS] = answer_repeats,
+        [STATE_PLAN] = plan,
+        [STATE_FETCH] = fetch_wanted,
+        [STATE_PUBLISH] = publish,
+        [STATE_BACK_OFF] = back_off,
+        [STATE_TAKE_LEASE] = take_lease,
     };
-    group.inputs = prefetch_take(table, group.arena);
-    group.was_read_ahead = group.inputs != NULL;
-    if (!group.was_read_ahead)
-        start_inputs(&group);
     struct error err;
-    enum status status = STATUS_NEEDS_INPUTS;
-    for (int races = 0; status == STATUS_NEEDS_INPUTS && races < races_max; races++) {
-        if (races > 0)
-            pause_after_race(&group, races);
-        status = attempt(&group, &err);
+    enum outcome outcome = OUTCOME_DONE;
+    while (committer->state != STATE_ANSWER) {
+        assert(committer->state != STATE_NONE);
+        committer->pause_ms = 0;
+        outcome = steps[committer->state](committer, &err);
+        committer->state =
+            outcome == OUTCOME_FAILED ? STATE_ANSWER : transitions[committer->state][outcome];
+        if (committer->pause_ms > 0) {
+            *resume_ns = system_monotonic_ns() + (int64_t)committer->pause_ms * NS_PER_MS;
+            return COMMITTER_PAUSED;
+        }
     }
-    end_turn(&group);
-    /* A file that was not committed may yet be written anew. */
-    if (status == STATUS_OK && group.count == count && !has_refusal(&group) &&
-        !jobs[0]->request.dry_run)
-        object_cache_keep(tables->service->objects, &group.uncached);
-    if (status == STATUS_NEEDS_INPUTS)
-        status = error_set(&err, STATUS_BUSY,
-                           "other writers of \"%s\" came first %d times; try again shortly",
-                           table->id.text, races_max);
-    for (size_t i = 0; status != STATUS_OK && i < group.count; i++)
-        fail(group.jobs[i], &err);
+    end_group(committer, outcome == OUTCOME_FAILED ? &err : NULL);
+    return COMMITTER_ANSWERED;
+}
 
-    const struct staged_manifest *staged = jobs[0]->request.staged;
-    if (staged != NULL && jobs[0]->error.status == STATUS_CONFLICT && table->moved_by_our_route &&
-        table->hold_until_ns == 0) {
-        table->hold_until_ns =
-            system_monotonic_ns() + ((int64_t)hold_ms * NS_PER_MS << table->holds_in_a_row);
-        table->holds_in_a_row += table->holds_in_a_row < hold_doublings_max;
+void committer_begin(struct committer *committer, struct commit_job **jobs, size_t count)
+{
+    assert(committer->state == STATE_NONE && count > 0);
+    committer->state = STATE_FIND_HEAD;
+    committer->shared = shared_new();
+    committer->all_jobs = jobs;
+    committer->all_count = count;
+    struct arena *arena = committer->shared->arena;
+    committer->slots = NEW_ARRAY(arena, struct commit_slot, count);
+    committer->group = (struct group){
+        .table = committer->table,
+        .follower = &committer->follower,
+        .context = &committer->context,
+        .arena = arena,
+        .jobs = arena_copy(arena, jobs, count * sizeof(*jobs)),
+        .count = count,
+        .snapshot = table_snapshot(committer->table),
+    };
+    start_inputs(committer);
+    struct inputs *prefetched = prefetch_take(committer->prefetch, arena);
+    committer->prefetch = NULL;
+    if (prefetched != NULL) {
+        committer->group.inputs = prefetched;
+        committer->was_prefetched = true;
     }
-    for (size_t i = 0; i < count; i++)
-        shared_keep(jobs[i]->arena, shared);
-    table_offer_snapshot(table, &group.snapshot, NULL);
-    snapshot_release(&group.snapshot);
-    shared_unref(shared);
+}
+
+int64_t committer_held_until(const struct committer *committer)
+{
+    return fairness_held_until(&committer->fairness, system_monotonic_ns());
+}
+
+void committer_forget_waiting(struct committer *committer)
+{
+    prefetch_drop(committer->prefetch);
+    committer->prefetch = NULL;
+}
+
+struct committer *committer_new(const struct commit_service *commit, struct table *table,
+                                struct waiting_jobs *waiting)
+{
+    struct committer *committer = heap_alloc(1, sizeof(*committer));
+    committer->service = commit->service;
+    committer->table = table;
+    committer->waiting = waiting;
+    committer->context = (struct follower_context){commit->service->store, commit->service->audit,
+                                                   commit->checkpointer,   commit->key_window_ns,
+                                                   table_id(table),        table_branch(table)};
+    return committer;
+}
+
+void committer_free(struct committer *committer)
+{
+    assert(committer->state == STATE_NONE);
+    prefetch_drop(committer->prefetch);
+    follower_release(&committer->follower);
+    free(committer);
+}
+
+size_t committer_memory(const struct committer *committer)
+{
+    return sizeof(*committer) + follower_memory(&committer->follower);
 }

@@ -18,10 +18,10 @@ struct prefetch {
 
 static void read_footers(void *argument)
 {
-    struct prefetch *ahead = argument;
-    versions_fetch(&(struct version_log){.store = ahead->store}, NULL, &ahead->inputs);
-    sem_post(&ahead->finished);
-    shared_unref(ahead->shared);
+    struct prefetch *prefetch = argument;
+    versions_fetch(&(struct version_log){.store = prefetch->store}, NULL, &prefetch->inputs);
+    sem_post(&prefetch->finished);
+    shared_unref(prefetch->shared);
 }
 
 static bool is_shared_append(const struct commit_job *job)
@@ -30,58 +30,60 @@ static bool is_shared_append(const struct commit_job *job)
            commit_can_share(&job->request);
 }
 
-static struct prefetch *foresee(const struct table *table, const struct snapshot *snapshot)
+static struct prefetch *foresee(struct store *store, const struct commit_job *first,
+                                const struct snapshot *snapshot)
 {
     struct shared_arena *shared = shared_new();
-    struct prefetch *ahead = NEW(shared->arena, struct prefetch);
-    *ahead = (struct prefetch){.shared = shared,
-                               .store = table->tables->service->store,
-                               .inputs = {.arena = shared->arena},
-                               .started_ns = system_monotonic_ns()};
-    sem_init(&ahead->finished, 0, 0);
+    struct prefetch *prefetch = NEW(shared->arena, struct prefetch);
+    *prefetch = (struct prefetch){.shared = shared,
+                                  .store = store,
+                                  .inputs = {.arena = shared->arena},
+                                  .started_ns = system_monotonic_ns()};
+    sem_init(&prefetch->finished, 0, 0);
     size_t files = 0;
-    for (const struct commit_job *job = table->queue; job != NULL; job = job->next) {
+    for (const struct commit_job *job = first; job != NULL; job = job->next) {
         if (!is_shared_append(job))
             continue;
         files += MAX(job->request.transaction->append->n_fragments, 1);
         if (files > files_max)
             break;
-        commit_foresee(&ahead->inputs, snapshot->binding->location, snapshot->head, &job->request);
+        commit_foresee(&prefetch->inputs, snapshot->binding->location, snapshot->head,
+                       &job->request);
     }
-    return ahead;
+    return prefetch;
 }
 
-void prefetch_start(struct table *table, const struct snapshot *snapshot)
+struct prefetch *prefetch_start(const struct service *service, struct waiting_jobs *waiting,
+                                const struct snapshot *snapshot)
 {
-    if (table->ahead != NULL || snapshot->head == NULL)
-        return;
-    pthread_mutex_lock(&table->lock);
-    table->ahead = is_shared_append(table->queue) ? foresee(table, snapshot) : NULL;
-    pthread_mutex_unlock(&table->lock);
-    if (table->ahead == NULL)
-        return;
-    shared_ref(table->ahead->shared);
-    pool_submit_urgent(table->tables->service->pool, read_footers, table->ahead);
+    struct prefetch *prefetch = NULL;
+    pthread_mutex_lock(&waiting->lock);
+    if (snapshot->head != NULL && is_shared_append(waiting->first))
+        prefetch = foresee(service->store, waiting->first, snapshot);
+    pthread_mutex_unlock(&waiting->lock);
+    if (prefetch != NULL) {
+        shared_ref(prefetch->shared);
+        pool_submit_urgent(service->pool, read_footers, prefetch);
+    }
+    return prefetch;
 }
 
-struct inputs *prefetch_take(struct table *table, struct arena *arena)
+struct inputs *prefetch_take(struct prefetch *prefetch, struct arena *arena)
 {
-    struct prefetch *ahead = table->ahead;
-    if (ahead == NULL)
-        return NULL;
-    bool is_recent = system_monotonic_ns() - ahead->started_ns < (int64_t)lasts_ms * NS_PER_MS;
+    bool is_recent = prefetch != NULL &&
+                     system_monotonic_ns() - prefetch->started_ns < (int64_t)lasts_ms * NS_PER_MS;
     if (is_recent) {
-        while (sem_wait(&ahead->finished) != 0) {
+        /* This stands in for a read of our own that would have started later. */
+        while (sem_wait(&prefetch->finished) != 0) {
         }
-        shared_keep(arena, ahead->shared);
+        shared_keep(arena, prefetch->shared);
     }
-    prefetch_drop(table);
-    return is_recent ? &ahead->inputs : NULL;
+    prefetch_drop(prefetch);
+    return is_recent ? &prefetch->inputs : NULL;
 }
 
-void prefetch_drop(struct table *table)
+void prefetch_drop(struct prefetch *prefetch)
 {
-    if (table->ahead != NULL)
-        shared_unref(table->ahead->shared);
-    table->ahead = NULL;
+    if (prefetch != NULL)
+        shared_unref(prefetch->shared);
 }

@@ -2,13 +2,17 @@
  * theirs is being written. The calls are the table's committer's. */
 #pragma once
 
-#include "core/history/inputs.h"
-#include "server/table/table.h"
+#include "server/commit/job.h"
+#include "server/service.h"
+#include "server/table/snapshot.h"
 
-/* Starts reading if appends are next in the queue, unless the table has a reading already. */
-void prefetch_start(struct table *table, const struct snapshot *snapshot);
-/* Ends the table's reading. Returns its inputs, which `arena` then owns; or NULL if there was none,
- * or it is too old. They may predate a request, so they are no ground for refusing one. */
-struct inputs *prefetch_take(struct table *table, struct arena *arena);
-/* Forgets the table's reading, without waiting for it. */
-void prefetch_drop(struct table *table);
+struct prefetch;
+
+/* Starts reading if appends are next in the queue. Returns NULL if they are not. */
+struct prefetch *prefetch_start(const struct service *service, struct waiting_jobs *waiting,
+                                const struct snapshot *snapshot);
+/* Ends the reading. Returns its inputs, which `arena` then owns; or NULL if `prefetch` is NULL or
+ * too old. They may predate a request, so they are no ground for refusing one. */
+struct inputs *prefetch_take(struct prefetch *prefetch, struct arena *arena);
+/* Forgets the reading, without waiting for it. Accepts NULL. */
+void prefetch_drop(struct prefetch *prefetch);

@@ -1,8 +1,29 @@
+/* The steps that make a plan the table's next version:
+ *
+ * 1. If the plan brings back old files, pin the cleanup horizon (see horizons.h).
+ * 2. For the first commit to a table, checkpoint its journal, so that no later version goes unseen.
+ * 3. Write the side objects: the transaction file, deletion files and assignment state.
+ * 4. Create the manifest if its name is absent. That write is the commit. If step 3 was slow, look
+ *    at the head once more first.
+ * 5. If the write was slow, or others changed the folder meanwhile, confirm that it did not land
+ *    behind the head (see landing.h).
+ * 6. Hand the version to the cache, the journal and the audit log.
+ *
+ * The ways of failing:
+ *
+ * - Cleanup has moved the horizon by step 1. The plan is stale, and nothing was written.
+ * - Storage fails in steps 1 to 3. No manifest was written, and side objects may stay as garbage.
+ * - The name is taken in step 4, or step 5 finds the manifest stranded. The race is lost, and our
+ *   objects are deleted.
+ * - Step 4 gets no answer and reading back does not settle it, or step 5 cannot tell. The outcome
+ * is unknown, so the side objects, the manifest and the pin all stay. */
 #include "server/commit/publish.h"
 
-#include "core/history/landing.h"
 #include "server/base/system.h"
+#include "server/metrics.h"
+#include "server/table/tables.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 /* Longer than this after looking, others may have committed twice and cleaned up our number. */
@@ -10,17 +31,16 @@ enum { snapshot_lasts_ms = 1000, snapshot_lasts_round_trips = 8 };
 /* Each batch has the store's deadline to itself. */
 enum { objects_per_batch = 1024 };
 
-static int64_t stale_at_ns(int64_t seen_ns)
+static int64_t stale_at_ns(const struct group *group)
 {
-    return seen_ns + (int64_t)snapshot_lasts_ms * NS_PER_MS;
+    return group->seen_ns + (int64_t)snapshot_lasts_ms * NS_PER_MS;
 }
 
 /* With room for one more call at the end. */
-static struct store_call *side_object_calls(const struct commit_plan *plan, struct arena *arena,
-                                            enum store_verb verb)
+static struct store_call *side_object_calls(const struct group *group, enum store_verb verb)
 {
-    const side_object_list *objects = &plan->side_objects;
-    struct store_call *calls = NEW_ARRAY(arena, struct store_call, objects->count + 1);
+    const side_object_list *objects = &group->plan.side_objects;
+    struct store_call *calls = NEW_ARRAY(group->arena, struct store_call, objects->count + 1);
     for (size_t i = 0; i < objects->count; i++)
         calls[i] = (struct store_call){.verb = verb,
                                        .location = objects->items[i].location,
@@ -42,164 +62,207 @@ static enum status check_written(const struct store_call *calls, size_t count, s
 }
 
 /* Writes the side objects, and then the manifest unless the snapshot has gone stale by then. */
-static enum status write_all(const struct publication *publication, struct arena *arena,
-                             struct store_call *manifest, struct error *err)
+static enum status write_all(const struct group *group, struct store_call *manifest,
+                             struct error *err)
 {
-    size_t count = publication->plan->side_objects.count;
-    struct store_call *calls = side_object_calls(publication->plan, arena, STORE_CREATE);
+    struct store *store = group->context->store;
+    size_t count = group->plan.side_objects.count;
+    struct store_call *calls = side_object_calls(group, STORE_CREATE);
     for (; count > objects_per_batch; count -= objects_per_batch, calls += objects_per_batch) {
-        store_run(publication->store, arena, calls, objects_per_batch);
+        store_run(store, group->arena, calls, objects_per_batch);
         TRY(check_written(calls, objects_per_batch, err));
     }
     calls[count] = *manifest;
-    store_run_then_create(publication->store, arena, calls, count + 1,
-                          stale_at_ns(publication->seen_ns));
+    store_run_then_create(store, group->arena, calls, count + 1, stale_at_ns(group));
     *manifest = calls[count];
     return check_written(calls, count, err);
 }
 
 /* No manifest names the side objects, and one that stays behind harms nothing. */
-static enum status give_way(const struct publication *publication, struct arena *arena)
+static enum outcome give_way(const struct group *group)
 {
-    store_run(publication->store, arena, side_object_calls(publication->plan, arena, STORE_DELETE),
-              publication->plan->side_objects.count);
-    return STATUS_NEEDS_INPUTS;
+    store_run(group->context->store, group->arena, side_object_calls(group, STORE_DELETE),
+              group->plan.side_objects.count);
+    return OUTCOME_LOST_RACE;
 }
 
-static enum status look_again(const struct publication *publication, struct snapshot *snapshot,
-                              bool *holds, struct error *err)
+static enum status look_again(const struct group *group, struct snapshot *snapshot,
+                              bool *is_unchanged, struct error *err)
 {
+    const struct follower_context *context = group->context;
     struct snapshot now = snapshot_copy(snapshot);
     enum status status =
-        snapshot_refresh(publication->store, publication->id, publication->branch, &now, NULL, err);
-    *holds = status == STATUS_OK && now.binding == snapshot->binding && now.head == snapshot->head;
-    if (*holds)
+        snapshot_refresh(context->store, context->id, context->branch, &now, NULL, err);
+    *is_unchanged =
+        status == STATUS_OK && now.binding == snapshot->binding && now.head == snapshot->head;
+    if (*is_unchanged)
         snapshot->stamp = now.stamp;
     snapshot_release(&now);
     return status;
 }
 
-/* Contents can mislead either way, so the files' times and the parent's fate have a say. */
-static enum status weigh_descent(const struct version_log *log, struct arena *arena, uint64_t ours,
-                                 const struct version *later, enum descent *descent,
-                                 struct error *err)
+/* Step 5. `published` has our manifest, at `location`, for its head. */
+static enum outcome confirm(const struct group *group, struct snapshot *published,
+                            const char *location, struct error *err)
 {
-    struct store_call stats[2];
-    for (size_t i = 0; i < ARRAY_LEN(stats); i++)
-        stats[i] = (struct store_call){
-            .verb = STORE_STAT,
-            .location = path_of_manifest(arena, log->location, log->naming, ours - i)};
-    store_run(log->store, arena, stats, ARRAY_LEN(stats));
-    for (size_t i = 0; i < ARRAY_LEN(stats); i++) {
-        if (stats[i].status != STATUS_NOT_FOUND)
-            TRY(store_call_status(&stats[i], err));
-    }
-    if (stats[0].status != STATUS_OK)
-        return STATUS_OK;
-    bool parent_stands = stats[1].status == STATUS_OK;
-    if (*descent == DESCENT_YES && !parent_stands && later->modified_ns < stats[0].modified_ns)
-        *descent = DESCENT_UNSURE;
-    else if (*descent == DESCENT_NO && parent_stands && later->modified_ns > stats[0].modified_ns)
-        *descent = DESCENT_YES;
-    return STATUS_OK;
-}
-
-static enum status find_descent(const struct publication *publication, struct arena *arena,
-                                const struct manifest *parent, struct snapshot *snapshot,
-                                enum descent *out, struct error *err)
-{
+    struct store *store = group->context->store;
+    struct landing_reader reader =
+        snapshot_landing_reader(store, group->arena, published, group->context->branch);
+    struct version ours = {.number = published->head->version,
+                           .manifest = published->head,
+                           .transaction = group->plan.transaction};
+    enum landing landing = LANDING_BUILT_ON;
     bool is_head;
-    *out = DESCENT_YES;
-    TRY(look_again(publication, snapshot, &is_head, err));
-    if (is_head)
-        return STATUS_OK;
-    struct version_log log = snapshot_log(publication->store, snapshot);
-    version_list all;
-    uint64_t successor = 0;
-    TRY(versions_list(&log, arena, false, &all, err));
-    for (size_t i = all.count; i > 0 && all.items[i - 1].version > snapshot->head->version; i--)
-        successor = all.items[i - 1].version;
-    if (successor == 0)
-        return STATUS_OK;
-    struct version later;
-    TRY(versions_read_one(&log, arena, snapshot->head, successor, &later, err));
-    *out = descent_of(arena, parent, snapshot->head, later.manifest,
-                      change_new(arena, later.manifest, later.transaction));
-    return weigh_descent(&log, arena, snapshot->head->version, &later, out, err);
-}
-
-/* Makes sure that a manifest which took long to write did not land behind the head. */
-static enum status confirm(const struct publication *publication, struct arena *arena,
-                           const struct manifest *parent, struct snapshot *snapshot,
-                           const char *location, struct error *err)
-{
-    enum descent descent;
-    if (find_descent(publication, arena, parent, snapshot, &descent, err) != STATUS_OK)
-        return error_wrap(err, STATUS_OUTCOME_UNKNOWN,
-                          "version %" PRIu64 " was written, but could not be confirmed",
-                          snapshot->head->version);
-    if (descent == DESCENT_YES)
-        return STATUS_OK;
-    /* Either way it is not the head, and the versions around it have been cleaned up. Left in
-     * place, it would vouch for its keys. */
+    if (look_again(group, published, &is_head, err) != STATUS_OK ||
+        (!is_head && landing_read(&reader, &ours, NULL, &landing, err) != STATUS_OK)) {
+        error_wrap(err, STATUS_OUTCOME_UNKNOWN,
+                   "version %" PRIu64 " was written, but could not be confirmed", ours.number);
+        return OUTCOME_FAILED;
+    }
+    if (landing == LANDING_BUILT_ON)
+        return OUTCOME_DONE;
     struct store_call delete = {.verb = STORE_DELETE, .location = location};
-    if (store_do(publication->store, arena, &delete, err) == STATUS_OK && descent == DESCENT_NO)
-        return give_way(publication, arena);
-    return error_set(err, STATUS_OUTCOME_UNKNOWN,
-                     "version %" PRIu64
-                     " took so long to write that others committed and cleaned up "
-                     "meanwhile, and the table does not show whether they built on it",
-                     snapshot->head->version);
+    if (landing == LANDING_STRANDED && store_do(store, group->arena, &delete, err) == STATUS_OK)
+        return give_way(group);
+    error_set(err, STATUS_OUTCOME_UNKNOWN,
+              "version %" PRIu64 " took so long to write that others committed and cleaned up "
+              "meanwhile, and the table does not show whether they built on it",
+              ours.number);
+    return OUTCOME_FAILED;
 }
 
-enum status publish(const struct publication *publication, struct arena *arena,
-                    struct snapshot *snapshot, struct error *err)
+/* Steps 3 to 5. */
+static enum outcome write_version(struct group *group, struct error *err)
 {
-    const struct commit_plan *plan = publication->plan;
-    int64_t seen_ns = publication->seen_ns, sent_ns = system_monotonic_ns();
-    int64_t round_trip_ns = sent_ns - seen_ns, trips = plan->side_objects.count > 0 ? 2 : 1;
+    const struct commit_plan *plan = &group->plan;
+    struct snapshot *snapshot = &group->snapshot;
+    int64_t sent_ns = system_monotonic_ns(), round_trip_ns = sent_ns - group->seen_ns;
+    int64_t trips = plan->side_objects.count > 0 ? 2 : 1;
     struct store_call create = {.verb = STORE_CREATE,
                                 .location =
-                                    path_of_manifest(arena, snapshot->binding->location,
+                                    path_of_manifest(group->arena, snapshot->binding->location,
                                                      snapshot->naming, plan->manifest->version),
                                 .parts = plan->file.items,
                                 .part_count = plan->file.count,
                                 .stamp = snapshot->stamp};
-    TRY(write_all(publication, arena, &create, err));
+    if (write_all(group, &create, err) != STATUS_OK)
+        return OUTCOME_FAILED;
     if (create.status == STATUS_SKIPPED) {
-        bool holds;
-        seen_ns = system_monotonic_ns();
-        TRY(look_again(publication, snapshot, &holds, err));
-        if (!holds)
-            return give_way(publication, arena);
+        bool is_unchanged;
+        group->seen_ns = system_monotonic_ns();
+        if (look_again(group, snapshot, &is_unchanged, err) != STATUS_OK)
+            return OUTCOME_FAILED;
+        if (!is_unchanged)
+            return give_way(group);
         create.stamp = snapshot->stamp;
         sent_ns = system_monotonic_ns();
         trips = 1;
-        store_run(publication->store, arena, &create, 1);
+        store_run(group->context->store, group->arena, &create, 1);
     }
 
     enum status status = store_call_status(&create, err);
     int64_t now_ns = system_monotonic_ns();
     round_trip_ns = MIN(round_trip_ns, (now_ns - sent_ns) / trips);
     /* Without a stamp, only time tells whether others can have changed the folder twice over. */
-    bool in_doubt = snapshot->stamp != 0
-                        ? create.stamp == 0
-                        : now_ns - seen_ns > snapshot_lasts_round_trips * round_trip_ns;
+    bool may_be_stranded = now_ns > stale_at_ns(group) ||
+                           (snapshot->stamp != 0 ? create.stamp == 0
+                                                 : now_ns - group->seen_ns >
+                                                       snapshot_lasts_round_trips * round_trip_ns);
     snapshot->stamp = status == STATUS_OK ? create.stamp : 0;
-    if (status == STATUS_EXISTS)
-        return give_way(publication, arena);
-    TRY(status);
+    if (status != STATUS_OK)
+        return status == STATUS_EXISTS ? give_way(group) : OUTCOME_FAILED;
 
     struct snapshot published = snapshot_copy(snapshot);
     snapshot_set_head(&published, plan->manifest, create.tag);
-    if (in_doubt || now_ns > stale_at_ns(seen_ns))
-        status = confirm(publication, arena, snapshot->head, &published, create.location, err);
-    if (status != STATUS_OK) {
+    enum outcome outcome =
+        may_be_stranded ? confirm(group, &published, create.location, err) : OUTCOME_DONE;
+    if (outcome != OUTCOME_DONE) {
         snapshot->stamp = 0;
         snapshot_release(&published);
-        return status;
+        return outcome;
     }
     snapshot_release(snapshot);
     *snapshot = published;
-    return STATUS_OK;
+    return OUTCOME_DONE;
+}
+
+/* Step 6. */
+static enum status record_version(struct group *group, bool creates, struct error *err)
+{
+    const struct follower_context *context = group->context;
+    assert(group->snapshot.head == group->plan.manifest);
+    table_offer_snapshot(group->table, &group->snapshot, NULL);
+    follower_record(group->follower, context, &group->snapshot, group->plan.transaction);
+    metrics_version(group->plan.transaction->n_members, group->plan.manifest->file_size);
+    for (size_t i = 0; i < group->count; i++)
+        group->jobs[i]->manifest_tag =
+            arena_strdup(group->jobs[i]->arena, group->snapshot.head_tag);
+
+    const struct table_entry *entry = &group->snapshot.binding->entry;
+    if (!creates || context->branch != NULL || entry->declared)
+        return STATUS_OK;
+    enum status status =
+        catalog_confirm(context->store, group->arena, context->id, entry->location, err);
+    if (status == STATUS_UNAVAILABLE)
+        return error_wrap(err, STATUS_OUTCOME_UNKNOWN,
+                          "the table was written, but its name could not be confirmed");
+    return status;
+}
+
+/* Steps 2 to 6. */
+static enum outcome publish_pinned(struct group *group, struct error *err)
+{
+    const struct commit_request *first = &group->jobs[0]->request;
+    bool creates = group->snapshot.head == NULL;
+    if (creates)
+        group->snapshot.naming = first->staged != NULL      ? first->staged->naming
+                                 : first->v1_manifest_names ? NAMING_V1
+                                                            : NAMING_V2;
+    struct journal *journal = group->follower->journal;
+    if (!journal_is_started(journal) &&
+        checkpointer_save_now(group->context->checkpointer, journal, err) != STATUS_OK) {
+        /* It is the checkpoint that may have landed, and not the commit. */
+        if (err->status == STATUS_OUTCOME_UNKNOWN)
+            error_set(err, STATUS_UNAVAILABLE, "%s", err->message);
+        return OUTCOME_FAILED;
+    }
+    enum outcome outcome = write_version(group, err);
+    if (outcome != OUTCOME_DONE)
+        return outcome;
+    return record_version(group, creates, err) == STATUS_OK ? OUTCOME_DONE : OUTCOME_FAILED;
+}
+
+/* The plan may have had the version from memory, which Lance's own cleanup does not reach. */
+static enum status check_restored(struct group *group, struct error *err)
+{
+    if (operation_of(group->plan.transaction) != OPERATION_RESTORE)
+        return STATUS_OK;
+    struct version_log log = snapshot_log(group->context->store, &group->snapshot);
+    struct version restored;
+    return versions_read_one(&log, group->arena, group->snapshot.head,
+                             group->plan.transaction->restore->version, &restored, err);
+}
+
+enum outcome publish_group(struct group *group, struct error *err)
+{
+    assert(group->plan.manifest != NULL && follower_is_at(group->follower, &group->snapshot));
+    bool reaches_back = false;
+    for (size_t i = 0; i < group->count; i++)
+        reaches_back |=
+            group->jobs[i]->error.status == STATUS_OK && group->jobs[i]->result.reaches_back;
+    if (!reaches_back)
+        return publish_pinned(group, err);
+
+    struct store *store = group->context->store;
+    const struct binding *binding = group->snapshot.binding;
+    const char *pin;
+    struct stored_horizon now;
+    if (horizons_pin(store, group->arena, binding->entry.uid, &pin, &now, err) != STATUS_OK)
+        return OUTCOME_FAILED;
+    enum outcome outcome = OUTCOME_STALE;
+    if (now.generation == binding->cleanup.generation)
+        outcome =
+            check_restored(group, err) == STATUS_OK ? publish_pinned(group, err) : OUTCOME_FAILED;
+    horizons_unpin(store, pin, outcome == OUTCOME_FAILED ? err->status : STATUS_OK);
+    return outcome;
 }

@@ -1,17 +1,55 @@
-/* One queue per table. Whoever finds it idle becomes its committer until it is empty, so a lone
- * writer waits for nobody, and those that arrive during a write share the next version. */
+/* Whoever finds a table's queue idle works through it, so a lone writer waits for nobody, and the
+ * requests that arrive during a write share the next version.
+ *
+ * No worker sleeps on a queue's behalf. When fairness asks for a wait, the queue is parked and its
+ * worker goes back to the pool; a timer hands the queue to another when the wait is over.
+ *
+ *     IDLE --job--> RUNNING --empty--> IDLE
+ *                   RUNNING --the committer backs off--> PAUSED --timer--> RUNNING
+ *                   RUNNING --only held jobs wait--> HELD --timer or staged job--> RUNNING */
+#include "server/commit/queue.h"
+
 #include "core/commit/plan.h"
 #include "server/audit/audit.h"
+#include "server/base/background.h"
 #include "server/base/pool.h"
 #include "server/base/system.h"
 #include "server/commit/committer.h"
-#include "server/commit/prefetch.h"
 #include "server/metrics.h"
 
-#include <semaphore.h>
+#include <assert.h>
+#include <stdlib.h>
 #include <utlist.h>
 
 enum { group_size_max = 1024 };
+
+struct queues {
+    struct commit_service commit;
+    size_t length_max;
+    struct background *timer;
+    pthread_mutex_t lock; /* for `parked`; taken after a queue's own */
+    struct queue *parked;
+};
+
+enum queue_state { QUEUE_IDLE, QUEUE_RUNNING, QUEUE_PAUSED, QUEUE_HELD };
+
+/* It is attached to the table's entry in the cache, and owns one use of that unless it is idle. */
+struct queue {
+    struct queues *queues;
+    struct table *table;
+    struct waiting_jobs waiting;
+    enum queue_state state; /* under the lock of `waiting` */
+
+    /* Under the lock of `queues`. Whoever takes the queue off the list runs it. */
+    struct queue *prev, *next;
+    int64_t parked_until_ns; /* 0 unless it is on the list */
+
+    /* The running worker's. */
+    struct committer *committer;
+    struct commit_job **group; /* with the committer; NULL between groups */
+    size_t group_size;
+    int64_t group_started_ns;
+};
 
 static void record(const struct service *service, const struct commit_job *job)
 {
@@ -42,12 +80,12 @@ static void answer(const struct service *service, struct commit_job *job)
     job->done(job);
 }
 
-void tables_note_refusal(struct tables *tables, struct commit_job *job, const struct error *err)
+void queue_note_refusal(struct queues *queues, struct commit_job *job, const struct error *err)
 {
     job->queued_ns = system_monotonic_ns();
     job->result.operation = job->request.operation;
     error_copy(&job->error, err);
-    record(tables->service, job);
+    record(queues->commit.service, job);
 }
 
 /* A repeat of a request in the same group waits, to be answered from the first one's outcome. */
@@ -65,141 +103,234 @@ static bool repeats(const struct commit_job *job, struct commit_job *const *grou
     return false;
 }
 
-static struct commit_job *first_staged(const struct table *table)
+/* Takes the jobs that share a version with `job` off the queue, which is locked. Requests that wait
+ * together are concurrent, so they may pass the others. */
+static void take_group(struct queue *queue, struct commit_job *job)
 {
-    struct commit_job *job = table->queue;
-    while (job != NULL && job->request.staged == NULL)
-        job = job->next;
-    return job;
-}
-
-/* Takes the next jobs off the queue, with the table locked. Requests that are waiting together
- * are concurrent, so those that share a version may pass the others. */
-static size_t take_group(struct table *table, struct commit_job **group)
-{
-    while (table->queue != NULL && table->hold_until_ns != 0 && first_staged(table) == NULL) {
-        if (!system_wait_until(&table->arrived, &table->lock, table->hold_until_ns))
-            table->hold_until_ns = 0;
-    }
-    bool holds = system_monotonic_ns() < table->hold_until_ns;
-    table->hold_until_ns = holds ? table->hold_until_ns : 0;
-    struct commit_job *job = holds ? first_staged(table) : table->queue, *next;
+    struct commit_job **group =
+        heap_alloc(MIN(queue->waiting.count, group_size_max), sizeof(*group));
     size_t count = 0;
-    for (; job != NULL && count < group_size_max; job = next) {
+    for (struct commit_job *next; job != NULL && count < group_size_max; job = next) {
         next = job->next;
         if (count > 0 && (job->request.operation != group[0]->request.operation ||
                           !commit_can_share(&job->request) || repeats(job, group, count)))
             continue;
-        DL_DELETE(table->queue, job);
+        DL_DELETE(queue->waiting.first, job);
         group[count++] = job;
         if (!commit_can_share(&job->request))
             break;
     }
-    table->queue_length -= count;
-    return count;
+    queue->waiting.count -= count;
+    queue->group = group;
+    queue->group_size = count;
+}
+
+/* The queue is locked. */
+static void park(struct queue *queue, enum queue_state state, int64_t until_ns)
+{
+    assert(queue->state == QUEUE_RUNNING && until_ns != 0);
+    struct queues *queues = queue->queues;
+    queue->state = state;
+    pthread_mutex_lock(&queues->lock);
+    queue->parked_until_ns = until_ns;
+    DL_APPEND(queues->parked, queue);
+    pthread_mutex_unlock(&queues->lock);
+    background_wake(queues->timer, system_ms_until(until_ns));
+}
+
+/* Starts the next group, or else leaves the queue idle or held. Returns the queue's state. */
+static enum queue_state start_group(struct queue *queue)
+{
+    table_set_attached_memory(queue->table, committer_memory(queue->committer));
+    int64_t held_until_ns = committer_held_until(queue->committer);
+    pthread_mutex_lock(&queue->waiting.lock);
+    struct commit_job *first = queue->waiting.first;
+    while (held_until_ns != 0 && first != NULL && first->request.staged == NULL)
+        first = first->next;
+    if (first != NULL)
+        take_group(queue, first);
+    else if (queue->waiting.first != NULL)
+        park(queue, QUEUE_HELD, held_until_ns);
+    else
+        queue->state = QUEUE_IDLE;
+    enum queue_state state = queue->state;
+    pthread_mutex_unlock(&queue->waiting.lock);
+    if (state == QUEUE_RUNNING) {
+        metrics_queue_moved(-(int64_t)queue->group_size);
+        queue->group_started_ns = system_monotonic_ns();
+        committer_begin(queue->committer, queue->group, queue->group_size);
+    }
+    return state;
 }
 
 /* With the store down, each waiting job would sit out the deadline in its turn. */
-static size_t take_overdue(struct table *table, struct commit_job **group, size_t count,
-                           int64_t started_ns)
+static struct commit_job *take_overdue(struct queue *queue)
 {
-    const struct error *outage = &group[0]->error;
-    if (!group[0]->store_failed)
-        return count;
-    pthread_mutex_lock(&table->lock);
-    int64_t spent_ns = system_monotonic_ns() - started_ns;
-    while (table->queue != NULL && count < group_size_max && spent_ns > NS_PER_SECOND) {
-        struct commit_job *job = group[count++] = table->queue;
-        DL_DELETE(table->queue, job);
-        table->queue_length--;
-        error_copy(&job->error, outage);
-        metrics_queue_moved(-1);
-    }
-    pthread_mutex_unlock(&table->lock);
-    return count;
+    if (!queue->group[0]->store_failed ||
+        system_monotonic_ns() - queue->group_started_ns <= NS_PER_SECOND)
+        return NULL;
+    pthread_mutex_lock(&queue->waiting.lock);
+    struct commit_job *overdue = queue->waiting.first;
+    metrics_queue_moved(-(int64_t)queue->waiting.count);
+    queue->waiting.first = NULL;
+    queue->waiting.count = 0;
+    pthread_mutex_unlock(&queue->waiting.lock);
+    committer_forget_waiting(queue->committer);
+    for (struct commit_job *job = overdue; job != NULL; job = job->next)
+        error_copy(&job->error, &queue->group[0]->error);
+    return overdue;
 }
 
-/* Owns one use of the table. */
-static void drain(void *argument)
+static void answer_group(struct queue *queue)
 {
-    struct table *table = argument;
-    struct commit_job *group[group_size_max];
+    const struct service *service = queue->queues->commit.service;
+    struct commit_job *overdue = take_overdue(queue);
+    for (size_t i = 0; i < queue->group_size; i++)
+        answer(service, queue->group[i]);
+    for (struct commit_job *next; overdue != NULL; overdue = next) {
+        next = overdue->next;
+        answer(service, overdue);
+    }
+    free(queue->group);
+    queue->group = NULL;
+}
+
+/* Works until the queue is idle or parked. Another worker may have it as soon as it is. */
+static void run(struct queue *queue)
+{
+    struct table *table = queue->table;
     for (;;) {
-        size_t follower_bytes = follower_memory(&table->follower);
-        pthread_mutex_lock(&table->lock);
-        size_t count = take_group(table, group);
-        table->running = count > 0;
-        table->follower_memory = follower_bytes;
-        pthread_mutex_unlock(&table->lock);
-        if (count == 0)
-            break;
-        metrics_queue_moved(-(int64_t)count);
-        int64_t started_ns = system_monotonic_ns();
-        committer_run(table, group, count);
-        size_t taken = count;
-        count = take_overdue(table, group, count, started_ns);
-        if (count > taken)
-            prefetch_drop(table);
-        for (size_t i = 0; i < count; i++)
-            answer(table->tables->service, group[i]);
+        enum queue_state state = queue->group != NULL ? QUEUE_RUNNING : start_group(queue);
+        if (state == QUEUE_IDLE)
+            table_release(table);
+        if (state != QUEUE_RUNNING)
+            return;
+        int64_t resume_ns;
+        if (committer_run(queue->committer, &resume_ns) == COMMITTER_PAUSED) {
+            pthread_mutex_lock(&queue->waiting.lock);
+            park(queue, QUEUE_PAUSED, resume_ns);
+            pthread_mutex_unlock(&queue->waiting.lock);
+            return;
+        }
+        answer_group(queue);
     }
-    table_release(table);
 }
 
-/* Returns the table if the caller is to start draining it. */
-static struct table *enqueue(struct tables *tables, struct commit_job *job)
+static void resume(void *argument)
+{
+    struct queue *queue = argument;
+    pthread_mutex_lock(&queue->waiting.lock);
+    assert(queue->state == QUEUE_PAUSED || queue->state == QUEUE_HELD);
+    queue->state = QUEUE_RUNNING;
+    pthread_mutex_unlock(&queue->waiting.lock);
+    run(queue);
+}
+
+/* `queues` is locked. */
+static void unpark(struct queues *queues, struct queue *queue)
+{
+    DL_DELETE(queues->parked, queue);
+    queue->parked_until_ns = 0;
+    pool_submit_urgent(queues->commit.service->pool, resume, queue);
+}
+
+static uint64_t unpark_due(void *context, const atomic_bool *stopping)
+{
+    (void)stopping;
+    struct queues *queues = context;
+    uint64_t wait_ms = BACKGROUND_IDLE;
+    pthread_mutex_lock(&queues->lock);
+    for (struct queue *queue = queues->parked, *next; queue != NULL; queue = next) {
+        next = queue->next;
+        uint64_t left_ms = system_ms_until(queue->parked_until_ns);
+        if (left_ms == 0)
+            unpark(queues, queue);
+        else
+            wait_ms = MIN(wait_ms, left_ms);
+    }
+    pthread_mutex_unlock(&queues->lock);
+    return wait_ms;
+}
+
+/* The queue is locked. The Lance client that it was held for has come back. */
+static void end_hold(struct queue *queue)
+{
+    pthread_mutex_lock(&queue->queues->lock);
+    if (queue->parked_until_ns != 0)
+        unpark(queue->queues, queue);
+    pthread_mutex_unlock(&queue->queues->lock);
+}
+
+static void *queue_new(struct table *table, void *queues)
+{
+    struct queue *queue = heap_alloc(1, sizeof(*queue));
+    queue->queues = queues;
+    queue->table = table;
+    pthread_mutex_init(&queue->waiting.lock, NULL);
+    queue->committer = committer_new(&queue->queues->commit, table, &queue->waiting);
+    return queue;
+}
+
+static void queue_free(void *attached)
+{
+    struct queue *queue = attached;
+    assert(queue->state == QUEUE_IDLE && queue->waiting.count == 0);
+    committer_free(queue->committer);
+    pthread_mutex_destroy(&queue->waiting.lock);
+    free(queue);
+}
+
+void queue_submit(struct queues *queues, struct commit_job *job)
 {
     job->queued_ns = system_monotonic_ns();
     job->result = (struct commit_result){.operation = job->request.operation};
-    struct table *table = table_acquire(tables, &job->id, job->branch);
-    pthread_mutex_lock(&table->lock);
-    bool full = table->queue_length >= tables->settings.queue_length_max;
-    bool starts = !full && !table->running;
-    if (!full) {
-        if (job->request.staged != NULL)
-            pthread_cond_signal(&table->arrived);
+    struct table *table = table_acquire(queues->commit.service->tables, &job->id, job->branch);
+    struct queue *queue = table_attach(table, queue_new, queue_free, queues);
+
+    pthread_mutex_lock(&queue->waiting.lock);
+    bool is_full = queue->waiting.count >= queues->length_max;
+    bool starts = !is_full && queue->state == QUEUE_IDLE;
+    if (!is_full) {
         metrics_queue_moved(1);
-        DL_APPEND(table->queue, job);
-        table->queue_length++;
-        table->running = true;
+        DL_APPEND(queue->waiting.first, job);
+        queue->waiting.count++;
+        if (starts)
+            queue->state = QUEUE_RUNNING;
+        else if (queue->state == QUEUE_HELD && job->request.staged != NULL)
+            end_hold(queue);
     }
-    pthread_mutex_unlock(&table->lock);
+    pthread_mutex_unlock(&queue->waiting.lock);
+
     if (starts)
-        return table;
-    table_release(table);
-    if (full) {
+        run(queue);
+    else
+        table_release(table);
+    if (is_full) {
         error_set(&job->error, STATUS_BUSY,
                   "%zu commits are waiting for \"%s\", which is the limit; try again shortly",
-                  tables->settings.queue_length_max, job->id.text);
-        answer(tables->service, job);
+                  queues->length_max, job->id.text);
+        answer(queues->commit.service, job);
     }
-    return NULL;
 }
 
-void tables_submit(struct tables *tables, struct commit_job *job)
+struct queues *queues_open(const struct service *service, const struct queue_settings *settings)
 {
-    struct table *table = enqueue(tables, job);
-    if (table != NULL)
-        drain(table);
+    struct queues *queues = heap_alloc(1, sizeof(*queues));
+    queues->commit = (struct commit_service){
+        .service = service,
+        .checkpointer = checkpointer_start(service->audit),
+        .key_window_ns = (int64_t)settings->idempotency_window_s * NS_PER_SECOND};
+    queues->length_max = settings->length_max;
+    pthread_mutex_init(&queues->lock, NULL);
+    queues->timer = background_start(unpark_due, queues, BACKGROUND_IDLE);
+    return queues;
 }
 
-static void wake(struct commit_job *job)
+void queues_close(struct queues *queues)
 {
-    sem_post(job->context);
-}
-
-enum status tables_commit(struct tables *tables, struct commit_job *job)
-{
-    sem_t answered;
-    sem_init(&answered, 0, 0);
-    job->done = wake;
-    job->context = &answered;
-    struct table *table = enqueue(tables, job);
-    if (table != NULL)
-        pool_submit_urgent(tables->service->pool, drain, table);
-    while (sem_wait(&answered) != 0) {
-    }
-    sem_destroy(&answered);
-    job->context = NULL;
-    return job->error.status;
+    assert(queues->parked == NULL);
+    background_free(queues->timer);
+    checkpointer_stop(queues->commit.checkpointer);
+    pthread_mutex_destroy(&queues->lock);
+    free(queues);
 }

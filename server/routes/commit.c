@@ -2,6 +2,7 @@
 #include "api/commit_json.h"
 #include "api/snapshot_json.h"
 #include "server/base/system.h"
+#include "server/routes/job.h"
 #include "server/routes/lookup.h"
 
 #include <stdlib.h>
@@ -13,14 +14,8 @@ enum { key_bytes_max = 256 };
 static void reply(struct commit_job *job)
 {
     struct request *request = job->context;
-    if (job->error.status != STATUS_OK) {
-        const finding_list *violations = &job->result.violations;
-        reply_error(request, &job->error,
-                    violations->count == 0
-                        ? NULL
-                        : json_pack("{s:o}", "violations", json_findings(violations)));
+    if (job_reply_if_refused(request, job))
         return;
-    }
     json_t *body = commit_result_to_json(request->arena, &job->result, job->request.dry_run);
     json_object_set_new(body, "location", json_text(job->location));
     json_object_set_new(body, "table_uid", json_text(job->uid));
@@ -128,22 +123,12 @@ static enum status read_job(struct request *request, struct commit_job *job, str
 
 static enum status handle_commit(struct request *request, struct error *err)
 {
-    struct commit_job *job = NEW(request->arena, struct commit_job);
-    job->arena = request->arena;
-    job->id = request->id;
-    job->done = reply;
-    job->context = request;
-    job->request =
-        (struct commit_request){.operation = OPERATION_UNKNOWN,
-                                .features = request->features,
-                                .may_alter = request_may(request, ROLE_ALTER, &request->id, true),
-                                .caller = request->caller,
-                                .request_id = request->request_id};
+    struct commit_job *job = job_for_request(request, NULL);
     enum status status = read_job(request, job, err);
     if (status == STATUS_OK)
-        tables_submit(request->service->tables, job);
+        job_submit(request, job, reply, request);
     else
-        tables_note_refusal(request->service->tables, job, err);
+        queue_note_refusal(request->service->queues, job, err);
     return status;
 }
 

@@ -1,7 +1,7 @@
 /* The routes that read a table: snapshot, view, history and diff. */
 #include "api/fragment_json.h"
 #include "api/snapshot_json.h"
-#include "core/history/landing.h"
+#include "core/history/field_ids.h"
 #include "server/routes/lookup.h"
 
 #include <inttypes.h>
@@ -170,7 +170,7 @@ static enum status handle_diff(struct request *request, struct error *err)
         request, 200,
         json_pack("{s:o, s:o, s:o}", "from", json_u64(from), "to", json_u64(to), "schema_changes",
                   schema_changes_to_json(request->arena, before, after,
-                                         descent_keeps_field_ids(request->arena, before, after))));
+                                         versions_share_field_ids(request->arena, before, after))));
 }
 
 const struct route reading_routes[] = {

@@ -68,21 +68,28 @@ static void move_tip(struct follower *follower, const struct snapshot *snapshot)
     follower->tip = snapshot_copy(snapshot);
 }
 
-/* Whether the version may be a slow write that took a number which cleanup had freed, and whose
- * daemon did not get to remove it. Nothing was built on it, so it must not vouch for its keys. */
-static bool is_stranded(const struct version *version, const struct version *next)
+/* Whether the version can vouch for its keys. It may be a slow write that took a number which
+ * cleanup had freed, and whose daemon did not get to remove it. `next` may be NULL. */
+static enum status can_vouch(struct landing_reader *reader, const struct version *version,
+                             const struct version *next, bool *out, struct error *err)
 {
-    return version->transaction != NULL && version->transaction->n_members > 0 &&
-           version_is_stranded(version->modified_ns, next->status, next->modified_ns);
+    enum landing landing = LANDING_BUILT_ON;
+    if (version->transaction != NULL && version->transaction->n_members > 0)
+        TRY(landing_read(reader, version, next, &landing, err));
+    *out = landing == LANDING_BUILT_ON;
+    return STATUS_OK;
 }
 
 /* Whether the journal's newest version is not one of this table's: the folder has been removed
  * and a table made anew, without the catalog's knowing. */
-static enum status journal_is_foreign(const struct follower *follower, struct version_log *log,
-                                      const struct snapshot *snapshot, struct arena *arena,
-                                      bool *foreign, struct error *err)
+static enum status journal_is_foreign(const struct follower *follower,
+                                      struct landing_reader *reader,
+                                      const struct snapshot *snapshot, bool *foreign,
+                                      struct error *err)
 {
     const Pb__JournalSegment *state = journal_state(follower->journal);
+    struct version_log *log = &reader->log;
+    struct arena *arena = reader->arena;
     struct version last = {.manifest = snapshot->head};
     *foreign = false;
     if (state->version == 0)
@@ -94,11 +101,8 @@ static enum status journal_is_foreign(const struct follower *follower, struct ve
     if (status == STATUS_OK)
         *foreign =
             text_after(last.manifest->header->transaction_file, state->transaction_file) == NULL;
-    if (*foreign && state->version < version_of(snapshot)) {
-        struct version next;
-        status = versions_read_one(log, arena, snapshot->head, state->version + 1, &next, err);
-        *foreign = !is_stranded(&last, &next);
-    }
+    if (*foreign && state->version < version_of(snapshot))
+        TRY(can_vouch(reader, &last, NULL, foreign, err));
     if (status == STATUS_VERSION_NOT_FOUND && state->version > version_of(snapshot)) {
         /* Another daemon may have committed and checkpointed since the snapshot was taken. */
         version_list all;
@@ -117,9 +121,10 @@ static enum status open_follower(struct follower *follower, const struct followe
     follower->journal = journal_new(context->store, snapshot->binding->entry.uid, context->branch,
                                     context->window_ns);
     TRY(journal_load(follower->journal, err));
-    struct version_log log = snapshot_log(context->store, snapshot);
+    struct landing_reader reader =
+        snapshot_landing_reader(context->store, arena, snapshot, context->branch);
     bool foreign;
-    TRY(journal_is_foreign(follower, &log, snapshot, arena, &foreign, err));
+    TRY(journal_is_foreign(follower, &reader, snapshot, &foreign, err));
     if (foreign)
         journal_disown(follower->journal);
     return STATUS_OK;
@@ -148,11 +153,10 @@ static enum status continues(const struct follower *follower,
 
 /* Absorbs a batch of versions from `*next` on, up to the first that cannot be read. */
 static enum status read_batch(struct follower *follower, const struct follower_context *context,
-                              const struct snapshot *snapshot, uint64_t *next, bool after_gap,
-                              struct error *err)
+                              const struct snapshot *snapshot, struct landing_reader *reader,
+                              uint64_t *next, bool after_gap, struct error *err)
 {
     struct arena *arena = arena_new();
-    struct version_log log = snapshot_log(context->store, snapshot);
     /* The last of a batch is only there to be compared with, unless it is the head. */
     size_t count =
         MIN(versions_batch_size(snapshot->head) + 1, snapshot->head->version - *next + 1);
@@ -160,7 +164,7 @@ static enum status read_batch(struct follower *follower, const struct follower_c
     /* We are about to answer for these, and their writer may have died before syncing them. */
     for (size_t i = 0; i < count; i++)
         versions[i] = (struct version){.number = *next + i, .make_durable = true};
-    versions_read(&log, arena, snapshot->head, versions, count);
+    versions_read(&reader->log, arena, snapshot->head, versions, count);
     enum status status = STATUS_OK;
     for (size_t i = 0; i < count && status == STATUS_OK; i++) {
         if (versions[i].status != STATUS_OK) {
@@ -170,9 +174,9 @@ static enum status read_batch(struct follower *follower, const struct follower_c
         if (*next < snapshot->head->version) {
             if (i + 1 == count)
                 break;
-            if (versions[i + 1].status == STATUS_UNAVAILABLE)
-                status = error_set(err, STATUS_UNAVAILABLE, "%s", versions[i + 1].failure);
-            else if (is_stranded(&versions[i], &versions[i + 1]))
+            bool vouches = true;
+            status = can_vouch(reader, &versions[i], &versions[i + 1], &vouches, err);
+            if (!vouches)
                 status = STATUS_VERSION_NOT_FOUND;
             if (status != STATUS_OK)
                 break;
@@ -227,9 +231,11 @@ static enum status follow(struct follower *follower, const struct follower_conte
     uint64_t next = journal_state(follower->journal)->version + 1;
     if (!journal_is_started(follower->journal))
         next = MAX(version_of(snapshot), 1);
+    struct landing_reader reader =
+        snapshot_landing_reader(context->store, arena, snapshot, context->branch);
     for (bool gap = false; next <= version_of(snapshot);) {
         uint64_t first = next;
-        enum status status = read_batch(follower, context, snapshot, &next, gap, err);
+        enum status status = read_batch(follower, context, snapshot, &reader, &next, gap, err);
         gap &= next == first;
         if (status == STATUS_VERSION_NOT_FOUND || status == STATUS_DAMAGED)
             status = skip_missing(follower, context, snapshot, arena, &next, &gap, err);

@@ -29,6 +29,15 @@ struct version_log snapshot_log(struct store *store, const struct snapshot *snap
     return (struct version_log){store, snapshot->binding->location, snapshot->naming};
 }
 
+struct landing_reader snapshot_landing_reader(struct store *store, struct arena *arena,
+                                              const struct snapshot *snapshot, const char *branch)
+{
+    return (struct landing_reader){.arena = arena,
+                                   .log = snapshot_log(store, snapshot),
+                                   .table = snapshot->binding->entry.location,
+                                   .branch = branch};
+}
+
 void snapshot_set_head(struct snapshot *snapshot, const struct manifest *head, const char *tag)
 {
     manifest_ref(head);
@@ -86,7 +95,7 @@ static enum status rebind(struct store *store, const struct object_id *id, const
 struct probe snapshot_probe(struct arena *arena, const struct snapshot *snapshot)
 {
     const struct binding *binding = snapshot->binding;
-    struct probe probe = {NEW_ARRAY(arena, struct store_call, 3 + binding->watches.count), 0};
+    struct probe probe = {NEW_ARRAY(arena, struct store_call, 4 + binding->watches.count), 0};
     probe.calls[probe.count++] = (struct store_call){
         .verb = STORE_LIST,
         .location = arena_printf(arena, "%s/_versions", binding->location),
@@ -125,17 +134,15 @@ static enum status find_newest(struct store *store, struct arena *arena, struct 
     }
 }
 
-/* Takes the answers to a probe. STATUS_NEEDS_INPUTS asks for another. */
+/* Takes the answers to a probe. Leaves `*is_settled` false if another probe is needed. */
 static enum status conclude(struct store *store, struct arena *arena, const struct object_id *id,
                             const char *branch, struct snapshot *snapshot,
-                            const struct probe *probe, struct error *err)
+                            const struct probe *probe, bool *is_settled, struct error *err)
 {
     size_t first_watch = probe->count - snapshot->binding->watches.count;
     for (size_t i = first_watch; i < probe->count; i++) {
-        if (probe->calls[i].status == STATUS_OK) {
-            TRY(rebind(store, id, branch, snapshot, err));
-            return STATUS_NEEDS_INPUTS;
-        }
+        if (probe->calls[i].status == STATUS_OK)
+            return rebind(store, id, branch, snapshot, err);
     }
     for (size_t i = 0; i < probe->count; i++) {
         if (probe->calls[i].status != STATUS_NOT_FOUND)
@@ -145,25 +152,27 @@ static enum status conclude(struct store *store, struct arena *arena, const stru
     bool head_stands = snapshot->head != NULL && head->status == STATUS_OK &&
                        text_after(head->tag, snapshot->head_tag);
     if (list->unchanged) {
-        bool holds = head_stands && probe->calls[2].status == STATUS_NOT_FOUND;
-        snapshot->stamp = holds ? snapshot->stamp : 0;
-        return holds ? STATUS_OK : STATUS_NEEDS_INPUTS;
+        *is_settled = head_stands && probe->calls[2].status == STATUS_NOT_FOUND;
+        snapshot->stamp = *is_settled ? snapshot->stamp : 0;
+        return STATUS_OK;
     }
 
     uint64_t newest;
     TRY(find_newest(store, arena, snapshot, *list, &newest, err));
     if (newest == 0)
         snapshot_set_head(snapshot, NULL, "");
-    if (newest == 0 || (head_stands && newest == snapshot->head->version))
+    *is_settled = newest == 0 || (head_stands && newest == snapshot->head->version);
+    if (*is_settled)
         return STATUS_OK;
     struct version version;
     struct version_log log = snapshot_log(store, snapshot);
     enum status status = versions_read_one(&log, arena, snapshot->head, newest, &version, err);
-    if (status == STATUS_OK)
+    *is_settled = status == STATUS_OK;
+    if (*is_settled)
         snapshot_set_head(snapshot, version.manifest, version.tag);
     else
         snapshot->stamp = 0;
-    return status == STATUS_VERSION_NOT_FOUND ? STATUS_NEEDS_INPUTS : status;
+    return status == STATUS_VERSION_NOT_FOUND ? STATUS_OK : status;
 }
 
 enum status snapshot_refresh(struct store *store, const struct object_id *id, const char *branch,
@@ -172,8 +181,9 @@ enum status snapshot_refresh(struct store *store, const struct object_id *id, co
 {
     if (snapshot->binding == NULL)
         TRY(rebind(store, id, branch, snapshot, err));
-    enum status status = STATUS_NEEDS_INPUTS;
-    for (int attempt = 0; status == STATUS_NEEDS_INPUTS && attempt < attempts_max; attempt++) {
+    enum status status = STATUS_OK;
+    bool is_settled = false;
+    for (int attempt = 0; status == STATUS_OK && !is_settled && attempt < attempts_max; attempt++) {
         struct arena *arena = arena_new();
         struct probe own;
         if (attempt > 0 || probe == NULL) {
@@ -182,13 +192,13 @@ enum status snapshot_refresh(struct store *store, const struct object_id *id, co
         } else {
             own = *probe;
         }
-        status = conclude(store, arena, id, branch, snapshot, &own, err);
+        status = conclude(store, arena, id, branch, snapshot, &own, &is_settled, err);
         arena_free(arena);
     }
-    if (status != STATUS_OK)
-        snapshot->stamp = 0;
-    if (status == STATUS_NEEDS_INPUTS)
-        return error_set(err, STATUS_UNAVAILABLE,
-                         "the newest version of \"%s\" keeps changing or cannot be read", id->text);
-    return status;
+    if (is_settled)
+        return STATUS_OK;
+    snapshot->stamp = 0;
+    TRY(status);
+    return error_set(err, STATUS_UNAVAILABLE,
+                     "the newest version of \"%s\" keeps changing or cannot be read", id->text);
 }

@@ -5,9 +5,9 @@
 #include "core/base/shared.h"
 #include "server/catalog/catalog.h"
 #include "server/catalog/horizons.h"
-#include "server/table/versions.h"
+#include "server/table/landings.h"
 
-/* Immutable. */
+/* What a name stands for. Immutable. */
 struct binding {
     struct shared_arena *shared;
     struct table_entry entry;
@@ -29,11 +29,13 @@ struct snapshot {
 struct snapshot snapshot_copy(const struct snapshot *snapshot);
 void snapshot_release(struct snapshot *snapshot);
 struct version_log snapshot_log(struct store *store, const struct snapshot *snapshot);
+struct landing_reader snapshot_landing_reader(struct store *store, struct arena *arena,
+                                              const struct snapshot *snapshot, const char *branch);
 void snapshot_set_head(struct snapshot *snapshot, const struct manifest *head, const char *tag);
 
 /* The calls that test a snapshot, for the caller to run beside its own. */
 struct probe {
-    struct store_call *calls;
+    struct store_call *calls; /* with room for one more */
     size_t count;
 };
 

@@ -1,26 +1,50 @@
-/* The cache of tables, and reads through it. */
-#include "server/table/table.h"
+#include "server/table/tables.h"
 
 #include "server/base/system.h"
 
+#include <assert.h>
 #include <stdlib.h>
+#include <uthash.h>
 #include <utlist.h>
 
-struct tables *tables_open(const struct service *service, const struct tables_settings *settings)
+struct tables {
+    struct store *store;
+    size_t cache_bytes;
+    pthread_mutex_t lock; /* for the rest, and each table's place in the cache */
+    struct table *by_name;
+    struct table *idle; /* those without users, the least recently used first */
+    size_t memory;
+};
+
+struct table {
+    struct tables *tables;
+    struct arena *arena;
+    struct object_id id;
+    const char *branch;
+
+    UT_hash_handle hh;
+    struct table *prev, *next;
+    size_t users, memory;
+
+    pthread_mutex_t lock; /* for the rest */
+    struct snapshot snapshot;
+    void *attached;
+    size_t attached_memory;
+};
+
+struct tables *tables_open(struct store *store, size_t cache_bytes)
 {
     struct tables *tables = heap_alloc(1, sizeof(*tables));
-    tables->service = service;
-    tables->settings = *settings;
-    tables->checkpointer = checkpointer_start(service->audit);
+    tables->store = store;
+    tables->cache_bytes = cache_bytes;
     pthread_mutex_init(&tables->lock, NULL);
     return tables;
 }
 
 static void table_free(struct table *table)
 {
-    follower_release(&table->follower);
+    assert(table->users == 0);
     snapshot_release(&table->snapshot);
-    pthread_cond_destroy(&table->arrived);
     pthread_mutex_destroy(&table->lock);
     arena_free(table->arena);
 }
@@ -45,7 +69,6 @@ static void shrink_and_unlock(struct tables *tables, size_t bytes_max)
 
 void tables_close(struct tables *tables)
 {
-    checkpointer_stop(tables->checkpointer);
     pthread_mutex_lock(&tables->lock);
     shrink_and_unlock(tables, 0);
     pthread_mutex_destroy(&tables->lock);
@@ -65,7 +88,6 @@ static struct table *table_new(struct tables *tables, const struct object_id *id
         table->id.parts[i] = arena_strdup(arena, id->parts[i]);
     table->branch = branch == NULL ? NULL : arena_strdup(arena, branch);
     pthread_mutex_init(&table->lock, NULL);
-    pthread_cond_init(&table->arrived, NULL);
     return table;
 }
 
@@ -92,7 +114,7 @@ struct table *table_acquire(struct tables *tables, const struct object_id *id, c
 static size_t table_memory(struct table *table)
 {
     pthread_mutex_lock(&table->lock);
-    size_t bytes = arena_size(table->arena) + table->follower_memory;
+    size_t bytes = arena_size(table->arena) + table->attached_memory;
     if (table->snapshot.binding != NULL)
         bytes += arena_size(table->snapshot.binding->shared->arena);
     if (table->snapshot.head != NULL)
@@ -105,6 +127,7 @@ void table_release(struct table *table)
 {
     struct tables *tables = table->tables;
     pthread_mutex_lock(&tables->lock);
+    assert(table->users > 0);
     if (--table->users > 0) {
         pthread_mutex_unlock(&tables->lock);
         return;
@@ -114,9 +137,39 @@ void table_release(struct table *table)
     tables->memory += table->memory;
     DL_APPEND(tables->idle, table);
     /* A table larger than the cache stays beside it for as long as it is the one in use. */
-    size_t bytes_max = tables->settings.cache_bytes;
+    size_t bytes_max = tables->cache_bytes;
     shrink_and_unlock(tables,
                       table->memory > bytes_max / 2 ? bytes_max / 2 + table->memory : bytes_max);
+}
+
+const struct object_id *table_id(const struct table *table)
+{
+    return &table->id;
+}
+
+const char *table_branch(const struct table *table)
+{
+    return table->branch;
+}
+
+void *table_attach(struct table *table, void *(*make)(struct table *table, void *context),
+                   void (*release)(void *attached), void *context)
+{
+    pthread_mutex_lock(&table->lock);
+    if (table->attached == NULL) {
+        table->attached = make(table, context);
+        arena_defer(table->arena, release, table->attached);
+    }
+    void *attached = table->attached;
+    pthread_mutex_unlock(&table->lock);
+    return attached;
+}
+
+void table_set_attached_memory(struct table *table, size_t bytes)
+{
+    pthread_mutex_lock(&table->lock);
+    table->attached_memory = bytes;
+    pthread_mutex_unlock(&table->lock);
 }
 
 struct snapshot table_snapshot(struct table *table)
@@ -156,7 +209,7 @@ static struct table_state state_of(struct store *store, struct arena *arena,
 enum status tables_read(struct tables *tables, struct arena *arena, const struct object_id *id,
                         const char *branch, struct table_state *out, struct error *err)
 {
-    struct store *store = tables->service->store;
+    struct store *store = tables->store;
     struct table *table = table_acquire(tables, id, branch);
     struct snapshot cached = table_snapshot(table), snapshot = snapshot_copy(&cached);
     int64_t started_ns = system_monotonic_ns();
@@ -181,7 +234,7 @@ bool tables_recall(struct tables *tables, struct arena *arena, const struct obje
                  text_equal(snapshot.binding->entry.uid, uid) && snapshot.read_ns != 0 &&
                  system_monotonic_ns() - snapshot.read_ns < NS_PER_SECOND;
     if (known)
-        *out = state_of(tables->service->store, arena, &snapshot);
+        *out = state_of(tables->store, arena, &snapshot);
     snapshot_release(&snapshot);
     table_release(table);
     return known;

@@ -1,21 +1,11 @@
-/* The tables that the daemon has in memory: a bounded cache, and one commit queue for each.
- * Any thread. The calls block on storage, so they belong on workers. */
+/* The tables that the daemon has in memory: a bounded cache of their snapshots. Any thread. The
+ * calls that read a table block on storage, so they belong on workers. */
 #pragma once
 
-#include "core/commit/request.h"
-#include "server/catalog/catalog.h"
-#include "server/service.h"
-#include "server/table/versions.h"
+#include "server/table/snapshot.h"
 
-struct tables_settings {
-    size_t cache_bytes;
-    size_t queue_length_max; /* per table */
-    uint64_t idempotency_window_s;
-};
-
-/* Uses the service's store, pool and audit. */
-struct tables *tables_open(const struct service *service, const struct tables_settings *settings);
-/* Call once every commit has been answered. Checkpoints what is still only in memory. */
+struct tables *tables_open(struct store *store, size_t cache_bytes);
+/* Call once no table is in use. */
 void tables_close(struct tables *tables);
 
 /* A table, or one branch of it, as it is now. Everything lives in the caller's arena. */
@@ -37,29 +27,26 @@ MUST_USE enum status tables_read(struct tables *tables, struct arena *arena,
 bool tables_recall(struct tables *tables, struct arena *arena, const struct object_id *id,
                    const char *uid, uint64_t version, struct table_state *out);
 
-struct commit_job {
-    struct arena *arena; /* the submitter's; it is the committer's until `done` */
-    struct object_id id;
-    const char *branch; /* NULL for main */
-    struct commit_request request;
-    void (*done)(struct commit_job *job); /* called once, on some worker */
-    void *context;
+/* The cache's entry for one branch of one name. */
+struct table;
 
-    struct error error; /* its status is the outcome */
-    struct commit_result result;
-    const char *location; /* of the table or the branch; with `uid`, NULL if never resolved */
-    const char *uid;
-    const char *manifest_tag; /* the store's, for a new version */
+/* The entry stays in memory until it is released. */
+struct table *table_acquire(struct tables *tables, const struct object_id *id, const char *branch);
+void table_release(struct table *table);
+/* Both last as long as the entry. The branch is NULL for main. */
+const struct object_id *table_id(const struct table *table);
+const char *table_branch(const struct table *table);
 
-    /* The queue's own. */
-    struct commit_job *prev, *next;
-    int64_t queued_ns;
-    bool store_failed;
-};
+/* A copy of what was last seen. */
+struct snapshot table_snapshot(struct table *table);
+/* Keeps a copy of `snapshot`; with `replacing`, only if nobody has offered another since that one.
+ */
+void table_offer_snapshot(struct table *table, const struct snapshot *snapshot,
+                          const struct snapshot *replacing);
 
-/* Queues the job, and may run the table's queue on this thread. Records metrics and audit. */
-void tables_submit(struct tables *tables, struct commit_job *job);
-/* Records a job that was refused before it could be queued. */
-void tables_note_refusal(struct tables *tables, struct commit_job *job, const struct error *err);
-/* Queues the job and waits for it; `done` and `context` are not the caller's to set. */
-MUST_USE enum status tables_commit(struct tables *tables, struct commit_job *job);
+/* The one object, the table's commit queue, that is cached and evicted with the entry. The first
+ * call makes it. */
+void *table_attach(struct table *table, void *(*make)(struct table *table, void *context),
+                   void (*release)(void *attached), void *context);
+/* How much of the cache that object takes. */
+void table_set_attached_memory(struct table *table, size_t bytes);

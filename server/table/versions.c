@@ -183,9 +183,3 @@ enum status versions_read_one(const struct version_log *log, struct arena *arena
     versions_read(log, arena, like, out, 1);
     return out->status == STATUS_OK ? STATUS_OK : error_set(err, out->status, "%s", out->failure);
 }
-
-bool version_is_stranded(int64_t modified_ns, enum status next, int64_t next_modified_ns)
-{
-    return next == STATUS_NOT_FOUND || next == STATUS_VERSION_NOT_FOUND ||
-           (next == STATUS_OK && next_modified_ns < modified_ns);
-}

@@ -55,7 +55,3 @@ MUST_USE enum status versions_read_one(const struct version_log *log, struct are
 /* Fetches all that is wanted of `inputs`, for code in core/ that returned STATUS_NEEDS_INPUTS. */
 void versions_fetch(const struct version_log *log, const struct manifest *like,
                     struct inputs *inputs);
-
-/* Whether a version behind the head may have been written late, under a number that cleanup had
- * freed. `next` is the outcome of looking for the version after it. */
-bool version_is_stranded(int64_t modified_ns, enum status next, int64_t next_modified_ns);

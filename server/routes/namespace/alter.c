@@ -9,7 +9,7 @@ static enum status begin(struct request *request, const char *keys, enum operati
                          struct error *err)
 {
     TRY(protocol_body(request, arena_printf(request->arena, "branch %s", keys), reader, body, err));
-    *out = protocol_job(request, protocol_branch(json_member(body, "branch")));
+    *out = job_for_request(request, protocol_branch(json_member(body, "branch")));
     request_begin(request->arena, &(*out)->request, operation);
     return json_status(body);
 }
@@ -78,6 +78,23 @@ static enum status handle_drop_columns(struct request *request, struct error *er
     return protocol_commit(request, job);
 }
 
+static void reply_field_metadata(struct commit_job *job)
+{
+    struct request *request = job->context;
+    if (job_reply_if_refused(request, job))
+        return;
+    json_t *fields = json_object();
+    for (size_t i = 0; i < job->request.column_edits.count; i++) {
+        const struct field *field;
+        struct error ignored;
+        if (schema_lookup(request->arena, job->result.after,
+                          job->request.column_edits.items[i].path, &field, &ignored) == STATUS_OK)
+            json_object_set_new(fields, field->path, entries_to_json(ENTRIES(field->pb, metadata)));
+    }
+    reply_json(request, 200,
+               json_pack("{s:o, s:o}", "version", json_u64(job->result.version), "fields", fields));
+}
+
 static enum status handle_field_metadata(struct request *request, struct error *err)
 {
     struct json_reader reader;
@@ -96,19 +113,13 @@ static enum status handle_field_metadata(struct request *request, struct error *
     }
     TRY(json_status(&body));
     TRY(check_columns(request, job, err));
-    if (tables_commit(request->service->tables, job) != STATUS_OK)
-        return protocol_reply_refusal(request, job);
+    return job_submit(request, job, reply_field_metadata, request);
+}
 
-    json_t *fields = json_object();
-    for (size_t i = 0; i < edits->count; i++) {
-        const struct field *field;
-        if (schema_lookup(request->arena, job->result.after, edits->items[i].path, &field, err) ==
-            STATUS_OK)
-            json_object_set_new(fields, field->path, entries_to_json(ENTRIES(field->pb, metadata)));
-    }
-    return reply_json(
-        request, 200,
-        json_pack("{s:o, s:o}", "version", json_u64(job->result.version), "fields", fields));
+static void reply_schema_metadata(struct commit_job *job)
+{
+    if (!job_reply_if_refused(job->context, job))
+        reply_json(job->context, 200, entries_to_json(job->result.schema_metadata));
 }
 
 /* Both the body and the reply are the bare map. */
@@ -121,13 +132,11 @@ static enum status handle_schema_metadata(struct request *request, struct error 
     struct json_reader reader;
     struct json_at body = json_root(&reader, request->arena, map, err);
     protocol_properties(body);
-    struct commit_job *job = protocol_job(request, branch);
+    struct commit_job *job = job_for_request(request, branch);
     request_begin(request->arena, &job->request, OPERATION_UPDATE_CONFIG);
     job->request.transaction->update_config->schema_metadata = map_update_from_json(&body, true);
     TRY(json_status(&body));
-    if (tables_commit(request->service->tables, job) != STATUS_OK)
-        return protocol_reply_refusal(request, job);
-    return reply_json(request, 200, json_incref(map));
+    return job_submit(request, job, reply_schema_metadata, request);
 }
 
 static enum status handle_restore(struct request *request, struct error *err)

@@ -191,39 +191,21 @@ json_t *protocol_version_json(struct arena *arena, const struct version_log *log
                      tag == NULL ? NULL : json_text(tag));
 }
 
-struct commit_job *protocol_job(struct request *request, const char *branch)
-{
-    struct commit_job *job = NEW(request->arena, struct commit_job);
-    job->arena = request->arena;
-    job->id = request->id;
-    job->branch = branch;
-    job->request.features = request->features;
-    job->request.may_alter = request_may(request, ROLE_ALTER, &request->id, true);
-    job->request.caller = request->caller;
-    job->request.request_id = request->request_id;
-    return job;
-}
-
-enum status protocol_reply_refusal(struct request *request, const struct commit_job *job)
-{
-    const finding_list *violations = &job->result.violations;
-    return reply_error(request, &job->error,
-                       violations->count == 0
-                           ? NULL
-                           : json_pack("{s:o}", "violations", json_findings(violations)));
-}
-
 json_t *protocol_transaction_id(uint64_t version)
 {
     return json_sprintf("%" PRIu64, version);
 }
 
+static void reply_committed(struct commit_job *job)
+{
+    uint64_t version = job->result.version;
+    if (!job_reply_if_refused(job->context, job))
+        reply_json(job->context, 200,
+                   json_pack("{s:o, s:o}", "version", json_u64(version), "transaction_id",
+                             protocol_transaction_id(version)));
+}
+
 enum status protocol_commit(struct request *request, struct commit_job *job)
 {
-    if (tables_commit(request->service->tables, job) != STATUS_OK)
-        return protocol_reply_refusal(request, job);
-    uint64_t version = job->result.version;
-    return reply_json(request, 200,
-                      json_pack("{s:o, s:o}", "version", json_u64(version), "transaction_id",
-                                protocol_transaction_id(version)));
+    return job_submit(request, job, reply_committed, request);
 }

@@ -5,6 +5,7 @@
 #include "server/catalog/lifecycle.h"
 #include "server/catalog/listing.h"
 #include "server/router/request.h"
+#include "server/routes/job.h"
 #include "server/routes/namespace/guard.h"
 #include "server/table/tables.h"
 
@@ -61,12 +62,8 @@ const char *protocol_store_path(const char *location);
 json_t *protocol_version_json(struct arena *arena, const struct version_log *log,
                               const struct version_entry *version, const char *tag);
 
-/* A job for the route's table, with all that says who asks. */
-struct commit_job *protocol_job(struct request *request, const char *branch);
-/* Commits the job and replies with the new version, or with the refusal. */
+/* Submits the job, whose reply will be the new version or the refusal. */
 enum status protocol_commit(struct request *request, struct commit_job *job);
-/* Replies with the job's refusal. */
-enum status protocol_reply_refusal(struct request *request, const struct commit_job *job);
 /* The id under which transaction/describe finds a version. */
 json_t *protocol_transaction_id(uint64_t version);
 
@@ -94,3 +91,5 @@ enum status audited_end(const struct audited_change *change, enum status status,
 enum status audited_refuse(const struct audited_change *change, const struct error *err);
 /* Records the success and replies. Takes the caller's reference to `reply`. */
 enum status audited_reply(const struct audited_change *change, json_t *reply);
+
+#define protocol_job job_for_request

@@ -1,5 +1,6 @@
 /* The routes for tags and branches. */
 #include "server/catalog/refs.h"
+#include "server/base/pool.h"
 #include "server/catalog/horizons.h"
 #include "server/catalog/locations.h"
 #include "server/routes/namespace/protocol.h"
@@ -154,7 +155,7 @@ static enum status handle_delete_tag(struct request *request, struct error *err)
 static struct commit_job *clone_job(struct request *request, const struct ref *branch,
                                     const struct table_state *parent, const struct manifest *source)
 {
-    struct commit_job *job = protocol_job(request, branch->name);
+    struct commit_job *job = job_for_request(request, branch->name);
     request_begin(request->arena, &job->request, OPERATION_CLONE);
     job->request.clone_source = source;
     job->request.table_uid = parent->entry.uid;
@@ -191,6 +192,49 @@ static enum status check_same_clone(struct request *request, const Pb__Clone *wa
                      wanted->branch_name);
 }
 
+/* A branch whose first version is being committed. */
+struct new_branch {
+    struct request *request;
+    struct ref ref;
+    const char *table;
+};
+
+static bool found_a_version(const struct commit_job *job)
+{
+    return job->error.status == STATUS_TABLE_EXISTS || job->error.status == STATUS_BRANCH_EXISTS;
+}
+
+static enum status record_branch(const struct commit_job *job, struct error *err)
+{
+    const struct new_branch *branch = job->context;
+    struct request *request = branch->request;
+    if (found_a_version(job))
+        TRY(check_same_clone(request, job->request.transaction->clone, err));
+    enum status status = refs_write_branch(request->service->store, request->arena, branch->table,
+                                           &branch->ref, err);
+    if (status == STATUS_UNAVAILABLE || status == STATUS_OUTCOME_UNKNOWN)
+        return error_wrap(err, status, "the branch was started but not recorded; try again");
+    return status;
+}
+
+static void finish_branch(void *argument)
+{
+    const struct commit_job *job = argument;
+    struct request *request = ((struct new_branch *)job->context)->request;
+    struct error err;
+    if (record_branch(job, &err) == STATUS_OK)
+        reply_json(request, 200, json_object());
+    else
+        reply_error(request, &err, NULL);
+}
+
+static void finish_clone(struct commit_job *job)
+{
+    struct request *request = ((struct new_branch *)job->context)->request;
+    if (found_a_version(job) || !job_reply_if_refused(request, job))
+        pool_submit(request->service->pool, finish_branch, job);
+}
+
 /* As in Lance, the first version comes before the reference. */
 static enum status handle_create_branch(struct request *request, struct error *err)
 {
@@ -206,18 +250,9 @@ static enum status handle_create_branch(struct request *request, struct error *e
     const struct manifest *source = NULL;
     TRY(read_target(request, &branch, &parent, &source, err));
 
-    struct commit_job *job = clone_job(request, &branch, &parent, source);
-    enum status status = tables_commit(request->service->tables, job);
-    if (status == STATUS_TABLE_EXISTS || status == STATUS_BRANCH_EXISTS)
-        TRY(check_same_clone(request, job->request.transaction->clone, err));
-    else if (status != STATUS_OK)
-        return protocol_reply_refusal(request, job);
-    status =
-        refs_write_branch(parent.log.store, request->arena, parent.entry.location, &branch, err);
-    if (status == STATUS_UNAVAILABLE || status == STATUS_OUTCOME_UNKNOWN)
-        return error_wrap(err, status, "the branch was started but not recorded; try again");
-    TRY(status);
-    return reply_json(request, 200, json_object());
+    struct new_branch *pending = NEW(request->arena, struct new_branch);
+    *pending = (struct new_branch){request, branch, parent.entry.location};
+    return job_submit(request, clone_job(request, &branch, &parent, source), finish_clone, pending);
 }
 
 static enum status delete_branch(struct audited_change *change, struct error *err)

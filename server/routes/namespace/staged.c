@@ -2,6 +2,7 @@
  * it to be published. */
 #include "core/history/transaction.h"
 #include "server/base/log.h"
+#include "server/base/pool.h"
 #include "server/base/system.h"
 #include "server/catalog/receipts.h"
 #include "server/catalog/refs.h"
@@ -197,7 +198,7 @@ static enum status reply_version(const struct staging *staging, const char *tag)
 }
 
 /* The client need not wait while the staged file is exchanged for a receipt. */
-static enum status reply_and_tidy(const struct staging *staging, const char *tag)
+static void reply_and_tidy(const struct staging *staging, const char *tag)
 {
     struct arena *arena = arena_new();
     struct store *store = staging->log.store;
@@ -215,25 +216,36 @@ static enum status reply_and_tidy(const struct staging *staging, const char *tag
         }
     }
     arena_free(arena);
-    return STATUS_OK;
+}
+
+/* On a worker of its own, so that the table's next commit does not wait for the tidying. */
+static void finish_published(void *argument)
+{
+    const struct commit_job *job = argument;
+    reply_and_tidy(job->context, job->manifest_tag);
+}
+
+static void finish(struct commit_job *job)
+{
+    struct request *request = ((struct staging *)job->context)->request;
+    if (!job_reply_if_refused(request, job))
+        pool_submit_urgent(request->service->pool, finish_published, job);
 }
 
 static enum status handle_create(struct request *request, struct error *err)
 {
-    struct staging staging = {.request = request};
-    if (prepare(&staging, err) != STATUS_OK)
+    struct staging *staging = NEW(request->arena, struct staging);
+    staging->request = request;
+    if (prepare(staging, err) != STATUS_OK)
         return audited_refuse(audited_begin(request, "create_version", &request->id, true), err);
-    if (staging.repeated)
-        return reply_version(&staging, NULL);
+    if (staging->repeated)
+        return reply_version(staging, NULL);
 
-    struct commit_job *job = protocol_job(request, staging.branch);
-    job->request.operation = OPERATION_UNKNOWN;
-    job->request.staged = &staging.staged;
-    job->request.clone_source = staging.clone_source;
-    job->request.table_uid = staging.table.entry.uid;
-    if (tables_commit(request->service->tables, job) != STATUS_OK)
-        return protocol_reply_refusal(request, job);
-    return reply_and_tidy(&staging, job->manifest_tag);
+    struct commit_job *job = job_for_request(request, staging->branch);
+    job->request.staged = &staging->staged;
+    job->request.clone_source = staging->clone_source;
+    job->request.table_uid = staging->table.entry.uid;
+    return job_submit(request, job, finish, staging);
 }
 
 const struct route staged_routes[] = {

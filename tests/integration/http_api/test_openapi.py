@@ -50,7 +50,7 @@ def test_every_reason_is_documented():
         r'X\(STATUS_\w+, "(\w+)"\)', (REPOSITORY / "core/base/error.h").read_text()
     )
     documented = openapi()["components"]["schemas"]["Error"]["properties"]["reason"]["enum"]
-    assert set(documented) == set(statuses) - {"ok", "pending"}
+    assert set(documented) == set(statuses) - {"ok", "needs_inputs", "skipped"}
 
 
 @pytest.mark.parametrize("path", ["/healthz", "/readyz", "/v1/whoami"])

@@ -1,4 +1,4 @@
-#include "server/commit/fetch.h"
+#include "server/table/fetch.h"
 
 #include "core/base/shared.h"
 
