@@ -1,8 +1,7 @@
 #include "api/policy_json.h"
 
-#include "core/schema/types.h"
-
-#include <string.h>
+#include "api/time_text.h"
+#include "api/type_spelling.h"
 
 static struct arena *arena_of(const struct json_at *at)
 {
@@ -33,12 +32,8 @@ static const char *read_name(struct json_at at)
 
 static const char *read_type(struct json_at at)
 {
-    const char *text = json_read_text(at);
     struct logical_type type;
-    struct error failure;
-    if (text != NULL && type_parse(arena_of(&at), text, &type, &failure) != STATUS_OK)
-        json_refuse(&at, "%s", failure.message);
-    return text;
+    return type_from_json(at, &type);
 }
 
 static struct field_pattern read_pattern(const struct json_at *at, const char *keys, size_t depth)
@@ -80,6 +75,28 @@ static void read_mode(const struct json_at *at, struct policy *policy)
     policy->warn_only = read_choice(*at, names, ARRAY_LEN(names)) == 1;
 }
 
+static void read_trial(const struct json_at *at, struct policy *policy)
+{
+    const char *names[RULE_COUNT];
+    rule_set bits[RULE_COUNT + 1] = {0};
+    size_t count = 0;
+    for (enum rule rule = 0; rule < RULE_COUNT; rule++) {
+        if (rule_kinds[rule].can_warn) {
+            bits[count] = RULE_BIT(rule);
+            names[count++] = rule_name(rule);
+        }
+    }
+    for (size_t i = 0; i < json_count(at); i++)
+        policy->on_trial |= bits[read_choice(json_item(at, i), names, count)];
+}
+
+static void read_locked(const struct json_at *at, struct policy *policy)
+{
+    policy->locked = json_read_bool(*at, false);
+    if (policy->locked && policy->owner.is_table)
+        json_refuse(at, "only a namespace can be locked, since no policy lies below a table's");
+}
+
 static void read_evolution(const struct json_at *at, struct policy *policy)
 {
     const char *names[EVOLUTION_COUNT];
@@ -96,19 +113,17 @@ static void read_denied(const struct json_at *at, struct policy *policy)
     for (enum table_action i = 0; i < ACTION_COUNT; i++)
         names[OPERATION_UNKNOWN + i] = table_action_name(i);
 
-    policy->denied_operations = policy->denied_actions = 0;
     for (size_t i = 0; i < json_count(at); i++) {
         size_t choice = read_choice(json_item(at, i), names, ARRAY_LEN(names));
         if (choice < OPERATION_UNKNOWN)
-            policy->denied_operations |= 1U << choice;
+            policy->denied.operations |= 1U << choice;
         else
-            policy->denied_actions |= 1U << (choice - OPERATION_UNKNOWN);
+            policy->denied.actions |= 1U << (choice - OPERATION_UNKNOWN);
     }
 }
 
 static void read_required_fields(const struct json_at *at, struct policy *policy)
 {
-    policy->required_fields.count = 0;
     for (size_t i = 0; i < json_count(at); i++) {
         struct json_at item = json_item(at, i);
         struct field_pattern pattern = {0};
@@ -139,14 +154,13 @@ static void read_storage(struct json_at at, const char *extension, struct policy
         registered.storage = read_pattern(&at, "type children", 0);
         json_need(&at, "type");
     }
-    LIST_PUSH(arena_of(&at), &policy->extensions, registered);
+    LIST_PUSH(arena_of(&at), &policy->extensions.allowed, registered);
 }
 
 static void read_extension_types(const struct json_at *at, struct policy *policy)
 {
-    policy->extensions.count = 0;
-    policy->limits_extensions = read_is_limit(at, "an object from name to storage type");
-    json_t *registry = policy->limits_extensions ? json_members(at) : NULL, *value;
+    policy->extensions.limited = read_is_limit(at, "an object from name to storage type");
+    json_t *registry = policy->extensions.limited ? json_members(at) : NULL, *value;
     const char *name;
     json_object_foreach (registry, name, value) {
         struct json_at storage = json_need(at, name);
@@ -161,16 +175,15 @@ static void read_extension_types(const struct json_at *at, struct policy *policy
 
 static void read_conversions(const struct json_at *at, struct policy *policy)
 {
-    policy->conversions.count = 0;
-    policy->limits_conversions = read_is_limit(at, "an array");
-    for (size_t i = 0; policy->limits_conversions && i < json_count(at); i++) {
+    policy->conversions.limited = read_is_limit(at, "an array");
+    for (size_t i = 0; policy->conversions.limited && i < json_count(at); i++) {
         struct json_at item = json_item(at, i);
         json_only(&item, "from to");
         if (json_object_size(item.value) != 2)
             json_refuse(&item, "expected \"from\" and \"to\", each an extension's name or null");
         struct allowed_conversion allowed = {.from = read_name(json_member(&item, "from"))};
         allowed.to = read_name(json_member(&item, "to"));
-        LIST_PUSH(arena_of(at), &policy->conversions, allowed);
+        LIST_PUSH(arena_of(at), &policy->conversions.allowed, allowed);
     }
 }
 
@@ -181,31 +194,27 @@ static void read_require_input_schema(const struct json_at *at, struct policy *p
 
 static uint64_t read_duration_ms(struct json_at at, uint64_t fallback)
 {
-    static const char units[] = "smhd";
-    static const uint64_t unit_ms[] = {1000, 60000, 3600000, 86400000};
     const char *text = json_read_text(at);
-    if (text == NULL)
-        return fallback;
-    size_t digits = strspn(text, "0123456789");
-    const char *unit = strlen(text) == digits + 1 ? strchr(units, text[digits]) : NULL;
-    uint64_t count;
-    if (unit != NULL && text_to_u64(text, digits, &count) &&
-        count <= RETENTION_MS_MAX / unit_ms[unit - units])
-        return count * unit_ms[unit - units];
-    json_refuse(&at, "expected a time such as 30s, 5m, 24h or 7d, up to 36500d");
-    return fallback;
+    uint64_t milliseconds = fallback;
+    if (text != NULL && !duration_parse(text, &milliseconds))
+        json_refuse(&at, "expected a time such as 30s, 5m, 24h or 7d, up to 36500d");
+    return milliseconds;
+}
+
+static void read_keep_dropped(const struct json_at *at, struct policy *policy)
+{
+    policy->keep_dropped_ms = read_duration_ms(*at, 0);
 }
 
 static void read_retention(const struct json_at *at, struct policy *policy)
 {
-    struct retention *retention = &policy->retention;
-    *retention = RETENTION_DEFAULT;
-    policy->has_retention = !json_is_string(at->value);
-    if (!policy->has_retention) {
+    if (json_is_string(at->value)) {
         if (!text_equal(json_string_value(at->value), "forever"))
             json_refuse(at, "expected an object or \"forever\"");
         return;
     }
+    struct retention *retention = CLONE(arena_of(at), &RETENTION_DEFAULT);
+    policy->retention = retention;
     json_only(at, "older_than keep_versions grace");
     retention->older_than_ms =
         read_duration_ms(json_member(at, "older_than"), retention->older_than_ms);
@@ -217,6 +226,8 @@ static void read_retention(const struct json_at *at, struct policy *policy)
 
 static void (*const readers[RULE_COUNT])(const struct json_at *, struct policy *) = {
     [RULE_MODE] = read_mode,
+    [RULE_TRIAL] = read_trial,
+    [RULE_LOCKED] = read_locked,
     [RULE_EVOLUTION] = read_evolution,
     [RULE_DENY_OPERATIONS] = read_denied,
     [RULE_REQUIRED_FIELDS] = read_required_fields,
@@ -225,11 +236,14 @@ static void (*const readers[RULE_COUNT])(const struct json_at *, struct policy *
     [RULE_ALLOWED_CONVERSIONS] = read_conversions,
     [RULE_REQUIRE_INPUT_SCHEMA] = read_require_input_schema,
     [RULE_RETENTION] = read_retention,
+    [RULE_KEEP_DROPPED] = read_keep_dropped,
 };
 
-void policy_overlay_json(const struct json_at *at, const char *other_keys,
-                         struct rule_source source, struct policy *policy)
+const struct policy *policy_from_json(const struct json_at *at, const char *other_keys,
+                                      struct rule_source owner)
 {
+    struct policy *policy = NEW(arena_of(at), struct policy);
+    policy->owner = owner;
     const char *keys = other_keys;
     for (enum rule rule = RULE_COUNT; rule > 0; rule--)
         keys = arena_printf(arena_of(at), "%s %s", rule_name(rule - 1), keys);
@@ -239,9 +253,10 @@ void policy_overlay_json(const struct json_at *at, const char *other_keys,
         struct json_at value = json_member(at, rule_name(rule));
         if (value.value != NULL) {
             readers[rule](&value, policy);
-            policy->sources[rule] = source;
+            policy->sources[rule] = owner;
         }
     }
+    return policy;
 }
 
 json_t *policy_json_rules(const json_t *document)

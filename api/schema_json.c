@@ -1,6 +1,6 @@
 #include "api/schema_json.h"
 
-#include "core/schema/types.h"
+#include "api/type_spelling.h"
 
 #include <stdlib.h>
 
@@ -90,11 +90,9 @@ static void read_fields(struct field_reader *reader, const struct json_at *list,
         struct json_at type_at = json_need(&at, "type"), id = json_member(&at, "id");
         struct json_at metadata = json_member(&at, "metadata"),
                        children = json_member(&at, "children");
-        const char *name = json_read_text(json_need(&at, "name")), *text = json_read_text(type_at);
+        const char *name = json_read_text(json_need(&at, "name"));
         struct logical_type type = {0};
-        struct error fault;
-        if (text != NULL && type_parse(reader->arena, text, &type, &fault) != STATUS_OK)
-            json_refuse(&type_at, "%s", fault.message);
+        const char *text = type_from_json(type_at, &type);
         if (reader->fields.count >= schema_fields_max)
             json_refuse(list, "the schema has more fields than the limit of %d", schema_fields_max);
         if (json_status(list) != STATUS_OK)

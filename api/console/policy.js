@@ -32,6 +32,8 @@ const RULES = {
     "Mode",
     (mode) => [code(mode), mode === "warn" && note("Broken rules are only recorded.")],
   ],
+  trial: ["On trial", (names) => [codes(names), note("These rules only warn.")]],
+  locked: ["Locked", (locked) => (locked ? "Policies below can only tighten these rules." : "no")],
   evolution: ["Evolution", (name) => [code(name), note(EVOLUTIONS[name])]],
   deny_operations: ["Denied operations", codes],
   required_fields: ["Required fields", (fields) => codes(fields.map(pattern))],
@@ -40,6 +42,7 @@ const RULES = {
   allowed_conversions: ["Allowed conversions", limited((pairs) => pairs.map(conversion))],
   require_input_schema: ["Input schema", (required) => (required ? "required" : "optional")],
   retention: ["Retention", (rule) => code(typeof rule === "string" ? rule : JSON.stringify(rule))],
+  keep_dropped: ["Dropped tables are kept", code],
 };
 
 function source(setAt, id) {

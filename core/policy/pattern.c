@@ -46,3 +46,32 @@ const char *pattern_mismatch(struct arena *arena, const struct field_pattern *pa
     }
     return pattern->child_count > 0 ? children_mismatch(arena, pattern, field) : NULL;
 }
+
+static bool text_implies(const char *given, const char *wanted)
+{
+    return wanted == NULL || (given != NULL && text_equal(given, wanted));
+}
+
+static const char *canonical_type(struct arena *arena, const char *text)
+{
+    struct logical_type type;
+    struct error ignored;
+    return text != NULL && type_parse(arena, text, &type, &ignored) == STATUS_OK ? type.canonical
+                                                                                 : text;
+}
+
+bool pattern_implies(struct arena *arena, const struct field_pattern *pattern,
+                     const struct field_pattern *wanted)
+{
+    if (!text_implies(canonical_type(arena, pattern->type), canonical_type(arena, wanted->type)) ||
+        !text_implies(pattern->extension, wanted->extension) ||
+        (wanted->nullable != CHOICE_DEFAULT && pattern->nullable != wanted->nullable) ||
+        (wanted->child_count > 0 && pattern->child_count != wanted->child_count))
+        return false;
+    for (size_t i = 0; i < wanted->child_count; i++) {
+        if (!text_implies(pattern->children[i].name, wanted->children[i].name) ||
+            !pattern_implies(arena, &pattern->children[i], &wanted->children[i]))
+            return false;
+    }
+    return true;
+}

@@ -7,3 +7,6 @@
  * pattern's own name is not compared. */
 const char *pattern_mismatch(struct arena *arena, const struct field_pattern *pattern,
                              const struct field *field);
+/* Whether every field that matches `pattern` matches `wanted`. Their own names are not compared. */
+bool pattern_implies(struct arena *arena, const struct field_pattern *pattern,
+                     const struct field_pattern *wanted);

@@ -20,9 +20,10 @@ struct policy_subject {
     bool declares_input;               /* it says what schema they were written from */
     Pb__Conversion *const *conversions;
     size_t conversion_count;
+    struct entries config_before, config_after; /* the table's configuration */
 };
 
-/* Adds every broken rule to `violations`, or in warn mode to `warnings`, and returns
+/* Adds every broken rule to `violations`, or if it only warns to `warnings`, and returns
  * STATUS_POLICY_VIOLATION, with a message that stands alone, if there are violations. A NULL
  * policy allows everything. */
 MUST_USE enum status policy_check(struct arena *arena, const struct policy *policy,
@@ -43,7 +44,7 @@ enum table_action {
 const char *table_action_name(enum table_action action);
 
 /* These report as policy_check does. The first is for the table that `action` is done to, and
- * `next` is the policy that a renamed table will be under. The second is for the name that an
+ * `next` is the policy that a renamed table will be under. The second is for the name that a
  * table is registered or renamed to, with `head` as its newest version. */
 MUST_USE enum status policy_check_action(struct arena *arena, const struct policy *policy,
                                          enum table_action action, const struct policy *next,
@@ -52,3 +53,6 @@ MUST_USE enum status policy_check_action(struct arena *arena, const struct polic
 MUST_USE enum status policy_check_arrival(struct arena *arena, const struct policy *policy,
                                           const struct manifest *head, finding_list *violations,
                                           finding_list *warnings, struct error *err);
+/* The rules that the table breaks as it stands, whether they refuse or only warn. */
+finding_list policy_faults(struct arena *arena, const struct policy *policy,
+                           const struct manifest *head);

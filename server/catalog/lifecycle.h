@@ -3,7 +3,7 @@
 #pragma once
 
 #include "api/json.h"
-#include "server/catalog/catalog.h"
+#include "server/catalog/listing.h"
 
 /* What a change is about to do to the name `id`. */
 enum lifecycle_step {
@@ -28,6 +28,7 @@ struct lifecycle_change {
                          struct error *err);
     void *context;
 
+    id_list former_names; /* at STEP_REGISTER: the other names that the location has had */
     struct table_entry entry; /* afterwards, the table's */
 };
 

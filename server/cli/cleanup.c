@@ -29,9 +29,9 @@ static enum status choose_retention(const struct cleaning *run, struct arena *ar
 {
     const struct policy *policy;
     TRY(policies_resolve(run->place.store, arena, &table->id, &table->entry, &policy, NULL, err));
-    bool has_rule = policy != NULL && policy->has_retention;
+    bool has_rule = policy != NULL && policy->retention != NULL;
     const struct retention *given = &run->given,
-                           usual = has_rule ? policy->retention : RETENTION_DEFAULT;
+                           usual = has_rule ? *policy->retention : RETENTION_DEFAULT;
     *out = (struct retention){
         given->older_than_ms == NOT_GIVEN ? usual.older_than_ms : given->older_than_ms,
         given->keep_versions == NOT_GIVEN ? usual.keep_versions : given->keep_versions,

@@ -32,7 +32,7 @@ static enum status apply_retention(struct round *round, struct arena *arena,
     const struct cleanup *cleanup = &round->cleanup;
     const struct policy *policy;
     TRY(policies_resolve(cleanup->store, arena, &table->id, &table->entry, &policy, NULL, err));
-    if (policy == NULL || !policy->has_retention)
+    if (policy == NULL || policy->retention == NULL)
         return STATUS_OK;
     if (!round->knows_loans) {
         round->failed = table_list_find_loans(cleanup->store, round->arena, &round->tables,
@@ -41,16 +41,17 @@ static enum status apply_retention(struct round *round, struct arena *arena,
             return err->status;
         round->knows_loans = true;
     }
+    bool only_reports = rule_warns(policy, RULE_RETENTION);
     struct cleanup reporting = *cleanup;
     reporting.audit = NULL;
     struct cleanup_report report;
-    TRY(cleanup_table(policy->warn_only ? &reporting : cleanup, arena, table, &policy->retention,
-                      &report, err));
+    TRY(cleanup_table(only_reports ? &reporting : cleanup, arena, table, policy->retention, &report,
+                      err));
     if (report.versions.count + report.files.count > 0)
         log_line(LOG_LEVEL_INFO, NULL,
                  "cleanup of \"%s\" %s %zu versions and %zu files, %" PRIu64 " bytes",
-                 table->id.text, policy->warn_only ? "would remove" : "removed",
-                 report.versions.count, report.files.count, report.bytes);
+                 table->id.text, only_reports ? "would remove" : "removed", report.versions.count,
+                 report.files.count, report.bytes);
     return STATUS_OK;
 }
 

@@ -9,9 +9,12 @@
 #include "server/policy/policies.h"
 
 #include "api/policy_json.h"
+#include "core/policy/inherit.h"
 #include "server/base/system.h"
 #include "server/catalog/document.h"
 #include "server/catalog/layout.h"
+
+#include <assert.h>
 
 struct document {
     const char *folder;
@@ -26,6 +29,7 @@ struct stored {
     const struct object_id *id;
     const struct table_entry *entry; /* NULL for a namespace */
     struct document namespaces, table, name;
+    struct policy_proposal proposal;
 };
 
 static enum status open_document(struct arena *arena, const char *folder,
@@ -113,6 +117,8 @@ static bool has_rules_from_name(const struct stored *stored)
 /* A new reference. */
 static json_t *own_rules(const struct stored *stored)
 {
+    if (stored->proposal.own != NULL)
+        return policy_json_rules(stored->proposal.own);
     json_t *rules = json_object();
     json_object_update(rules, json_object_get(own_setting(stored), "rules"));
     if (has_rules_from_name(stored))
@@ -120,16 +126,24 @@ static json_t *own_rules(const struct stored *stored)
     return rules;
 }
 
-/* Adds one level's rules to `policy`, and their values to `values`. */
-static enum status overlay(const struct stored *stored, json_t *rules, struct rule_source source,
-                           struct policy *policy, json_t *values, struct error *err)
+/* The rules that a namespace sets, borrowed; or NULL. */
+static json_t *namespace_rules(const struct stored *stored, const char *id)
+{
+    json_t *proposed = json_object_get(stored->proposal.namespaces, id);
+    return proposed != NULL ? proposed : json_object_get(namespace_setting(stored, id), "rules");
+}
+
+/* Makes `*policy`, which is in force above `owner`, the one in force there. */
+static enum status descend(const struct stored *stored, json_t *rules, const char *owner,
+                           bool is_table, struct policy **policy, struct error *err)
 {
     struct json_reader reader;
     struct json_at root = json_root(&reader, stored->arena, rules, err);
-    policy_overlay_json(&root, "", source, policy);
+    const struct policy *own = policy_from_json(
+        &root, "", (struct rule_source){arena_strdup(stored->arena, owner), is_table});
     if (json_status(&root) != STATUS_OK)
-        return error_wrap(err, STATUS_DAMAGED, "the stored policy of %s", source.id);
-    json_object_update(values, rules);
+        return error_wrap(err, STATUS_DAMAGED, "the stored policy of %s", owner);
+    *policy = policy_inherit(stored->arena, *policy, own);
     return STATUS_OK;
 }
 
@@ -152,24 +166,26 @@ static enum status read_former_schema(const struct stored *stored, struct policy
     return STATUS_OK;
 }
 
-/* The nearest setting of each rule wins. `values`, unless NULL, receives them in JSON. */
-static enum status combine(const struct stored *stored, json_t *values, struct policy **out,
-                           struct error *err)
+/* What the object inherits; NULL for nothing. */
+static enum status combine_above(const struct stored *stored, struct policy **out,
+                                 struct error *err)
 {
-    struct policy *policy = NEW(stored->arena, struct policy);
+    *out = NULL;
     for (size_t depth = 0; depth < stored->id->count; depth++) {
         const char *id = object_id_prefix(stored->arena, stored->id, depth).text;
-        json_t *rules = json_object_get(namespace_setting(stored, id), "rules");
-        struct rule_source source = {.id = arena_strdup(stored->arena, id)};
+        json_t *rules = namespace_rules(stored, id);
         if (rules != NULL)
-            TRY(overlay(stored, rules, source, policy, values, err));
+            TRY(descend(stored, rules, id, false, out, err));
     }
+    return STATUS_OK;
+}
+
+static enum status combine(const struct stored *stored, struct policy **out, struct error *err)
+{
+    TRY(combine_above(stored, out, err));
     json_t *own = own_rules(stored);
-    struct rule_source source = {arena_strdup(stored->arena, stored->id->text),
-                                 stored->entry != NULL};
-    enum status status = overlay(stored, own, source, policy, values, err);
+    enum status status = descend(stored, own, stored->id->text, stored->entry != NULL, out, err);
     json_decref(own);
-    *out = policy;
     return status;
 }
 
@@ -194,7 +210,7 @@ enum status policies_resolve(struct store *store, struct arena *arena, const str
     enum status status = read_all(&stored, &found, err);
     stored.arena = arena;
     if (status == STATUS_OK)
-        status = combine(&stored, NULL, &policy, err);
+        status = combine(&stored, &policy, err);
     if (status == STATUS_OK)
         status = read_former_schema(&stored, policy, err);
     if (status == STATUS_OK)
@@ -205,37 +221,80 @@ enum status policies_resolve(struct store *store, struct arena *arena, const str
     return status;
 }
 
-static json_t *effective_rules(const struct policy *policy, const json_t *values)
+enum status policies_resolve_proposed(struct store *store, struct arena *arena,
+                                      const struct object_id *id, const struct table_entry *entry,
+                                      const struct policy_proposal *proposal,
+                                      const struct policy **out, struct error *err)
+{
+    struct stored stored = {
+        .store = store, .arena = arena, .id = id, .entry = entry, .proposal = *proposal};
+    struct policy *policy = NULL;
+    TRY(read_all(&stored, NULL, err));
+    TRY(combine(&stored, &policy, err));
+    *out = policy;
+    return read_former_schema(&stored, policy, err);
+}
+
+/* {"value", "set_at"} for a rule that `policy` has. */
+static json_t *setting_json(const struct stored *stored, const json_t *own,
+                            const struct policy *policy, enum rule rule)
+{
+    const char *set_at = policy->sources[rule].id;
+    const json_t *rules =
+        text_equal(set_at, stored->id->text) ? own : namespace_rules(stored, set_at);
+    json_t *value = json_incref(json_object_get(rules, rule_name(rule)));
+    if (rule == RULE_TRIAL) { /* the trials of several levels add up */
+        json_decref(value);
+        value = json_array();
+        for (enum rule tried = 0; tried < RULE_COUNT; tried++) {
+            if ((policy->on_trial & RULE_BIT(tried)) != 0)
+                json_array_append_new(value, json_string(rule_name(tried)));
+        }
+    }
+    return json_pack("{s:o, s:o}", "value", value, "set_at", json_text(set_at));
+}
+
+static json_t *effective_rules(const struct stored *stored, const json_t *own,
+                               const struct policy *policy)
 {
     json_t *effective = json_object();
+    const struct policy *lock = policy->is_lock ? policy : policy->lock;
     for (enum rule rule = 0; rule < RULE_COUNT; rule++) {
-        json_t *value = json_object_get(values, rule_name(rule));
-        if (value != NULL)
-            json_object_set_new(effective, rule_name(rule),
-                                json_pack("{s:O, s:o}", "value", value, "set_at",
-                                          json_text(policy->sources[rule].id)));
+        if (policy->sources[rule].id == NULL)
+            continue;
+        json_t *setting = setting_json(stored, own, policy, rule);
+        if (lock != NULL && lock->sources[rule].id != NULL && rule_kinds[rule].as_tight != NULL)
+            json_object_set_new(setting, "locked_at", json_text(lock->owner.id));
+        if ((policy->lock_adds & RULE_BIT(rule)) != 0)
+            json_object_set_new(setting, "also", setting_json(stored, own, policy->lock, rule));
+        json_object_set_new(effective, rule_name(rule), setting);
     }
     return effective;
 }
 
+static enum status describe(const struct stored *stored, json_t **out, struct error *err)
+{
+    struct policy *policy = NULL;
+    TRY(combine(stored, &policy, err));
+    const json_t *setting = own_setting(stored);
+    *out = own_rules(stored);
+    json_object_update_new(*out, json_pack("{s:I, s:O*, s:O*, s:o}", "version", own_version(stored),
+                                           "updated_at", json_object_get(setting, "updated_at"),
+                                           "updated_by", json_object_get(setting, "updated_by"),
+                                           "effective", effective_rules(stored, *out, policy)));
+    return STATUS_OK;
+}
+
 enum status policies_describe(struct store *store, struct arena *arena, const struct object_id *id,
-                              const struct table_entry *entry, json_t **out, struct error *err)
+                              const struct table_entry *entry,
+                              const struct policy_proposal *proposal, json_t **out,
+                              struct error *err)
 {
     struct stored stored = {.store = store, .arena = arena, .id = id, .entry = entry};
+    if (proposal != NULL)
+        stored.proposal = *proposal;
     TRY(read_all(&stored, NULL, err));
-    struct policy *policy = NULL;
-    json_t *values = json_object(), *setting = own_setting(&stored);
-    enum status status = combine(&stored, values, &policy, err);
-    if (status == STATUS_OK) {
-        *out = own_rules(&stored);
-        json_object_update_new(*out,
-                               json_pack("{s:I, s:O*, s:O*, s:o}", "version", own_version(&stored),
-                                         "updated_at", json_object_get(setting, "updated_at"),
-                                         "updated_by", json_object_get(setting, "updated_by"),
-                                         "effective", effective_rules(policy, values)));
-    }
-    json_decref(values);
-    return status;
+    return describe(&stored, out, err);
 }
 
 /* Stores the object's next version. Takes the references to `rules` and `caller`. */
@@ -255,21 +314,24 @@ static enum status write_own(const struct stored *stored, json_t *rules, json_t 
     return write_after(stored, &stored->namespaces, json_pack("{s:o}", "namespaces", all), err);
 }
 
-enum status policies_replace(struct store *store, struct arena *arena, const struct object_id *id,
-                             const struct table_entry *entry, json_t *document, const char *caller,
-                             struct error *err)
+enum status policies_change(struct store *store, struct arena *arena, const struct object_id *id,
+                            const struct table_entry *entry, struct policy_change *change,
+                            struct error *err)
 {
+    assert(change->dry_run || change->assumed == NULL);
     struct json_reader reader;
-    struct json_at root = json_root(&reader, arena, document, err);
-    struct policy checked = {0};
-    /* What GET adds is allowed, so that its reply can be edited and sent back. */
-    policy_overlay_json(&root, "version updated_at updated_by effective", (struct rule_source){0},
-                        &checked);
+    struct json_at root = json_root(&reader, arena, change->document, err);
+    const struct policy *own =
+        policy_from_json(&root, POLICY_REPLY_KEYS, (struct rule_source){id->text, entry != NULL});
     struct json_at version = json_member(&root, "version");
     json_int_t expected = (json_int_t)json_read_u64(version, INT64_MAX);
     TRY(json_status(&root));
 
-    struct stored stored = {.store = store, .arena = arena, .id = id, .entry = entry};
+    struct stored stored = {.store = store,
+                            .arena = arena,
+                            .id = id,
+                            .entry = entry,
+                            .proposal.namespaces = change->assumed};
     enum status status = STATUS_CONFLICT;
     for (unsigned attempt = 0; attempt == 0 || document_retry(status, attempt); attempt++) {
         TRY(read_all(&stored, NULL, err));
@@ -278,9 +340,41 @@ enum status policies_replace(struct store *store, struct arena *arena, const str
                                   "the policy of %s is at version %lld, not %lld; read it again "
                                   "and make the change anew",
                                   id->text, own_version(&stored), expected);
-        status = write_own(&stored, policy_json_rules(document), json_text(caller), err);
+        struct policy *above = NULL;
+        change->warnings = (finding_list){0};
+        TRY(combine_above(&stored, &above, err));
+        TRY(policy_check_setting(arena, above, own, &change->violations, &change->warnings, err));
+        if (change->dry_run)
+            return STATUS_OK;
+        status =
+            write_own(&stored, policy_json_rules(change->document), json_text(change->caller), err);
     }
     return status;
+}
+
+enum status policies_replace(struct store *store, struct arena *arena, const struct object_id *id,
+                             const struct table_entry *entry, json_t *document, const char *caller,
+                             struct error *err)
+{
+    return policies_change(store, arena, id, entry,
+                           &(struct policy_change){.document = document, .caller = caller}, err);
+}
+
+json_t *policies_read_assumed(struct json_at at)
+{
+    struct arena *arena = at.reader->arena;
+    json_t *assumed = json_give(arena, json_object()), *members = json_members(&at), *rules;
+    const char *key;
+    json_object_foreach (members, key, rules) {
+        struct json_at member = json_need(&at, key);
+        struct object_id id;
+        struct error flaw;
+        if (object_id_parse(arena, key, NULL, &id, &flaw) != STATUS_OK)
+            json_refuse(&member, "%s", flaw.message);
+        policy_from_json(&member, POLICY_REPLY_KEYS, (struct rule_source){.id = key});
+        json_object_set_new(assumed, key, policy_json_rules(rules));
+    }
+    return assumed;
 }
 
 static json_t *encode_schema(struct arena *arena, const struct schema *schema)
@@ -298,7 +392,7 @@ enum status policies_remember(struct store *store, struct arena *arena, const st
     struct stored stored = {.store = store, .arena = arena, .id = id, .entry = entry};
     struct policy *policy = NULL;
     TRY(read_all(&stored, NULL, err));
-    TRY(combine(&stored, NULL, &policy, err));
+    TRY(combine(&stored, &policy, err));
     if (!sets_any_rule(policy) && stored.name.json == NULL)
         return STATUS_OK;
 

@@ -12,14 +12,45 @@ MUST_USE enum status policies_resolve(struct store *store, struct arena *arena,
                                       const struct policy **out, text_list *watches,
                                       struct error *err);
 
+/* Rules to judge by in place of the stored ones. Borrowed, and already checked; either may be NULL.
+ */
+struct policy_proposal {
+    const json_t *namespaces; /* rules by namespace id, from policies_read_assumed */
+    const json_t *own;        /* of the table or namespace in question */
+};
+
+/* Reads an object from namespace id to policy. The reader's arena owns the result. */
+json_t *policies_read_assumed(struct json_at at);
+/* As policies_resolve, if the proposal were stored. `*out` is never NULL. */
+MUST_USE enum status policies_resolve_proposed(struct store *store, struct arena *arena,
+                                               const struct object_id *id,
+                                               const struct table_entry *entry,
+                                               const struct policy_proposal *proposal,
+                                               const struct policy **out, struct error *err);
+
 /* The policy of a table or, where `entry` is NULL, of a namespace, as the API shows it: its own
- * rules, their version, and the rules in force. The caller owns `*out`. */
+ * rules, their version, and the rules in force. `proposal` may be NULL. The caller owns `*out`. */
 MUST_USE enum status policies_describe(struct store *store, struct arena *arena,
                                        const struct object_id *id, const struct table_entry *entry,
-                                       json_t **out, struct error *err);
+                                       const struct policy_proposal *proposal, json_t **out,
+                                       struct error *err);
 
-/* Replaces those own rules with the ones in `document`, which is checked first. If it has a
+struct policy_change {
+    json_t *document;
+    const char *caller;
+    bool dry_run;
+    const json_t *assumed; /* in a dry run, as `namespaces` in a proposal */
+
+    finding_list violations,
+        warnings; /* the locked and the other inherited rules that it loosens */
+};
+
+/* Replaces those own rules with the ones in the document, which is checked first. If it has a
  * "version" and the policy is at another, that is STATUS_CONFLICT. */
+MUST_USE enum status policies_change(struct store *store, struct arena *arena,
+                                     const struct object_id *id, const struct table_entry *entry,
+                                     struct policy_change *change, struct error *err);
+/* The same, for a caller with no use for the findings. */
 MUST_USE enum status policies_replace(struct store *store, struct arena *arena,
                                       const struct object_id *id, const struct table_entry *entry,
                                       json_t *document, const char *caller, struct error *err);

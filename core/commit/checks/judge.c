@@ -116,6 +116,9 @@ static enum status check_permission(struct draft *draft, struct error *err)
         .declares_input = states_schema || request->schema != NULL,
         .conversions = request->conversions.items,
         .conversion_count = request->conversions.count,
+        .config_before =
+            draft->head == NULL ? (struct entries){0} : ENTRIES(draft->head->header, config),
+        .config_after = ENTRIES(&draft->header, config),
     };
     return policy_check(draft->arena, draft->context->policy, &subject, &result->violations,
                         &result->warnings, err);

@@ -1,8 +1,19 @@
 /* Shows and replaces policies. */
-#include "server/cli/client/remote.h"
-#include "server/cli/client/terminal.h"
+#include "server/cli/client/print.h"
+#include "server/cli/client/proposal.h"
 #include "server/cli/commands.h"
 #include "server/cli/json_file.h"
+
+static void print_survey(struct arena *arena, const json_t *tables)
+{
+    terminal_line(arena, "Nothing was changed. %s",
+                  json_array_size(tables) == 0 ? "No table breaks these rules."
+                                               : "These tables break the rules:");
+    for (size_t i = 0; i < json_array_size(tables); i++) {
+        terminal_line(arena, "%s", terminal_member(arena, json_array_get(tables, i), "table"));
+        print_changes(arena, json_array_get(tables, i), "  ");
+    }
+}
 
 static void print_policy(struct arena *arena, const json_t *body)
 {
@@ -10,14 +21,19 @@ static void print_policy(struct arena *arena, const json_t *body)
     const char *rule;
     struct grid grid = {.arena = arena};
     grid_row(&grid, "RULE", "SET ON", "VALUE", NULL);
-    json_object_foreach (effective, rule, setting)
-        grid_row(&grid, rule, terminal_member(arena, setting, "set_at"),
-                 terminal_member(arena, setting, "value"), NULL);
+    json_object_foreach (effective, rule, setting) {
+        for (const json_t *each = setting; each != NULL; each = json_object_get(each, "also"))
+            grid_row(&grid, rule, terminal_member(arena, each, "set_at"),
+                     terminal_member(arena, each, "value"), NULL);
+    }
     if (json_object_size(effective) > 0)
         grid_print(&grid);
     else
         terminal_line(arena, "No rule is in force.");
-    if (json_object_get(body, "updated_at") != NULL)
+    print_changes(arena, body, "");
+    if (json_is_true(json_object_get(body, "dry_run")))
+        print_survey(arena, json_object_get(body, "tables"));
+    else if (json_object_get(body, "updated_at") != NULL)
         terminal_line(arena, "Its own rules are at version %s, set at %s by %s.",
                       terminal_member(arena, body, "version"),
                       terminal_time(arena, body, "updated_at"),
@@ -27,11 +43,15 @@ static void print_policy(struct arena *arena, const json_t *body)
 int policy_main(struct arena *arena, int argc, char **argv)
 {
     const char *namespace_id = NULL, *version = NULL;
+    bool dry_run = false;
     const struct cli_option options[] = {
         {"namespace", "ID", "A namespace in place of TABLE; '$' is the root",
          .text = &namespace_id},
         {"if-version", "N", "With set: refuse unless the policy is at this version",
          .text = &version},
+        {"dry-run", NULL,
+         "With set: change nothing, and list the tables that would break the rules",
+         .flag = &dry_run},
     };
     const struct cli_usage usage = {
         .synopsis = "policy [get] TABLE | set TABLE FILE [OPTIONS]",
@@ -55,7 +75,7 @@ int policy_main(struct arena *arena, int argc, char **argv)
     bool setting = words->count == tables + 2 && text_equal(words->items[0], "set");
     bool getting = words->count == tables ||
                    (words->count == tables + 1 && text_equal(words->items[0], "get"));
-    if (!setting && (!getting || version != NULL))
+    if (!setting && (!getting || version != NULL || dry_run))
         return cli_fail(EXIT_USAGE, "expected: lance-commitd %s", usage.synopsis);
     const char *path = namespace_id != NULL
                            ? remote_path(&remote, "namespace", namespace_id, "policy")
@@ -70,6 +90,7 @@ int policy_main(struct arena *arena, int argc, char **argv)
     if (version != NULL)
         json_object_set_new(document, "version", json_text(version));
     struct answer answer =
-        remote_call(&remote, setting ? "PUT" : "GET", path, json_incref(document));
+        dry_run ? proposal_try_policy(&remote, path, document)
+                : remote_call(&remote, setting ? "PUT" : "GET", path, json_incref(document));
     return remote_show(&remote, &answer, print_policy);
 }

@@ -1,5 +1,6 @@
 #include "server/routes/namespace/guard.h"
 
+#include "core/policy/inherit.h"
 #include "server/policy/policies.h"
 
 static enum status judge(struct request *request, const struct guarded_change *change,
@@ -16,6 +17,14 @@ static enum status judge(struct request *request, const struct guarded_change *c
         TRY(policies_resolve(store, arena, change->new_id, change->entry, &next, NULL, err));
     }
     TRY(policy_check_action(arena, policy, change->action, next, violations, warnings, err));
+    if (change->action == ACTION_RENAME)
+        TRY(policy_check_move(arena, policy, next, violations, err));
+    for (size_t i = 0; change->action == ACTION_REGISTER && i < change->former_names.count; i++) {
+        const struct policy *left = NULL;
+        TRY(policies_resolve(store, arena, &change->former_names.items[i], change->entry, &left,
+                             NULL, err));
+        TRY(policy_check_move(arena, left, next, violations, err));
+    }
     if (change->head == NULL)
         return STATUS_OK;
     return policy_check_arrival(arena, next, change->head, violations, warnings, err);

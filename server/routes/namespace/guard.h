@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/policy/policy.h"
-#include "server/catalog/catalog.h"
+#include "server/catalog/listing.h"
 #include "server/router/request.h"
 
 struct guarded_change {
@@ -12,6 +12,8 @@ struct guarded_change {
     const struct table_entry *entry;
     const struct manifest *head;    /* NULL if it has no version that can be read */
     const struct object_id *new_id; /* for ACTION_RENAME */
+    id_list former_names; /* for ACTION_REGISTER: those that the location has had, whose locks still
+                             bind */
 };
 
 /* Call just before the change is written. Judges it, and lets a name that is being left keep its
