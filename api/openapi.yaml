@@ -1340,7 +1340,8 @@ paths:
                 type: object
                 required: [index_type, num_indices]
                 properties:
-                  index_type: {type: string}
+                  index_type: {type: string, description: 'As Lance names it, such as BTree or IVF_PQ.'}
+                  distance_type: {type: string, enum: [l2, cosine, dot, hamming]}
                   num_indices: {type: integer}
                   num_indexed_rows: {type: integer}
                   num_unindexed_rows: {type: integer}

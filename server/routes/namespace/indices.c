@@ -74,20 +74,50 @@ static enum status summarize(struct arena *arena, const struct manifest *manifes
     return STATUS_INDEX_NOT_FOUND;
 }
 
-/* Such as BTree, from /lance.table.BTreeIndexDetails. */
-static const char *type_of(struct arena *arena, const Pb__Index *index)
+/* The fields of Lance's VectorIndexDetails. Their presence says all that is needed here. */
+enum { VECTOR_METRIC = 1, VECTOR_HNSW = 3, VECTOR_PQ = 4, VECTOR_SQ = 5, VECTOR_RQ = 6 };
+
+struct index_kind {
+    const char *type;     /* such as BTree, from /lance.table.BTreeIndexDetails; or IVF_HNSW_SQ */
+    const char *distance; /* of a vector index, or NULL */
+};
+
+static struct index_kind kind_of(struct arena *arena, const Pb__Index *index)
 {
+    static const char *const distances[] = {"l2", "cosine", "dot", "hamming"};
     const char *dot = index->details == NULL ? NULL : strrchr(index->details->type_url, '.');
     if (dot == NULL || !text_ends_with(dot, "IndexDetails"))
-        return "Unknown";
-    return arena_strndup(arena, dot + 1, strlen(dot + 1) - strlen("IndexDetails"));
+        return (struct index_kind){.type = "Unknown"};
+    const char *name = arena_strndup(arena, dot + 1, strlen(dot + 1) - strlen("IndexDetails"));
+    struct bytes rest = wire_bytes(index->details->value);
+    /* Older releases recorded nothing about a vector index in the manifest. */
+    if (!text_equal(name, "Vector") || rest.len == 0)
+        return (struct index_kind){.type = name};
+
+    const char *graph = "", *compression = "FLAT";
+    uint64_t metric = 0;
+    for (struct wire_field field; wire_next(&rest, &field);) {
+        if (field.number == VECTOR_METRIC && field.type == WIRE_VARINT)
+            metric = field.value;
+        else if (field.number == VECTOR_HNSW)
+            graph = "HNSW_";
+        else if (field.number >= VECTOR_PQ && field.number <= VECTOR_RQ)
+            compression = field.number == VECTOR_PQ   ? "PQ"
+                          : field.number == VECTOR_SQ ? "SQ"
+                                                      : "RQ";
+    }
+    if (rest.len > 0)
+        return (struct index_kind){.type = name};
+    return (struct index_kind){arena_printf(arena, "IVF_%s%s", graph, compression),
+                               metric < ARRAY_LEN(distances) ? distances[metric] : NULL};
 }
 
 static json_t *summary_to_json(struct arena *arena, const struct index_summary *summary,
                                const char *segments_key)
 {
-    json_t *json = json_pack("{s:o, s:o}", "index_type", json_text(type_of(arena, summary->first)),
-                             segments_key, json_u64(summary->segments));
+    json_t *json =
+        json_pack("{s:o, s:o}", "index_type", json_text(kind_of(arena, summary->first).type),
+                  segments_key, json_u64(summary->segments));
     if (summary->knows_rows) {
         json_object_set_new(json, "num_indexed_rows", json_u64(summary->indexed_rows));
         json_object_set_new(json, "num_unindexed_rows", json_u64(summary->unindexed_rows));
@@ -168,7 +198,11 @@ static enum status handle_stats(struct request *request, struct error *err)
     TRY(protocol_body(request, "version branch index_name", &reader, &body, err));
     TRY(read_version(request, &body, &manifest, err));
     TRY(summarize(request->arena, manifest, request_segment(request, "index_name"), &summary, err));
-    return reply_json(request, 200, summary_to_json(request->arena, &summary, "num_indices"));
+    json_t *reply = summary_to_json(request->arena, &summary, "num_indices");
+    const char *distance = kind_of(request->arena, summary.first).distance;
+    if (distance != NULL)
+        json_object_set_new(reply, "distance_type", json_string(distance));
+    return reply_json(request, 200, reply);
 }
 
 static enum status handle_drop(struct request *request, struct error *err)

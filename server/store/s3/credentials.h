@@ -1,19 +1,18 @@
-/* The keys that sign S3 requests, found where AWS's own tools look, and renewed before they
- * expire. Any thread. No error holds a secret. */
+/* The keys that sign the daemon's own requests, renewed in the background before they expire.
+ * Any thread. No error holds a secret. Deadlines are on the monotonic clock. */
 #pragma once
 
-#include "core/base/error.h"
-#include "server/store/s3/sigv4.h"
-#include "server/store/s3/transport.h"
+#include "server/store/s3/credential_sources.h"
 
 struct credentials;
 
-/* Borrows both. Fetches nothing yet. */
-struct credentials *credentials_open(struct transport *transport, const char *region,
-                                     bool instance_metadata);
+/* Borrows the transport in `sources`. Starts the first fetch, and does not wait for it. */
+struct credentials *credentials_open(const struct credential_sources *sources);
 void credentials_close(struct credentials *credentials);
-/* Copies valid keys into `arena`. Waits for new ones until `deadline_ns` at most. */
+/* Copies valid keys into `arena`. It waits only if there are none, until `deadline_ns` at most. */
 MUST_USE enum status credentials_get(struct credentials *credentials, struct arena *arena,
                                      int64_t deadline_ns, struct aws_keys *out, struct error *err);
-/* The store turned the keys down, so look for newer ones soon. */
-void credentials_refused(struct credentials *credentials);
+/* The store turned `keys` down. Looks for others, and waits for them until `deadline_ns`, which may
+ * have passed. If there are others, replaces `keys` with copies in `arena` and returns true. */
+bool credentials_replace(struct credentials *credentials, struct arena *arena, int64_t deadline_ns,
+                         struct aws_keys *keys);

@@ -14,30 +14,27 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { page_entries_max = 1000, page_bytes_max = 16 << 20, other_bytes_max = 1 << 16 };
+enum { page_bytes_max = 16 << 20, other_bytes_max = 1 << 16 };
 static const uint64_t object_bytes_max = 5ULL << 30; /* the most that one PUT can write */
 
 const char s3_condition_failed[] = "it already exists";
+const char s3_access_denied[] = "the credentials do not allow this";
 
-static const char *folder_prefix(struct arena *arena, const struct store_task *task)
+struct s3_operation s3_operation_begin(struct arena *arena, struct s3_dialect *dialect,
+                                       const struct store_task *task)
 {
-    return *task->path != '\0' ? arena_printf(arena, "%s/", task->path) : "";
+    return (struct s3_operation){.task = task,
+                                 .arena = arena,
+                                 .dialect = dialect,
+                                 .listing = {.order = dialect->order},
+                                 .with_checksum = dialect->needs_checksum};
 }
 
-static const char *list_query(struct arena *arena, const struct s3_operation *operation)
+static void add_headers(struct arena *arena, struct sigv4_request *request,
+                        const text_list *headers)
 {
-    const struct store_call *call = operation->task->call;
-    const char *prefix = folder_prefix(arena, operation->task), *token = "", *after = "";
-    if (operation->page_token != NULL)
-        token = arena_printf(arena, "continuation-token=%s&",
-                             sigv4_encode(arena, operation->page_token, false));
-    else if (call->after != NULL && *call->after != '\0')
-        after = arena_printf(arena, "&start-after=%s%s", sigv4_encode(arena, prefix, false),
-                             sigv4_encode(arena, call->after, false));
-    size_t wanted = call->limit > 0 ? call->limit - call->entries.count : page_entries_max;
-    return arena_printf(arena, "%s%sencoding-type=url&list-type=2&max-keys=%zu&prefix=%s%s", token,
-                        call->recursive ? "" : "delimiter=%2F&", MIN(wanted, page_entries_max),
-                        sigv4_encode(arena, prefix, false), after);
+    for (size_t i = 0; i < headers->count; i++)
+        LIST_PUSH(arena, &request->headers, headers->items[i]);
 }
 
 void s3_operation_request(const struct s3_operation *operation, struct sigv4_request *request,
@@ -59,14 +56,19 @@ void s3_operation_request(const struct s3_operation *operation, struct sigv4_req
         exchange->bytes_max = call->bytes_max > 0 ? call->bytes_max : object_bytes_max;
         exchange->body_arena = operation->arena;
     } else if (call->verb == STORE_LIST) {
-        request->query = list_query(arena, operation);
+        request->query = s3_listing_query(arena, &operation->listing, operation->task);
         exchange->bytes_max = page_bytes_max;
     } else if (call->verb == STORE_CREATE || call->verb == STORE_PUT) {
         request->parts = call->parts;
         request->part_count = call->part_count;
+        request->with_checksum = operation->with_checksum;
+        add_headers(arena, request, &operation->dialect->write_headers);
         if (call->verb == STORE_CREATE)
             LIST_PUSH(arena, &request->headers, "if-none-match:*");
     }
+    add_headers(arena, request, &operation->dialect->common_headers);
+    if (operation->reading_back || call->verb <= STORE_STAT)
+        add_headers(arena, request, &operation->dialect->read_headers);
     if (tail > 0)
         LIST_PUSH(arena, &request->headers, arena_printf(arena, "range:bytes=-%" PRIu64, tail));
 }
@@ -81,7 +83,6 @@ static const char *advice_for(const char *code, long status)
         {"ExpiredToken", "the session token has expired"},
         {"InvalidToken", "the session token is wrong"},
         {"InvalidTokenId", "the session token is wrong"},
-        {"AccessDenied", "the credentials do not allow this"},
         {"AuthorizationHeaderMalformed", "the region is wrong; set AWS_REGION"},
         {"NotImplemented", "the store lacks something we need, such as create-if-absent"},
     };
@@ -89,18 +90,37 @@ static const char *advice_for(const char *code, long status)
         if (text_equal(code, advice[i][0]))
             return advice[i][1];
     }
+    if (aws_is_throttling(status, code))
+        return "the store is too busy";
     if (status == 507)
         return "the store is full";
     return status / 100 == 3 ? "the region or the endpoint is wrong" : "the request failed";
 }
 
-/* The server's own message is left out: it can quote the request, token and all. */
-static const char *describe_failure(struct arena *arena, const struct exchange *reply,
-                                    const struct xml *error, const char *code)
+static const char *permission_for(const struct s3_operation *operation)
 {
+    enum store_verb verb = operation->reading_back ? STORE_GET : operation->task->call->verb;
+    if (verb == STORE_LIST)
+        return "s3:ListBucket, and AWS_REQUEST_PAYER if the requester pays";
+    if (verb == STORE_DELETE)
+        return "s3:DeleteObject";
+    if (verb <= STORE_STAT)
+        return "s3:GetObject, and s3:ListBucket to learn that an object is missing";
+    return "s3:PutObject, and AWS_SERVER_SIDE_ENCRYPTION if the bucket demands encryption";
+}
+
+/* The server's own message is left out: it can quote the request, token and all. */
+static const char *describe_failure(const struct s3_operation *operation,
+                                    const struct exchange *reply, const struct xml *error,
+                                    const char *code)
+{
+    struct arena *arena = operation->arena;
     if (reply->status == 0)
         return arena_printf(arena, "no answer from the store: %s", reply->failure);
     const char *advice = advice_for(code, reply->status);
+    if (text_equal(code, "AccessDenied") || (reply->status == 403 && *code == '\0'))
+        advice =
+            arena_printf(arena, "%s; it takes %s", s3_access_denied, permission_for(operation));
     const char *region = aws_word(exchange_header(reply, "x-amz-bucket-region"));
     region = region != NULL ? region : aws_word(xml_text(error, "Region"));
     if (region != NULL && strstr(advice, "region") != NULL)
@@ -111,10 +131,29 @@ static const char *describe_failure(struct arena *arena, const struct exchange *
 static bool may_pass(const struct exchange *reply, const char *code)
 {
     long status = reply->status;
-    return status == 0 ? !reply->hopeless
-                       : status == 408 || status == 409 || status == 429 ||
-                             (status >= 500 && status != 501 && status != 507) ||
-                             text_equal(code, "RequestTimeout");
+    return status == 0
+               ? !reply->hopeless
+               : status == 408 || status == 409 ||
+                     (status >= 500 && status != 501 && status != 507) ||
+                     text_after(code, "RequestTimeout") != NULL ||
+                     text_equal(code, "PriorRequestNotComplete") || text_equal(code, "BadDigest");
+}
+
+/* The reply to a HEAD has no body, so there Amazon's ExpiredToken is a bare 400. */
+static bool blames_keys(const struct exchange *reply, const char *code)
+{
+    return text_equal(code, "ExpiredToken") || text_equal(code, "TokenRefreshRequired") ||
+           text_after(code, "InvalidToken") != NULL || text_equal(code, "InvalidAccessKeyId") ||
+           (reply->status == 400 && text_equal(reply->method, "HEAD"));
+}
+
+/* A bucket with Object Lock refuses a write without one. Some other stores refuse a write with
+ * one, so it is sent only where it has been asked for. */
+static bool may_want_checksum(const struct s3_operation *operation, const struct exchange *reply,
+                              const char *code)
+{
+    return !operation->with_checksum && text_equal(reply->method, "PUT") &&
+           (text_equal(code, "InvalidRequest") || text_equal(code, "MissingContentMD5"));
 }
 
 static void read_identity(const struct s3_operation *operation, const struct exchange *reply)
@@ -183,62 +222,15 @@ static enum s3_step accept_read_back(struct s3_operation *operation, const struc
     return S3_DONE;
 }
 
-static const char *decode_key(struct arena *arena, const char *key, bool encoded)
-{
-    char *name = arena_strdup(arena, key);
-    if (!encoded || strpbrk(name, "+%") == NULL)
-        return name;
-    for (char *plus = name; (plus = strchr(plus, '+')) != NULL;)
-        *plus = ' ';
-    char *decoded = curl_easy_unescape(NULL, name, 0, NULL);
-    name = arena_strdup(arena, decoded);
-    curl_free(decoded);
-    return name;
-}
-
-static void add_entry(const struct s3_operation *operation, const struct xml *item,
-                      const char *prefix, bool encoded)
-{
-    struct arena *arena = operation->arena;
-    struct store_call *call = operation->task->call;
-    struct store_entry entry = {.is_folder = text_equal(item->name, "CommonPrefixes")};
-    const char *key = xml_text(item, entry.is_folder ? "Prefix" : "Key");
-    const char *name = key != NULL ? text_after(decode_key(arena, key, encoded), prefix) : NULL;
-    /* Some tools mark a folder with an empty object whose name ends in "/". */
-    if (name == NULL || *name == '\0' || *name == '/' ||
-        text_ends_with(name, "/") != entry.is_folder)
-        return;
-    entry.name = entry.is_folder ? arena_strndup(arena, name, strlen(name) - 1) : name;
-    const char *size = xml_text(item, "Size");
-    if (call->details && size != NULL && text_to_u64(size, strlen(size), &entry.size))
-        entry.modified_ns = xml_time_ns(xml_text(item, "LastModified"));
-    if (call_wants_entry(call, &entry))
-        LIST_PUSH(arena, &call->entries, entry);
-}
-
 static enum s3_step accept_page(struct s3_operation *operation, const struct exchange *reply)
 {
-    struct store_call *call = operation->task->call;
-    const struct xml *page = xml_parse(reply->arena, reply->body);
-    const char *truncated = xml_text(page, "IsTruncated");
-    const char *token = xml_text(page, "NextContinuationToken");
-    const char *encoding = xml_text(page, "EncodingType");
-    if (truncated == NULL || !text_equal(page->name, "ListBucketResult"))
+    enum page_result result = s3_listing_accept(operation->arena, reply->arena, &operation->listing,
+                                                operation->task, reply->body);
+    if (result == PAGE_MALFORMED)
         return malformed(operation);
-    bool more = text_equal(truncated, "true");
-    if (more && (token == NULL || *token == '\0'))
-        return malformed(operation);
-
-    const char *prefix = folder_prefix(reply->arena, operation->task);
-    for (const struct xml *item = page->first; item != NULL; item = item->next)
-        add_entry(operation, item, prefix, encoding != NULL && text_equal(encoding, "url"));
-    if (more && (call->limit == 0 || call->entries.count < call->limit)) {
-        operation->page_token = arena_strdup(operation->arena, token);
-        return S3_CONTINUE;
-    }
-    call->more = more;
-    call_finish_listing(call);
-    return S3_DONE;
+    if (result == PAGE_UNSORTED)
+        operation->dialect->order = ORDER_NONE;
+    return result == PAGE_LAST ? S3_DONE : S3_CONTINUE;
 }
 
 static enum s3_step accept_success(struct s3_operation *operation, const struct exchange *reply)
@@ -250,6 +242,8 @@ static enum s3_step accept_success(struct s3_operation *operation, const struct 
         return accept_page(operation, reply);
     if (!call_writes(call))
         return accept_object(operation, reply);
+    if (operation->with_checksum)
+        operation->dialect->needs_checksum = true;
     call->size = call_content_size(call);
     read_identity(operation, reply);
     return S3_DONE;
@@ -294,7 +288,7 @@ enum s3_step s3_operation_reply(struct s3_operation *operation, const struct exc
         (reply->body.len == 0 || text_equal(code, "NoSuchKey")))
         return accept_absence(operation);
 
-    operation->cause = describe_failure(operation->arena, reply, error, code);
+    operation->cause = describe_failure(operation, reply, error, code);
     unsigned refusals = status != 0 && (status < 500 || status == 501 || status == 507);
     operation->in_doubt |= wrote && reply->sendings > refusals;
     if (wrote && call->verb == STORE_CREATE) {
@@ -302,6 +296,14 @@ enum s3_step s3_operation_reply(struct s3_operation *operation, const struct exc
         operation->reading_back = operation->name_taken || operation->in_doubt;
         if (operation->name_taken)
             return S3_CONTINUE;
+    }
+    if (aws_is_throttling(status, code))
+        return S3_SLOW_DOWN;
+    if (blames_keys(reply, code))
+        return S3_NEW_KEYS;
+    if (may_want_checksum(operation, reply, code)) {
+        operation->with_checksum = true;
+        return S3_CONTINUE;
     }
     if (may_pass(reply, code) || (wrote && operation->reading_back))
         return S3_RETRY;

@@ -28,9 +28,16 @@ char *sigv4_encode(struct arena *arena, const char *text, bool keep_slashes)
     return encoded;
 }
 
-static const char *hash_hex(struct arena *arena, const struct bytes *parts, size_t count)
+char *sigv4_base64(struct arena *arena, struct bytes bytes)
 {
-    uint8_t digest[digest_bytes];
+    unsigned char *text = arena_reserve(arena, (bytes.len + 2) / 3 * 4 + 1);
+    EVP_EncodeBlock(text, bytes.data, (int)bytes.len);
+    return (char *)text;
+}
+
+static struct bytes hash(struct arena *arena, const struct bytes *parts, size_t count)
+{
+    uint8_t *digest = arena_reserve(arena, digest_bytes);
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     bool ok = context != NULL && EVP_DigestInit_ex(context, EVP_sha256(), NULL);
     for (size_t i = 0; ok && i < count; i++)
@@ -38,7 +45,7 @@ static const char *hash_hex(struct arena *arena, const struct bytes *parts, size
     if (!ok || !EVP_DigestFinal_ex(context, digest, NULL))
         abort();
     EVP_MD_CTX_free(context);
-    return bytes_hex(arena, (struct bytes){digest, sizeof(digest)});
+    return (struct bytes){digest, digest_bytes};
 }
 
 static struct bytes authenticate(struct arena *arena, struct bytes key, const char *text)
@@ -67,12 +74,17 @@ void sigv4_sign(struct arena *arena, struct sigv4_request *request, const struct
     gmtime_r(&(time_t){now_ns / NS_PER_SECOND}, &parts);
     (void)strftime(moment, sizeof(moment), "%Y%m%dT%H%M%SZ", &parts);
     const char *day = arena_strndup(arena, moment, strlen("YYYYMMDD"));
-    const char *content_hash = hash_hex(arena, request->parts, request->part_count);
+    const char *service = request->service != NULL ? request->service : "s3";
+    struct bytes digest = hash(arena, request->parts, request->part_count);
+    const char *content_hash = bytes_hex(arena, digest);
 
     text_list *headers = &request->headers;
     LIST_PUSH(arena, headers, arena_printf(arena, "host:%s", request->host));
     LIST_PUSH(arena, headers, arena_printf(arena, "x-amz-content-sha256:%s", content_hash));
     LIST_PUSH(arena, headers, arena_printf(arena, "x-amz-date:%s", moment));
+    if (request->with_checksum)
+        LIST_PUSH(arena, headers,
+                  arena_printf(arena, "x-amz-checksum-sha256:%s", sigv4_base64(arena, digest)));
     if (keys->token != NULL)
         LIST_PUSH(arena, headers, arena_printf(arena, "x-amz-security-token:%s", keys->token));
     qsort(headers->items, headers->count, sizeof(*headers->items), compare_headers);
@@ -87,11 +99,11 @@ void sigv4_sign(struct arena *arena, struct sigv4_request *request, const struct
     struct bytes canonical =
         bytes_of_text(arena_printf(arena, "%s\n%s\n%s\n%s\n%s\n%s", request->method, request->path,
                                    request->query, lines, names, content_hash));
-    const char *scope = arena_printf(arena, "%s/%s/s3/aws4_request", day, region);
+    const char *scope = arena_printf(arena, "%s/%s/%s/aws4_request", day, region, service);
     const char *statement = arena_printf(arena, "AWS4-HMAC-SHA256\n%s\n%s\n%s", moment, scope,
-                                         hash_hex(arena, &canonical, 1));
+                                         bytes_hex(arena, hash(arena, &canonical, 1)));
 
-    const char *chain[] = {day, region, "s3", "aws4_request", statement};
+    const char *chain[] = {day, region, service, "aws4_request", statement};
     struct bytes code = bytes_of_text(arena_printf(arena, "AWS4%s", keys->secret));
     for (size_t i = 0; i < ARRAY_LEN(chain); i++)
         code = authenticate(arena, code, chain[i]);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { depth_max = 16 };
+enum { depth_max = 16, offset_seconds_max = 101 * 3600 };
 
 struct builder {
     struct arena *arena;
@@ -92,10 +92,15 @@ int64_t xml_time_ns(const char *text)
     if (rest == NULL || parts.tm_year < 70)
         return 0;
     int64_t seconds = timegm(&parts);
-    int64_t ns = MIN(seconds, INT64_MAX / NS_PER_SECOND - 1) * NS_PER_SECOND;
-    if (*rest++ == '.') {
+    int64_t ns = MIN(seconds, INT64_MAX / NS_PER_SECOND - offset_seconds_max) * NS_PER_SECOND;
+    if (*rest == '.') {
+        rest++;
         for (int64_t unit = NS_PER_SECOND / 10; *rest >= '0' && *rest <= '9'; unit /= 10)
             ns += (*rest++ - '0') * unit;
     }
-    return ns;
+    if (*rest != '+' && *rest != '-')
+        return ns;
+    if (strptime(rest, "%z", &parts) == NULL)
+        return 0;
+    return MAX(ns - parts.tm_gmtoff * NS_PER_SECOND, 0);
 }

@@ -14,5 +14,6 @@ const struct xml *xml_parse(struct arena *arena, struct bytes document);
 /* Both accept a NULL parent, and give NULL if there is no such child. */
 const struct xml *xml_child(const struct xml *parent, const char *name);
 const char *xml_text(const struct xml *parent, const char *name);
-/* Reads a UTC time such as 2013-05-24T00:00:00.000Z; 0 if it is NULL or something else. */
+/* Reads a time such as 2013-05-24T00:00:00.000Z or 2013-05-24T02:00:00+02:00; 0 if it is NULL or
+ * something else. */
 int64_t xml_time_ns(const char *text);

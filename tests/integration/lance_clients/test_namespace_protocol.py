@@ -360,6 +360,24 @@ def test_indices(on, table):
             on(operation, index_name="by x")
 
 
+@pytest.mark.stores("disk")
+def test_vector_indices_have_the_types_that_lance_gives_them(daemon):
+    metrics = {"IVF_FLAT": "l2", "IVF_PQ": "dot", "IVF_SQ": "cosine", "IVF_RQ": "l2"}
+    metrics |= {"IVF_HNSW_FLAT": "l2", "IVF_HNSW_PQ": "l2", "IVF_HNSW_SQ": "cosine"}
+    vectors = pa.FixedSizeListArray.from_arrays(pa.array(range(1, 2049), pa.float32()), 8)
+    table = daemon.table()
+    dataset = table.write_dataset(pa.table(dict.fromkeys(metrics, vectors)))
+    for kind, metric in metrics.items():
+        options = {"num_sub_vectors": 1, "num_bits": 8} if kind.endswith("PQ") else {}
+        dataset.create_index(kind, kind, name=kind, metric=metric, num_partitions=1, **options)
+    listed = daemon.client.post(table.route("index/list"), {}).ok()["indexes"]
+    theirs = {index.name: index.index_type for index in dataset.describe_indices()}
+    assert {index["index_name"]: index["index_type"] for index in listed} == theirs
+    for kind, metric in metrics.items():
+        stats = daemon.client.post(table.route(f"index/{kind}/stats"), {}).ok()
+        assert (stats["index_type"], stats["distance_type"]) == (kind, metric)
+
+
 def test_schema_calls(on, table):
     changes = [{"path": "point.x", "rename": "a.b"}, {"path": "n", "rename": "m"}]
     assert on("alter_table_alter_columns", alterations=changes) == {"version": 3}

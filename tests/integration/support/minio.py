@@ -1,5 +1,6 @@
 """An S3 server on loopback: MinIO if it is on PATH, else moto's."""
 
+import base64
 import contextlib
 import dataclasses
 import http.client
@@ -18,6 +19,8 @@ from pathlib import Path
 import pyarrow.fs
 
 from support import proxy
+
+KMS_KEY = "lake"  # MinIO encrypts with it when a request asks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,6 +100,7 @@ def _launch(server: S3Server, port: int, folder: Path) -> subprocess.Popen[bytes
         "MINIO_ROOT_PASSWORD": server.secret_key,
         "MINIO_SITE_REGION": server.region,
         "MINIO_DOMAIN": "localhost",  # for virtual-host addressing
+        "MINIO_KMS_SECRET_KEY": f"{KMS_KEY}:{base64.b64encode(bytes(32)).decode()}",
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
         "MINIO_SCANNER_SPEED": "slowest",

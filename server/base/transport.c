@@ -1,4 +1,4 @@
-#include "server/store/s3/transport.h"
+#include "server/base/transport.h"
 
 #include "server/base/system.h"
 
