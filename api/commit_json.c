@@ -40,6 +40,11 @@ static void read_schema(struct json_at at, struct commit_request *request)
     request->schema_metadata = declared.metadata;
 }
 
+static bool has_key(const struct json_at *body, const char *key)
+{
+    return json_member(body, key).value != NULL;
+}
+
 static Pb__Fragment **read_new_rows(const struct json_at *body, size_t *count)
 {
     Pb__Fragment **fragments = fragments_from_json(json_member(body, "fragments"), false, count);
@@ -52,8 +57,7 @@ static void read_append(const struct json_at *body, struct commit_request *reque
     Pb__Append *append = request->transaction->append;
     read_schema(json_member(body, "schema"), request);
     append->fragments = read_new_rows(body, &append->n_fragments);
-    bool lists_rows =
-        json_member(body, "files").value != NULL || json_member(body, "fragments").value != NULL;
+    bool lists_rows = has_key(body, "files") || has_key(body, "fragments");
     if (!lists_rows && !(request->dry_run && request->schema != NULL))
         json_refuse(body, "an append needs \"files\" or \"fragments\"");
 }
@@ -105,6 +109,9 @@ static void read_delete(const struct json_at *body, struct commit_request *reque
               json_read_u64(item, UINT32_MAX));
     char *predicate = json_read_text(json_member(body, "predicate"));
     deletion->predicate = predicate == NULL ? "" : predicate;
+    request->lacks_rows = !has_key(body, "deleted_rows") &&
+                          !has_key(body, "deleted_fragment_ids") &&
+                          !has_key(body, "updated_fragments");
 }
 
 static Pb__KeyFilter *read_key_filter(struct json_at at)
@@ -188,6 +195,9 @@ static void read_update(const struct json_at *body, struct commit_request *reque
     read_written_rows(json_member(body, "updated_fragment_offsets"), update);
     read_deleted_rows(json_member(body, "deleted_rows"), request, &update->updated_fragments,
                       &update->n_updated_fragments);
+    request->lacks_rows = !has_key(body, "updated_fragments") && !has_key(body, "new_fragments") &&
+                          !has_key(body, "removed_fragment_ids") &&
+                          !has_key(body, "deleted_rows") && !has_key(body, "invalidate");
 
     struct json_at mode_at = json_member(body, "update_mode");
     const char *mode = json_read_text(mode_at);

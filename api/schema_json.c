@@ -61,6 +61,15 @@ static void spell_transformed(struct field_reader *reader, Pb__Field *field,
         field->logical_type = "json";
     if (text_equal(field->logical_type, "json"))
         name_extension(arena, field, "lance.json");
+    /* Arrow always sends this key for its own extensions, and Lance refuses an append that has it
+     * where the table does not. */
+    bool is_arrows = text_equal(field->logical_type, "json") ||
+                     bytes_equal(extension, bytes_of_text("arrow.uuid")) ||
+                     bytes_equal(extension, bytes_of_text("arrow.bool8"));
+    if (is_arrows && entries_find(ENTRIES(field, metadata), KEY_EXTENSION_METADATA) == NULL)
+        ENTRIES_STORE(field, metadata,
+                      entries_with(arena, ENTRIES(field, metadata), KEY_EXTENSION_METADATA,
+                                   bytes_of_text("")));
     if (family != FAMILY_BLOB)
         return;
     if (extension.len == 0 &&

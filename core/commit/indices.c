@@ -6,11 +6,6 @@
 
 #include <inttypes.h>
 
-bool index_is_system(const Pb__Index *index)
-{
-    return text_equal(index->name, REUSE_INDEX_NAME) || text_equal(index->name, WAL_INDEX_NAME);
-}
-
 /* With a reuse index, a removed fragment in a bitmap stands for those that it was compacted into.
  */
 static bool defers_remapping(const struct draft *draft)
@@ -20,26 +15,6 @@ static bool defers_remapping(const struct draft *draft)
             return true;
     }
     return false;
-}
-
-Pb__Index *indices_find(const Pb__IndexSection *indices, const Pb__Uuid *uuid)
-{
-    for (size_t i = 0; uuid != NULL && i < indices->n_indices; i++) {
-        const Pb__Uuid *other = indices->indices[i]->uuid;
-        if (other != NULL && bytes_equal(wire_bytes(other->bytes), wire_bytes(uuid->bytes)))
-            return indices->indices[i];
-    }
-    return NULL;
-}
-
-enum status index_coverage(struct arena *arena, const Pb__Index *index, rowset **out,
-                           struct error *err)
-{
-    *out = NULL;
-    if (index->fragment_bitmap.len > 0 &&
-        rowset_decode(arena, wire_bytes(index->fragment_bitmap), out, err) != STATUS_OK)
-        return error_wrap(err, STATUS_INVALID, "the coverage of index \"%.100s\"", index->name);
-    return STATUS_OK;
 }
 
 static void set_coverage(struct draft *draft, Pb__Index **index, const rowset *covered)
@@ -72,30 +47,51 @@ static rowset *live_fragments(struct draft *draft)
     return live;
 }
 
-rowset *index_stale_fragments(struct draft *draft, const Pb__Index *index, const edit_list *edits)
+struct rewritten_values indices_find_rewritten(struct draft *draft, const edit_list *edits)
 {
-    rowset *stale = rowset_new(draft->arena);
+    const struct schema *schema = draft->schema;
+    struct rewritten_values rewritten = {draft, NEW_ARRAY(draft->arena, rowset *, schema->count),
+                                         NULL};
+    bool any = false;
     for (size_t i = 0; i < edits->count; i++) {
         const struct fragment_edit *edit = &edits->items[i];
         if (edit->before == NULL || edit->after == NULL)
             continue;
         struct arena *scratch = arena_new();
-        const bool *moved =
-            fragment_moved_fields(scratch, edit->before, edit->after, draft->schema);
-        for (size_t j = 0; moved != NULL && j < index->n_fields; j++) {
-            const struct field *field = schema_by_id(draft->schema, index->fields[j]);
-            if (field != NULL && moved[field->position])
-                roaring_bitmap_add(stale, edit->id);
+        const bool *moved = fragment_moved_fields(scratch, edit->before, edit->after, schema);
+        for (size_t j = 0; moved != NULL && j < schema->count; j++) {
+            if (moved[j] && rewritten.fragments[j] == NULL)
+                rewritten.fragments[j] = rowset_new(draft->arena);
+            if (moved[j])
+                roaring_bitmap_add(rewritten.fragments[j], edit->id);
         }
+        any |= moved != NULL;
         arena_free(scratch);
+    }
+    if (any && draft->head != NULL && defers_remapping(draft))
+        rewritten.live = live_fragments(draft);
+    return rewritten;
+}
+
+const rowset *index_stale_fragments(const struct rewritten_values *rewritten,
+                                    const Pb__Index *index)
+{
+    const rowset *stale = NULL;
+    for (size_t i = 0; i < index->n_fields; i++) {
+        const struct field *field = schema_by_id(rewritten->draft->schema, index->fields[i]);
+        const rowset *more = field == NULL ? NULL : rewritten->fragments[field->position];
+        if (more != NULL)
+            stale = stale == NULL ? more : rowset_union(rewritten->draft->arena, stale, more);
     }
     return stale;
 }
 
-enum status index_withdraw(struct draft *draft, Pb__Index **index, const rowset *fragments,
-                           struct error *err)
+enum status index_withdraw_stale(const struct rewritten_values *rewritten, Pb__Index **index,
+                                 struct error *err)
 {
-    if (rowset_count(fragments) == 0 || index_is_system(*index))
+    struct draft *draft = rewritten->draft;
+    const rowset *fragments = index_stale_fragments(rewritten, *index);
+    if (fragments == NULL || index_is_system(*index))
         return STATUS_OK;
     rowset *covered;
     TRY(index_coverage(draft->arena, *index, &covered, err));
@@ -105,7 +101,7 @@ enum status index_withdraw(struct draft *draft, Pb__Index **index, const rowset 
             "the index \"%.100s\" is too old to say which fragments it covers; rebuild "
             "or drop it before changing its column",
             (*index)->name);
-    if (defers_remapping(draft) && !roaring_bitmap_is_subset(covered, live_fragments(draft)))
+    if (rewritten->live != NULL && !roaring_bitmap_is_subset(covered, rewritten->live))
         roaring_bitmap_clear(covered);
     roaring_bitmap_andnot_inplace(covered, fragments);
     set_coverage(draft, index, covered);
@@ -121,42 +117,53 @@ static bool fields_exist(const struct draft *draft, const Pb__Index *index)
     return true;
 }
 
+/* The segments that share a name, which make up one index. */
+struct segments {
+    size_t count;
+    const Pb__Index *oldest;
+    bool any_in_use;
+};
+
 /* Drops each segment that covers no live fragment, but for the oldest where all do. */
 static enum status drop_idle_segments(struct draft *draft, struct error *err)
 {
     size_t count = draft->indices.n_indices, kept = 0;
     Pb__Index **all = draft->indices.indices;
+    struct map by_name = {0};
+    struct segments **index_of = NEW_ARRAY(draft->arena, struct segments *, count);
+    for (size_t i = 0; i < count; i++) {
+        struct segments *index = map_get(&by_name, bytes_of_text(all[i]->name));
+        if (index == NULL) {
+            index = NEW(draft->arena, struct segments);
+            map_put(draft->arena, &by_name, bytes_of_text(all[i]->name), index);
+        }
+        if (index->count++ == 0 || all[i]->dataset_version < index->oldest->dataset_version)
+            index->oldest = all[i];
+        index_of[i] = index;
+    }
     const rowset *live = NULL;
     bool *idle = NEW_ARRAY(draft->arena, bool, count);
     for (size_t i = 0; i < count; i++) {
-        bool has_sibling = false;
-        for (size_t j = 0; j < count; j++)
-            has_sibling |= j != i && text_equal(all[i]->name, all[j]->name);
         rowset *covered = NULL;
-        if (has_sibling)
+        if (index_of[i]->count > 1)
             TRY(index_coverage(draft->arena, all[i], &covered, err));
         if (covered != NULL && live == NULL)
             live = live_fragments(draft);
         idle[i] = covered != NULL && !roaring_bitmap_intersect(covered, live);
+        index_of[i]->any_in_use |= !idle[i];
     }
-    Pb__Index **remaining = NEW_ARRAY(draft->arena, Pb__Index *, count);
     for (size_t i = 0; i < count; i++) {
-        bool outranked = false;
-        for (size_t j = 0; idle[i] && j < count; j++) {
-            bool older = all[j]->dataset_version < all[i]->dataset_version ||
-                         (all[j]->dataset_version == all[i]->dataset_version && j < i);
-            outranked |= text_equal(all[i]->name, all[j]->name) && (!idle[j] || older);
-        }
-        if (!outranked)
-            remaining[kept++] = all[i];
+        if (!idle[i] || (!index_of[i]->any_in_use && index_of[i]->oldest == all[i]))
+            all[kept++] = all[i];
     }
-    draft->indices.indices = remaining;
     draft->indices.n_indices = kept;
     return STATUS_OK;
 }
 
 enum status indices_follow_edits(struct draft *draft, struct error *err)
 {
+    if (draft->indices.n_indices == 0)
+        return STATUS_OK;
     Pb__Index **indices = own_indices(draft);
     size_t kept = 0;
     for (size_t i = 0; i < draft->indices.n_indices; i++) {
@@ -164,9 +171,9 @@ enum status indices_follow_edits(struct draft *draft, struct error *err)
             indices[kept++] = indices[i];
     }
     draft->indices.n_indices = kept;
+    struct rewritten_values rewritten = indices_find_rewritten(draft, &draft->edits);
     for (size_t i = 0; i < kept; i++)
-        TRY(index_withdraw(draft, &indices[i],
-                           index_stale_fragments(draft, indices[i], &draft->edits), err));
+        TRY(index_withdraw_stale(&rewritten, &indices[i], err));
     return defers_remapping(draft) ? STATUS_OK : drop_idle_segments(draft, err);
 }
 
@@ -208,37 +215,60 @@ static rowset *ids_of(struct arena *arena, Pb__Fragment *const *fragments, size_
     return ids;
 }
 
+/* The groups of a rewrite, to be found by the ids of their old fragments. */
+struct regrouping {
+    const Pb__Rewrite *rewrite;
+    rowset *old;
+    struct map group_of; /* to a position in rewrite->groups */
+};
+
+static struct regrouping regrouping_of(struct arena *arena, const Pb__Rewrite *rewrite)
+{
+    struct regrouping regrouping = {rewrite, rowset_new(arena), {0}};
+    for (size_t i = 0; i < rewrite->n_groups; i++) {
+        for (size_t j = 0; j < rewrite->groups[i]->n_old_fragments; j++) {
+            const uint64_t *id = &rewrite->groups[i]->old_fragments[j]->id;
+            roaring_bitmap_add(regrouping.old, (uint32_t)*id);
+            map_put(arena, &regrouping.group_of, map_key_u64(id), &rewrite->groups[i]);
+        }
+    }
+    return regrouping;
+}
+
 /* With `follows` false the index loses the old fragments and gains nothing. */
-static enum status remap(struct draft *draft, Pb__Index **index, const Pb__Rewrite *rewrite,
-                         bool follows, struct error *err)
+static enum status remap(struct draft *draft, Pb__Index **index,
+                         const struct regrouping *regrouping, bool follows, struct error *err)
 {
     rowset *covered;
     TRY(index_coverage(draft->arena, *index, &covered, err));
-    for (size_t i = 0; covered != NULL && i < rewrite->n_groups; i++) {
-        const Pb__RewriteGroup *group = rewrite->groups[i];
-        const rowset *old = ids_of(draft->arena, group->old_fragments, group->n_old_fragments);
-        bool whole = roaring_bitmap_is_subset(old, covered);
-        if (follows && !whole && roaring_bitmap_intersect(old, covered))
+    if (covered == NULL)
+        return STATUS_OK;
+    rowset *leaving = rowset_common(draft->arena, covered, regrouping->old);
+    roaring_bitmap_andnot_inplace(covered, leaving);
+    while (follows && !roaring_bitmap_is_empty(leaving)) {
+        uint64_t id = roaring_bitmap_minimum(leaving);
+        Pb__RewriteGroup **group = map_get(&regrouping->group_of, map_key_u64(&id));
+        const rowset *old =
+            ids_of(draft->arena, (*group)->old_fragments, (*group)->n_old_fragments);
+        if (!roaring_bitmap_is_subset(old, leaving))
             return error_set(
                 err, STATUS_INVALID,
-                "group %zu mixes fragments that the index \"%.100s\" covers with others; "
+                "group %td mixes fragments that the index \"%.100s\" covers with others; "
                 "compact them apart",
-                i, (*index)->name);
-        roaring_bitmap_andnot_inplace(covered, old);
-        if (follows && whole)
-            roaring_bitmap_or_inplace(
-                covered, ids_of(draft->arena, group->new_fragments, group->n_new_fragments));
+                group - regrouping->rewrite->groups, (*index)->name);
+        roaring_bitmap_andnot_inplace(leaving, old);
+        for (size_t i = 0; i < (*group)->n_new_fragments; i++)
+            roaring_bitmap_add(covered, (uint32_t)(*group)->new_fragments[i]->id);
     }
-    if (covered != NULL)
-        set_coverage(draft, index, covered);
+    set_coverage(draft, index, covered);
     return STATUS_OK;
 }
 
 static enum status take_rewritten(struct draft *draft, Pb__Index **index,
-                                  const Pb__RewrittenIndex *rewritten, const Pb__Rewrite *rewrite,
-                                  struct error *err)
+                                  const Pb__RewrittenIndex *rewritten,
+                                  const struct regrouping *regrouping, struct error *err)
 {
-    TRY(remap(draft, index, rewrite, true, err));
+    TRY(remap(draft, index, regrouping, true, err));
     Pb__Index *next = *index = CLONE(draft->arena, *index);
     if (wire_equal(draft->arena, rewritten->old_id, rewritten->new_id) &&
         rewritten->n_new_files == 0)
@@ -254,20 +284,27 @@ enum status indices_follow_rewrite(struct draft *draft, const Pb__Rewrite *rewri
                                    struct error *err)
 {
     Pb__Index **indices = own_indices(draft);
+    struct index_list list = INDEX_LIST(draft->arena, &draft->indices);
+    struct map by_old_uuid = {0};
+    for (size_t i = 0; i < rewrite->n_rewritten_indices; i++) {
+        const Pb__Index *old = index_by_uuid(&list, rewrite->rewritten_indices[i]->old_id);
+        if (old == NULL)
+            continue;
+        if (map_get(&by_old_uuid, wire_bytes(old->uuid->bytes)) != NULL)
+            return error_set(err, STATUS_INVALID, "the index \"%.100s\" is rewritten twice",
+                             old->name);
+        map_put(draft->arena, &by_old_uuid, wire_bytes(old->uuid->bytes),
+                rewrite->rewritten_indices[i]);
+    }
+    struct regrouping regrouping = regrouping_of(draft->arena, rewrite);
     for (size_t i = 0; i < draft->indices.n_indices; i++) {
-        const Pb__RewrittenIndex *rewritten = NULL;
-        for (size_t j = 0; j < rewrite->n_rewritten_indices; j++) {
-            if (indices_find(&draft->indices, rewrite->rewritten_indices[j]->old_id) != indices[i])
-                continue;
-            if (rewritten != NULL)
-                return error_set(err, STATUS_INVALID, "the index \"%.100s\" is rewritten twice",
-                                 indices[i]->name);
-            rewritten = rewrite->rewritten_indices[j];
-        }
+        const Pb__RewrittenIndex *rewritten =
+            indices[i]->uuid == NULL ? NULL
+                                     : map_get(&by_old_uuid, wire_bytes(indices[i]->uuid->bytes));
         if (rewritten != NULL)
-            TRY(take_rewritten(draft, &indices[i], rewritten, rewrite, err));
+            TRY(take_rewritten(draft, &indices[i], rewritten, &regrouping, err));
         else if (draft_has_stable_row_ids(draft) && !index_is_system(indices[i]))
-            TRY(remap(draft, &indices[i], rewrite, !features_index_holds_addresses(indices[i]),
+            TRY(remap(draft, &indices[i], &regrouping, !features_index_holds_addresses(indices[i]),
                       err));
     }
     return STATUS_OK;
@@ -291,13 +328,14 @@ static enum status check_index_file(struct draft *draft, const char *folder,
     return status == STATUS_OK ? horizon_check_file(draft, found, err) : status;
 }
 
-enum status index_check_new(struct draft *draft, const Pb__Index *index, struct error *err)
+static enum status check_new(struct draft *draft, const struct index_list *all,
+                             const Pb__Index *index, struct error *err)
 {
     const char *folder;
     rowset *covered;
     TRY(path_of_index(draft->arena, draft->context->location, &draft->header, index, &folder, err));
     TRY(index_coverage(draft->arena, index, &covered, err));
-    if (indices_find(&draft->indices, index->uuid) != index)
+    if (index_by_uuid(all, index->uuid) != index)
         return error_set(err, STATUS_INVALID, "the index \"%.100s\" has the uuid of another",
                          index->name);
     if (index_is_system(index))
@@ -314,5 +352,22 @@ enum status index_check_new(struct draft *draft, const Pb__Index *index, struct 
     enum status pending = STATUS_OK;
     for (size_t i = 0; i < index->n_files; i++)
         GATHER(pending, check_index_file(draft, folder, index->files[i], err));
+    return pending;
+}
+
+enum status indices_check_new(struct draft *draft, struct error *err)
+{
+    const Pb__IndexSection none = PB__INDEX_SECTION__INIT,
+                           *before = draft->head ? draft->head->indices : &none;
+    if (draft->indices.indices == before->indices)
+        return STATUS_OK;
+    struct index_list known = INDEX_LIST(draft->arena, before),
+                      all = INDEX_LIST(draft->arena, &draft->indices);
+    enum status pending = STATUS_OK;
+    for (size_t i = 0; i < draft->indices.n_indices; i++) {
+        const Pb__Index *index = draft->indices.indices[i];
+        if (index_by_uuid(&known, index->uuid) == NULL)
+            GATHER(pending, check_new(draft, &all, index, err));
+    }
     return pending;
 }

@@ -2,22 +2,23 @@
 #pragma once
 
 #include "core/commit/draft.h"
+#include "core/format/index_list.h"
 
-/* Lance's own bookkeeping, which is listed among the indices. */
-#define REUSE_INDEX_NAME "__lance_frag_reuse"
-#define WAL_INDEX_NAME "__lance_mem_wal"
-bool index_is_system(const Pb__Index *index);
-/* The index with that uuid, or NULL. */
-Pb__Index *indices_find(const Pb__IndexSection *indices, const Pb__Uuid *uuid);
-/* A private copy of the fragments that it covers; NULL if that is unknown. */
-MUST_USE enum status index_coverage(struct arena *arena, const Pb__Index *index, rowset **out,
-                                    struct error *err);
-/* The fragments in which `edits` give one of the index's fields other values. */
-rowset *index_stale_fragments(struct draft *draft, const Pb__Index *index, const edit_list *edits);
+/* Where some edits give fields other values, worked out once for all the indices. */
+struct rewritten_values {
+    struct draft *draft;
+    rowset **fragments; /* by position in the draft's schema; NULL where there are none */
+    /* The next version's fragments if the table defers remapping, and otherwise NULL. */
+    const rowset *live;
+};
 
-/* Takes fragments out of one index's coverage. */
-MUST_USE enum status index_withdraw(struct draft *draft, Pb__Index **index, const rowset *fragments,
-                                    struct error *err);
+struct rewritten_values indices_find_rewritten(struct draft *draft, const edit_list *edits);
+/* The fragments in which one of the index's fields has other values; NULL if there are none. */
+const rowset *index_stale_fragments(const struct rewritten_values *rewritten,
+                                    const Pb__Index *index);
+/* Takes those out of the index's coverage. */
+MUST_USE enum status index_withdraw_stale(const struct rewritten_values *rewritten,
+                                          Pb__Index **index, struct error *err);
 /* After the edits are made: withdraws what they made stale, and drops indices of dropped fields
  * and segments that serve nothing. */
 MUST_USE enum status indices_follow_edits(struct draft *draft, struct error *err);
@@ -28,6 +29,5 @@ MUST_USE enum status indices_extend(struct draft *draft, const rowset *sources,
                                     size_t changed_count, struct error *err);
 MUST_USE enum status indices_follow_rewrite(struct draft *draft, const Pb__Rewrite *rewrite,
                                             struct error *err);
-/* Checks an index that the commit brings: its fields, its coverage and its files. */
-MUST_USE enum status index_check_new(struct draft *draft, const Pb__Index *index,
-                                     struct error *err);
+/* Checks each index that the commit brings: its fields, its coverage and its files. */
+MUST_USE enum status indices_check_new(struct draft *draft, struct error *err);

@@ -3,6 +3,7 @@
 #include "core/commit/assignment/advance.h"
 #include "core/commit/checks/horizon.h"
 #include "core/commit/checks/judge.h"
+#include "core/commit/edits/mem_wal.h"
 #include "core/commit/encode.h"
 #include "core/commit/staged/staged.h"
 #include "core/format/features.h"
@@ -174,6 +175,7 @@ static enum status finish(struct draft *draft, const struct manifest *staged, Pb
         LIST_PUSH(draft->arena, &plan->file, draft->request->staged->file);
         return STATUS_OK;
     }
+    TRY(mem_wal_follow_indices(draft, err));
     TRY(assignment_advance(draft, err));
     TRY(encode_draft(draft, &plan->manifest, &plan->file, err));
     plan->side_objects = draft->side_objects;

@@ -54,6 +54,7 @@ struct commit_request {
     bool stable_row_ids;              /* create */
     bool v1_manifest_names;           /* create */
     bool keeps_fragments;             /* merge: it lists none, and adds columns without files */
+    bool lacks_rows;                  /* delete and update: JSON without any list of rows */
     bool must_exist;                  /* an overwrite is not to create the table */
     bool nulls_checked;
     bool dry_run;

@@ -83,6 +83,7 @@ const struct change *change_new(struct arena *arena, const struct manifest *mani
         .version = manifest->version,
         .time_ns = manifest_time_ns(manifest),
         .features = features_of(manifest->header),
+        .next_fragment_id = manifest_next_fragment_id(manifest),
         .transaction_file = arena_strdup(arena, manifest->header->transaction_file),
         .operation = transaction == NULL ? OPERATION_UNKNOWN : operation_of(transaction),
     };

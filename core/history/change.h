@@ -9,6 +9,7 @@ struct change {
     uint64_t version;
     int64_t time_ns;
     unsigned features;
+    uint64_t next_fragment_id; /* afterwards */
     const char *transaction_file;
     enum operation operation; /* the Lance operation; unknown without a readable transaction */
     /* NULL if unreadable. Appended and merged fragments and schemas are left out, and the other

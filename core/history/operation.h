@@ -23,7 +23,7 @@
     X(OPERATION_REPLACEMENT, "data_replacement", REPLACEMENT, operation_type_replacement)          \
     X(OPERATION_UPDATE_BASES, "update_bases", UPDATE_BASES, operation_type_update_bases)           \
     X(OPERATION_CLONE, "clone", CLONE, operation_type_clone)                                       \
-    X(OPERATION_WAL_STATE, "update_mem_wal_state", WAL_STATE, operation_type_unsupported)          \
+    X(OPERATION_WAL_STATE, "update_mem_wal_state", WAL_STATE, operation_type_wal_state)            \
     X(OPERATION_OVERLAY, "data_overlay", OVERLAY, operation_type_unsupported)                      \
     X(OPERATION_CREATE, "create", OVERWRITE, operation_type_create)                                \
     X(OPERATION_DROP_INDEX, "drop_index", CREATE_INDEX, operation_type_drop_index)                 \

@@ -1,7 +1,6 @@
 #include "core/maintenance/reach.h"
 
 #include "core/commit/assignment/state.h"
-#include "core/commit/indices.h"
 #include "core/format/features.h"
 
 #include <inttypes.h>
@@ -97,8 +96,6 @@ static enum status add_indices(struct reach *reach, const struct state_source *s
 {
     for (size_t i = 0; i < indices->n_indices; i++) {
         const char *folder;
-        if (text_equal(indices->indices[i]->name, WAL_INDEX_NAME))
-            return refuse(source->header, "a write-ahead log", err);
         TRY(path_of_index(source->arena, source->location, source->header, indices->indices[i],
                           &folder, err));
         note(reach, folder, indices->indices[i]->base_case != 0);
@@ -113,8 +110,7 @@ enum status reach_add(struct reach *reach, struct inputs *inputs, const char *lo
     const Pb__Manifest *header = version->header;
     struct state_source source = {inputs->arena, inputs, location, header};
     TRY(features_check_write(header, FEATURES_ALL, err));
-    if (header->reader_flags & FLAG_MANAGED_BLOBS)
-        return refuse(header, "flag 16384 (managed blobs)", err);
+    reach->any_blob |= (header->reader_flags & FLAG_MANAGED_BLOBS) != 0;
 
     enum status status = STATUS_OK;
     for (size_t i = 0; i < header->n_assignments; i++) {

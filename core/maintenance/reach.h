@@ -9,6 +9,9 @@ struct reach {
     struct map locations;
     /* A file behind a base path counts by its name alone, as one place has many spellings. */
     struct map names;
+    /* With managed blobs a row names its blob file, which may be another data file's sidecar. We
+     * read no rows, so any blob file may be needed. */
+    bool any_blob;
 };
 
 /* Adds what `version` of the branch at `location` needs. `earlier`, or NULL, is a version of that

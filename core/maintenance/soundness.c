@@ -2,7 +2,6 @@
 
 #include "core/commit/checks/admit.h"
 #include "core/commit/checks/judge.h"
-#include "core/commit/indices.h"
 #include "core/format/features.h"
 #include "core/format/fragment_data.h"
 #include "core/format/row_ids.h"
@@ -194,12 +193,26 @@ static enum status check_row_ids(const struct draft *draft, const Pb__Fragment *
     return STATUS_OK;
 }
 
+/* Lance before 0.8.15 recorded wrong counts. Its readers allow for that, but its validate() does
+ * not. */
+static enum status check_old_count(uint32_t id, const char *name, uint64_t recorded, uint64_t found,
+                                   struct error *err)
+{
+    if (recorded == 0 || recorded == found)
+        return STATUS_OK;
+    return error_set(err, STATUS_DAMAGED,
+                     "fragment %" PRIu32 ": %s is %" PRIu64 ", but its files say %" PRIu64
+                     "; an old Lance miscounted, and any commit with Lance itself corrects it",
+                     id, name, recorded, found);
+}
+
 enum status soundness_of_fragment(const struct inspection *inspection,
                                   const struct fragment_entry *entry, struct error *err)
 {
     struct draft *draft = as_draft(inspection);
     Pb__Fragment *fragment;
     TRY(fragment_decode(draft->arena, entry, &fragment, err));
+    uint64_t recorded_rows = fragment->physical_rows;
     if (!manifest_is_trusted(inspection->version))
         fragment->physical_rows = 0;
     enum status pending = STATUS_OK;
@@ -215,37 +228,45 @@ enum status soundness_of_fragment(const struct inspection *inspection,
         check_row_ids(draft, fragment, err) != STATUS_OK)
         return error_wrap(err, err->status, "fragment %" PRIu32, entry->id);
     const rowset *deleted;
-    return draft_deletions(draft, fragment, &deleted, err);
+    TRY(draft_deletions(draft, fragment, &deleted, err));
+    TRY(check_old_count(entry->id, "physical_rows", recorded_rows, fragment->physical_rows, err));
+    return check_old_count(entry->id, "num_deleted_rows", entry->deleted_rows,
+                           rowset_count(deleted), err);
 }
 
-static enum status check_disjoint(struct arena *arena, const struct manifest *version,
-                                  const Pb__Index *index, const rowset *covered, struct error *err)
+struct coverage_check soundness_coverage_begin(struct arena *arena, const struct manifest *version)
 {
-    for (size_t i = 0; version->indices->indices[i] != index; i++) {
-        rowset *other;
-        if (!text_equal(version->indices->indices[i]->name, index->name) ||
-            index_coverage(arena, version->indices->indices[i], &other, err) != STATUS_OK ||
-            other == NULL)
-            continue;
-        const rowset *both = rowset_common(arena, covered, other);
-        struct fragment_cursor cursor = fragments_from(&version->fragments, 0);
-        for (const struct fragment_entry *entry;
-             rowset_count(both) > 0 && (entry = fragments_next(&cursor));) {
-            if (roaring_bitmap_contains(both, entry->id))
-                return error_set(err, STATUS_DAMAGED,
-                                 "two segments of the index \"%.100s\" cover fragment %" PRIu32,
-                                 index->name, entry->id);
-        }
+    return (struct coverage_check){arena, version, INDEX_LIST(arena, version->indices), {0}};
+}
+
+static enum status check_disjoint(struct coverage_check *check, const Pb__Index *index,
+                                  const rowset *covered, struct error *err)
+{
+    rowset *so_far = map_get(&check->covered, bytes_of_text(index->name));
+    if (so_far == NULL) {
+        so_far = rowset_new(check->arena);
+        map_put(check->arena, &check->covered, bytes_of_text(index->name), so_far);
+    }
+    roaring_uint32_iterator_t twice;
+    roaring_init_iterator(rowset_common(check->arena, covered, so_far), &twice);
+    roaring_bitmap_or_inplace(so_far, covered);
+    for (; twice.has_value; roaring_advance_uint32_iterator(&twice)) {
+        if (fragments_find(&check->version->fragments, twice.current_value) != NULL)
+            return error_set(err, STATUS_DAMAGED,
+                             "two segments of the index \"%.100s\" cover fragment %" PRIu32,
+                             index->name, twice.current_value);
     }
     return STATUS_OK;
 }
 
-enum status soundness_of_coverage(struct arena *arena, const struct manifest *version,
-                                  const Pb__Index *index, struct error *err)
+enum status soundness_of_coverage(struct coverage_check *check, const Pb__Index *index,
+                                  struct error *err)
 {
+    struct arena *arena = check->arena;
+    const struct manifest *version = check->version;
     rowset *covered;
     TRY(index_coverage(arena, index, &covered, err));
-    if (indices_find(version->indices, index->uuid) != index)
+    if (index_by_uuid(&check->indices, index->uuid) != index)
         return error_set(err, STATUS_DAMAGED, "the index \"%.100s\" has no uuid of its own",
                          index->name);
     if (index_is_system(index))
@@ -265,7 +286,7 @@ enum status soundness_of_coverage(struct arena *arena, const struct manifest *ve
                          "the index \"%.100s\" covers fragment %" PRIu32
                          ", which is yet to be written, so searches would miss its rows",
                          index->name, roaring_bitmap_maximum(covered));
-    return check_disjoint(arena, version, index, covered, err);
+    return check_disjoint(check, index, covered, err);
 }
 
 enum status soundness_of_index_files(const struct inspection *inspection, const Pb__Index *index,
@@ -315,10 +336,14 @@ enum status soundness_of_entry(const struct inspection *inspection, const struct
 {
     const struct fragment_entry *fragment =
         fragments_find(&inspection->version->fragments, entry->fragment_id);
+    /* A removed fragment's entry stays until the root is next written. Its id is never used again.
+     */
+    if (fragment == NULL && entry->fragment_id < manifest_next_fragment_id(inspection->version))
+        return STATUS_OK;
     if (fragment == NULL)
         return error_in_field(err, STATUS_DAMAGED, state->field,
                               "its assignment state names fragment %" PRIu32
-                              ", which the table lacks",
+                              ", which the table has never had",
                               entry->fragment_id);
     struct state_source source = source_of(inspection);
     const rowset *rows;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/commit/assignment/state.h"
+#include "core/format/index_list.h"
 
 struct inspection {
     struct inputs *inputs; /* its arena is worked in */
@@ -26,9 +27,19 @@ MUST_USE enum status soundness_of_header(struct arena *arena, const struct manif
 /* Its data files' footers, its deletion file and its row ids. */
 MUST_USE enum status soundness_of_fragment(const struct inspection *inspection,
                                            const struct fragment_entry *entry, struct error *err);
-/* Its fields and coverage. Reads nothing. */
-MUST_USE enum status soundness_of_coverage(struct arena *arena, const struct manifest *version,
-                                           const Pb__Index *index, struct error *err);
+
+/* The indices of one version, while they are checked one after another. */
+struct coverage_check {
+    struct arena *arena;
+    const struct manifest *version;
+    struct index_list indices;
+    struct map covered; /* by name: the fragments of the segments so far */
+};
+
+struct coverage_check soundness_coverage_begin(struct arena *arena, const struct manifest *version);
+/* An index's fields and coverage. Reads nothing. */
+MUST_USE enum status soundness_of_coverage(struct coverage_check *check, const Pb__Index *index,
+                                           struct error *err);
 MUST_USE enum status soundness_of_index_files(const struct inspection *inspection,
                                               const Pb__Index *index, struct error *err);
 /* Loads a tracked field's root, whose entries are then checked one by one. */

@@ -17,6 +17,16 @@ enum data_version data_version_parse(const char *name)
     return version;
 }
 
+enum data_version data_version_parse_alias(const char *name)
+{
+    static const char *const aliases[][2] = {{"legacy", "0.1"}, {"stable", "2.2"}, {"next", "2.3"}};
+    for (size_t i = 0; i < ARRAY_LEN(aliases); i++) {
+        if (text_equal(name, aliases[i][0]))
+            return data_version_parse(aliases[i][1]);
+    }
+    return data_version_parse(name);
+}
+
 enum data_version data_version_of(uint32_t major, uint32_t minor)
 {
     if (major == 0 && minor <= 3)

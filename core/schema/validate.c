@@ -141,9 +141,10 @@ enum status field_check_name(const struct field *field, struct error *err)
     if (field->parent != NULL)
         return STATUS_OK;
     const char *name = field->pb->name;
-    if (*name == '\0' || strchr(name, '.') != NULL)
-        return error_in_field(err, STATUS_INVALID, field->path,
-                              "Lance needs a top-level name that is not empty and has no dot");
+    if (*name == '\0' || strpbrk(name, ".`") != NULL)
+        return error_in_field(
+            err, STATUS_INVALID, field->path,
+            "Lance needs a top-level name that is not empty and has no dot or backtick");
     for (size_t i = 0; i < ARRAY_LEN(system_columns); i++) {
         if (text_equal(name, system_columns[i]))
             return error_in_field(err, STATUS_INVALID, field->path,

@@ -6,6 +6,7 @@
 #include "server/cli/place.h"
 #include "server/idempotency/journal.h"
 #include "server/maintenance/table_list.h"
+#include "server/maintenance/verify_audit.h"
 #include "server/policy/policies.h"
 
 #include <inttypes.h>
@@ -163,11 +164,14 @@ static void verify_warehouse(struct verifying *run, struct arena *arena)
         conclude(run, scratch, table->id.text, &report);
         arena_free(scratch);
     }
-    if (status != STATUS_OK) {
-        struct verify_report report = {0};
+    /* The warehouse has a report of its own only if something is wrong with it. */
+    struct verify_report report = {0};
+    if (status != STATUS_OK)
         verify_note(arena, &report, &failure);
+    if (status != STATUS_UNAVAILABLE)
+        verify_audit(store, arena, &report);
+    if (report.findings.count > 0)
         conclude(run, arena, store_warehouse(store), &report);
-    }
 }
 
 int verify_main(struct arena *arena, int argc, char **argv)

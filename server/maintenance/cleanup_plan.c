@@ -137,6 +137,8 @@ static enum status doom_files(struct cleanup_plan *plan, const struct branch_inv
         enum object_kind kind = object_classify(arena, object->name, &owner);
         if (kind == OBJECT_OTHER || map_get(&young, bytes_of_text(owner)) != NULL)
             continue;
+        if (kind == OBJECT_BLOB && (needed->any_blob || plan->borrowed->any_blob))
+            continue;
         const char *whole = arena_printf(arena, "%s/%s", branch->log.location, owner);
         const char *location = arena_printf(arena, "%s/%s", branch->log.location, object->name);
         if (reach_has(needed, whole) || reach_has(needed, location) ||

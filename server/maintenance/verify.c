@@ -169,9 +169,10 @@ static void check_manifest(struct walk *walk)
     struct fragment_cursor cursor = fragments_from(&version->fragments, 0);
     for (const struct fragment_entry *entry; (entry = fragments_next(&cursor)) != NULL;)
         add_part(walk, &parts, (struct part){.fragment = entry}, entry->encoded, context);
+    struct coverage_check coverage = soundness_coverage_begin(walk->arena, version);
     for (size_t i = 0; i < version->indices->n_indices; i++) {
         const Pb__Index *index = version->indices->indices[i];
-        if (soundness_of_coverage(walk->arena, version, index, &err) != STATUS_OK)
+        if (soundness_of_coverage(&coverage, index, &err) != STATUS_OK)
             note(walk, &err);
         else
             add_part(walk, &parts, (struct part){.index = index}, wire_pack(walk->arena, index),

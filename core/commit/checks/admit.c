@@ -4,6 +4,7 @@
 #include "core/commit/checks/horizon.h"
 #include "core/commit/file_index.h"
 #include "core/format/features.h"
+#include "core/format/fragment_data.h"
 
 #include <inttypes.h>
 
@@ -96,18 +97,20 @@ enum status admit_check_counts(const Pb__Fragment *fragment, const Pb__DataFile 
     return STATUS_OK;
 }
 
-/* An overwrite may list the head's files again, and those are safe however old they are. */
-static enum status check_age(struct draft *draft, const struct input *found, struct error *err)
+/* Whether the commit is an overwrite that lists one of the head's files again. */
+static enum status find_relisted(struct draft *draft, const char *location, bool *is_relisted,
+                                 struct error *err)
 {
     const struct fragment_entry *holder = NULL;
     if (draft->origin == NULL && draft->head != NULL)
         TRY(file_index_find(draft->arena, draft->context->files, draft->head,
-                            draft->context->location, found->location, &holder, err));
-    return holder != NULL ? STATUS_OK : horizon_check_file(draft, found, err);
+                            draft->context->location, location, &holder, err));
+    *is_relisted = holder != NULL;
+    return STATUS_OK;
 }
 
 static enum status check_object(struct draft *draft, const Pb__Fragment *fragment,
-                                const Pb__DataFile *file, const char *location,
+                                const Pb__DataFile *file, const char *location, bool is_relisted,
                                 const struct input **found, struct error *err)
 {
     enum status status = inputs_footer(draft->context->inputs, location, found, err);
@@ -119,13 +122,14 @@ static enum status check_object(struct draft *draft, const Pb__Fragment *fragmen
     TRY(status);
     draft->result->newest_file_ns = MAX(draft->result->newest_file_ns, (*found)->modified_ns);
     TRY(check_unreferenced(draft, location, err));
-    TRY(check_age(draft, *found, err));
+    if (!is_relisted) /* the head's files are safe however old they are */
+        TRY(horizon_check_file(draft, *found, err));
     TRY(check_format(draft, file, (*found)->footer->version, err));
     return admit_check_counts(fragment, file, *found, err);
 }
 
-enum status admit_file(struct draft *draft, Pb__Fragment *fragment, Pb__DataFile *file,
-                       struct error *err)
+static enum status admit(struct draft *draft, Pb__Fragment *fragment, Pb__DataFile *file,
+                         const struct footer **out, struct error *err)
 {
     const char *location;
     const struct input *found;
@@ -136,12 +140,14 @@ enum status admit_file(struct draft *draft, Pb__Fragment *fragment, Pb__DataFile
             "Lance could not open a data file named \"%.200s\"; put it directly in the "
             "table's data/ folder, under a name of ASCII letters, digits and \".-_\"",
             file->path);
-    enum status status = check_object(draft, fragment, file, location, &found, err);
+    bool is_relisted;
+    TRY(find_relisted(draft, location, &is_relisted, err));
+    enum status status = check_object(draft, fragment, file, location, is_relisted, &found, err);
     if (status == STATUS_FILE_MISMATCH)
         return error_wrap(err, status, "file \"%.200s\"", file->path);
     TRY(status);
 
-    const struct footer *footer = found->footer;
+    const struct footer *footer = *out = found->footer;
     if (draft->request->staged == NULL) {
         if (file->n_fields == 0)
             TRY(bind_by_name(draft, file, footer, err));
@@ -151,7 +157,31 @@ enum status admit_file(struct draft *draft, Pb__Fragment *fragment, Pb__DataFile
         file->n_layouts = 0;
         fragment->physical_rows = footer->rows;
     }
-    return bind_check_columns(draft, file, footer, err);
+    return bind_check_columns(draft, file, footer, is_relisted, err);
+}
+
+enum status admit_file(struct draft *draft, Pb__Fragment *fragment, Pb__DataFile *file,
+                       struct error *err)
+{
+    const struct footer *footer;
+    return admit(draft, fragment, file, &footer, err);
+}
+
+bool admit_is_spent(const struct draft *draft, const Pb__DataFile *file)
+{
+    if (file->n_fields == 0 || data_file_is_live(file, draft->schema))
+        return false;
+    const Pb__Update *update =
+        draft->operation == OPERATION_UPDATE ? draft->transaction->update : NULL;
+    bool writes_all = draft_does(draft, EFFECT_ADDS_COLUMNS);
+    for (size_t i = 0; i < file->n_fields; i++) {
+        bool is_written = writes_all;
+        for (size_t j = 0; update != NULL && j < update->n_fields_modified; j++)
+            is_written |= (int32_t)update->fields_modified[j] == file->fields[i];
+        if (is_written && file->fields[i] != FIELD_TOMBSTONE)
+            return false;
+    }
+    return true;
 }
 
 /* These parts of a fragment count only with a feature flag that we never set. */
@@ -183,14 +213,18 @@ enum status admit_fragments(struct draft *draft, Pb__Fragment *const *fragments,
         if (fragment->n_files == 0)
             return error_set(err, STATUS_INVALID, "new fragment %zu has no data file", i);
         TRY(check_no_flagged_parts(fragment, err));
+        const struct footer **footers =
+            NEW_ARRAY(draft->arena, const struct footer *, fragment->n_files);
         for (size_t j = 0; j < fragment->n_files; j++) {
             bool was_empty = j > 0 && pending == STATUS_OK && fragment->physical_rows == 0;
-            GATHER(pending, admit_file(draft, fragment, fragment->files[j], err));
+            GATHER(pending, admit(draft, fragment, fragment->files[j], &footers[j], err));
             if (was_empty && fragment->physical_rows > 0)
                 return error_set(err, STATUS_FILE_MISMATCH,
                                  "file \"%.200s\" has no rows, unlike the rest of its fragment",
                                  fragment->files[0]->path);
         }
+        for (size_t j = 0; pending == STATUS_OK && j < fragment->n_files; j++)
+            TRY(bind_check_none_left_out(draft, fragment, fragment->files[j], footers[j], err));
     }
     return pending;
 }

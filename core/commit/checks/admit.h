@@ -9,6 +9,10 @@
  * rows, and on a semantic-types table the file's layouts. */
 MUST_USE enum status admit_file(struct draft *draft, Pb__Fragment *fragment, Pb__DataFile *file,
                                 struct error *err);
+/* Whether a file that the head's fragment lacks can be passed over: the head lets go of a file once
+ * its columns have all been dropped or superseded, and a request may still list it. One that the
+ * commit claims to write is a new file with the wrong ids instead. */
+bool admit_is_spent(const struct draft *draft, const Pb__DataFile *file);
 /* Admits each file of each fragment. */
 MUST_USE enum status admit_fragments(struct draft *draft, Pb__Fragment *const *fragments,
                                      size_t count, struct error *err);

@@ -1,8 +1,10 @@
 #include "core/commit/checks/bind.h"
 
 #include "core/commit/checks/admit.h"
+#include "core/format/fragment_data.h"
 #include "core/schema/semantic.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 /* A Lance client moves read_version up when it rebases, past renames that its files predate. */
@@ -78,6 +80,26 @@ static bool has_name(const struct schema *schema, int32_t id, const char *name)
     return field != NULL && text_equal(field->pb->name, name);
 }
 
+/* Whether the field had that name in one of the versions just before the one that the commit read.
+ * Only a field that has been `dropped` is followed past a version that lacks it. */
+static enum status had_name_lately(struct draft *draft, int32_t id, const char *name, bool dropped,
+                                   bool *had, struct error *err)
+{
+    *had = false;
+    uint64_t newest = draft->read_version != 0 ? MIN(draft->read_version, draft->head->version)
+                                               : draft->head->version;
+    for (uint64_t back = 0; !*had && back < MIN(newest, rename_lookback_versions); back++) {
+        const struct manifest *earlier;
+        enum status status = inputs_manifest(draft->context->inputs, newest - back, &earlier, err);
+        if (status == STATUS_NOT_FOUND ||
+            (status == STATUS_OK && !dropped && !schema_by_id(earlier->schema, id)))
+            break;
+        TRY(status);
+        *had = has_name(earlier->schema, id, name);
+    }
+    return STATUS_OK;
+}
+
 static enum status had_name(struct draft *draft, int32_t id, const char *name, bool *had,
                             struct error *err)
 {
@@ -86,23 +108,13 @@ static enum status had_name(struct draft *draft, int32_t id, const char *name, b
     *had = has_name(writers, id, name);
     if (*had || draft->request->staged == NULL || draft_starts_afresh(draft))
         return STATUS_OK;
-    uint64_t newest = draft->read_version != 0 ? MIN(draft->read_version, draft->head->version)
-                                               : draft->head->version;
-    for (uint64_t back = 0; !*had && back < MIN(newest, rename_lookback_versions); back++) {
-        const struct manifest *earlier;
-        enum status status = inputs_manifest(draft->context->inputs, newest - back, &earlier, err);
-        if (status == STATUS_NOT_FOUND ||
-            (status == STATUS_OK && !schema_by_id(earlier->schema, id)))
-            break;
-        TRY(status);
-        *had = has_name(earlier->schema, id, name);
-    }
-    return STATUS_OK;
+    return had_name_lately(draft, id, name, false, had, err);
 }
 
 struct binding {
     struct draft *draft;
     Pb__DataFile *file;
+    bool is_relisted; /* the head has it too */
     enum data_version format;
     struct comparison comparison;
     const struct field **checked; /* the file's field, by position in the table's schema */
@@ -182,9 +194,50 @@ static enum status check_parts(struct binding *binding, const struct field *fiel
     return STATUS_OK;
 }
 
+/* Whether a column whose id the schema lacks is one that the table has dropped. */
+static enum status was_dropped(struct binding *binding, int32_t id, const struct field *stored,
+                               bool *dropped, struct error *err)
+{
+    struct draft *draft = binding->draft;
+    *dropped = false;
+    if (binding->is_relisted) {
+        /* An overwrite that keeps the column under another id has renumbered it. */
+        const struct field *earlier = schema_by_id(draft->head->schema, id);
+        *dropped = earlier == NULL || schema_by_path(draft->schema, earlier->path) == NULL;
+        return STATUS_OK;
+    }
+    if (draft->request->staged == NULL || draft_starts_afresh(draft) || stored == NULL)
+        return STATUS_OK;
+    return had_name_lately(draft, id, stored->pb->name, true, dropped, err);
+}
+
+/* No reader will see such a column, so its values are lost unless that was meant. */
+static enum status check_unknown_id(struct binding *binding, int32_t id, const struct field *stored,
+                                    struct error *err)
+{
+    bool dropped;
+    TRY(was_dropped(binding, id, stored, &dropped, err));
+    if (dropped)
+        return STATUS_OK;
+    const struct field *named =
+        stored == NULL ? NULL : schema_by_path(binding->draft->schema, stored->path);
+    if (named != NULL)
+        return error_in_field(
+            err, STATUS_FILE_MISMATCH, named->path,
+            "its id is %" PRId32 ", but %s lists its column under field id %" PRId32
+            ", which the table does not have; commit the schema that the file was "
+            "written for, with its ids",
+            named->id, binding->comparison.source, id);
+    return error_set(err, STATUS_FILE_MISMATCH,
+                     "%s lists field id %" PRId32 ", which the table does not have; if it was "
+                     "dropped since the file was written, send read_version",
+                     binding->comparison.source, id);
+}
+
 /* Lance gives a dropped column's id to the next new one, and a cast column a new id. */
 static enum status check_same_meaning(struct binding *binding, int32_t id,
-                                      const struct field *field, struct error *err)
+                                      const struct field *field, const struct field *stored,
+                                      struct error *err)
 {
     struct draft *draft = binding->draft;
     bool is_new =
@@ -197,12 +250,19 @@ static enum status check_same_meaning(struct binding *binding, int32_t id,
                               change_operation_name(ended),
                               field != NULL ? "freed, and which now stands for another column"
                                             : "replaced with another column");
-    if (field == NULL && ended == NULL && draft->request->staged == NULL)
-        return error_set(err, STATUS_FILE_MISMATCH,
-                         "%s lists field id %" PRId32 ", which the table does not have; if it was "
-                         "dropped since the file was written, send read_version",
-                         binding->comparison.source, id);
-    return STATUS_OK;
+    return field == NULL && ended == NULL ? check_unknown_id(binding, id, stored, err) : STATUS_OK;
+}
+
+/* The column that entry `i` of the file's listing points at, or NULL. */
+static const struct field *listed_column(const Pb__DataFile *file, const struct footer *footer,
+                                         size_t i)
+{
+    if (footer->version == DATA_0_1)
+        return schema_by_id(footer->schema, file->fields[i]);
+    assert(i < file->n_column_indices);
+    return (size_t)file->column_indices[i] < footer->column_count
+               ? footer->columns[file->column_indices[i]]
+               : NULL;
 }
 
 static enum status check_column(struct binding *binding, const struct footer *footer, size_t i,
@@ -214,17 +274,14 @@ static enum status check_column(struct binding *binding, const struct footer *fo
         return error_set(err, STATUS_FILE_MISMATCH, "%s lists the invalid field id %" PRId32,
                          binding->comparison.source, id);
     const struct field *field = schema_by_id(binding->draft->schema, id);
-    TRY(check_same_meaning(binding, id, field, err));
-    if (field == NULL)
+    const struct field *stored = listed_column(file, footer, i);
+    /* Some writers list a struct or a list too, although only its children have columns. */
+    bool is_parent = footer->version > DATA_0_1 && file->column_indices[i] == -1;
+    if (is_parent && field == NULL)
         return STATUS_OK;
-
-    const struct field *stored = NULL;
-    if (footer->version == DATA_0_1)
-        stored = schema_by_id(footer->schema, id);
-    else if (file->column_indices[i] == -1 && !field_is_one_column(field))
+    TRY(check_same_meaning(binding, id, field, stored, err));
+    if (field == NULL || (is_parent && !field_is_one_column(field)))
         return STATUS_OK;
-    else if ((size_t)file->column_indices[i] < footer->column_count)
-        stored = footer->columns[file->column_indices[i]];
     if (stored == NULL)
         return error_in_field(err, STATUS_FILE_MISMATCH, field->path,
                               "%s has no column where it is said to be",
@@ -258,11 +315,12 @@ static enum status check_parents_listed(const struct binding *binding, struct er
 }
 
 enum status bind_check_columns(struct draft *draft, Pb__DataFile *file, const struct footer *footer,
-                               struct error *err)
+                               bool is_relisted, struct error *err)
 {
     struct binding binding = {
         .draft = draft,
         .file = file,
+        .is_relisted = is_relisted,
         .format = footer->version,
         .comparison = admit_comparison(draft, describe(draft, file)),
         .checked = NEW_ARRAY(draft->arena, const struct field *, draft->schema->count)};
@@ -280,4 +338,34 @@ enum status bind_check_columns(struct draft *draft, Pb__DataFile *file, const st
         file->n_layouts = binding.layouts.count;
     }
     return footer->version < DATA_2_1 ? check_parents_listed(&binding, err) : STATUS_OK;
+}
+
+enum status bind_check_none_left_out(struct draft *draft, const Pb__Fragment *fragment,
+                                     const Pb__DataFile *file, const struct footer *footer,
+                                     struct error *err)
+{
+    if (footer->version == DATA_0_1) /* where a fragment must have every field anyway */
+        return STATUS_OK;
+    bool *listed = NEW_ARRAY(draft->arena, bool, footer->schema->count);
+    for (size_t i = 0; i < file->n_fields; i++) {
+        const struct field *stored = listed_column(file, footer, i);
+        if (stored != NULL && file->fields[i] != FIELD_TOMBSTONE)
+            listed[stored->position] = true;
+    }
+    const Pb__DataFile **holders = NULL;
+    for (size_t i = 0; i < footer->column_count; i++) {
+        const struct field *stored = footer->columns[i];
+        const struct field *field =
+            listed[stored->position] ? NULL : schema_by_path(draft->schema, stored->path);
+        if (field == NULL)
+            continue;
+        holders =
+            holders != NULL ? holders : fragment_holders(draft->arena, fragment, draft->schema);
+        if (holders[field->position] == NULL)
+            return error_in_field(err, STATUS_SCHEMA_MISMATCH, field->path,
+                                  "%s has a column for it that \"fields\" leaves out, so it would "
+                                  "read as null; list every column, or none to bind them by name",
+                                  describe(draft, file));
+    }
+    return STATUS_OK;
 }

@@ -1,65 +1,11 @@
 #include "core/commit/checks/judge.h"
 
+#include "core/commit/checks/fragment_ids.h"
+#include "core/commit/checks/settings.h"
 #include "core/commit/indices.h"
 #include "core/format/fragment_data.h"
 #include "core/policy/policy.h"
 #include "core/schema/types.h"
-
-static enum status check_text(const char *name, struct entries map, struct error *err)
-{
-    for (size_t i = 0; i < map.count; i++) {
-        if (!bytes_are_text(wire_bytes(map.items[i]->value)))
-            return error_set(err, STATUS_INVALID, "the %s value of \"%.100s\" is not UTF-8 text",
-                             name, map.items[i]->key);
-    }
-    return STATUS_OK;
-}
-
-/* The store refuses a location outside the operator's roots, whether or not anything is there. */
-static enum status check_base(struct draft *draft, const Pb__BasePath *base, struct error *err)
-{
-    const char *probe =
-        arena_printf(draft->arena, "%s/_versions/base", path_to_location(draft->arena, base->path));
-    const struct input *found;
-    enum status status = inputs_size(draft->context->inputs, probe, &found, err);
-    if (status == STATUS_FORBIDDEN || status == STATUS_INVALID)
-        return error_set(err, STATUS_FORBIDDEN,
-                         "the base path \"%.300s\" is not under the warehouse or a root that the "
-                         "daemon was given with --allow-root",
-                         base->path);
-    return status == STATUS_NOT_FOUND ? STATUS_OK : status;
-}
-
-static enum status check_settings(struct draft *draft, struct error *err)
-{
-    const Pb__Manifest *header = &draft->header, *before = draft->head ? draft->head->header : NULL;
-    if (before == NULL || header->config != before->config)
-        TRY(check_text("config", ENTRIES(header, config), err));
-    if (before == NULL || header->table_metadata != before->table_metadata)
-        TRY(check_text("table metadata", ENTRIES(header, table_metadata), err));
-    enum status pending = STATUS_OK;
-    for (size_t i = 0;
-         i < header->n_base_paths && (before == NULL || header->base_paths != before->base_paths);
-         i++) {
-        bool known = false;
-        for (size_t j = 0; before != NULL && j < before->n_base_paths; j++)
-            known |= text_equal(before->base_paths[j]->path, header->base_paths[i]->path);
-        if (!known)
-            GATHER(pending, check_base(draft, header->base_paths[i], err));
-    }
-    return pending;
-}
-
-static enum status check_new_indices(struct draft *draft, struct error *err)
-{
-    enum status pending = STATUS_OK;
-    for (size_t i = 0; i < draft->indices.n_indices; i++) {
-        const Pb__Index *index = draft->indices.indices[i];
-        if (draft->head == NULL || indices_find(draft->head->indices, index->uuid) == NULL)
-            GATHER(pending, index_check_new(draft, index, err));
-    }
-    return pending;
-}
 
 static enum status check_conversions_used(struct draft *draft, struct error *err)
 {
@@ -130,8 +76,9 @@ enum status judge_draft(struct draft *draft, struct error *err)
     if (!draft_does(draft, EFFECT_COPIES_VERSION)) {
         TRY(judge_schema(draft, err));
         GATHER(pending, judge_fragments(draft, err));
-        GATHER(pending, check_settings(draft, err));
-        GATHER(pending, check_new_indices(draft, err));
+        GATHER(pending, fragment_ids_check(draft, err));
+        GATHER(pending, settings_check(draft, err));
+        GATHER(pending, indices_check_new(draft, err));
     }
     TRY(pending);
     TRY(check_conversions_used(draft, err));

@@ -2,6 +2,7 @@
 #include "core/commit/checks/admit.h"
 #include "core/commit/checks/judge.h"
 #include "core/schema/semantic.h"
+#include "core/schema/storable.h"
 #include "core/schema/validate.h"
 
 #include <inttypes.h>
@@ -122,6 +123,53 @@ static bool swaps_key_and_value(const struct field *earlier, const struct field 
             earlier->children[1]->id == field->children[0]->id);
 }
 
+/* A schema that was built afresh numbers its fields from 0. If it leaves a column out, each later
+ * name slides onto the id before it, which reads as a chain of renames that ends in a drop. */
+static enum status check_name_not_taken_over(struct draft *draft, const struct field *earlier,
+                                             const struct field *field, struct error *err)
+{
+    const struct field *owner = schema_by_path(
+        draft->head->schema, schema_child_path(draft->arena, earlier->parent, field->pb->name));
+    if (owner == NULL || schema_by_id(draft->schema, owner->id) != NULL ||
+        draft->request->column_edits.count > 0)
+        return STATUS_OK;
+    /* Two columns may swap names while one of them is cast, and so gets a new id. */
+    const struct field *successor = schema_by_path(
+        draft->schema, schema_child_path(draft->arena, field->parent, earlier->pb->name));
+    if (successor != NULL && schema_by_id(draft->head->schema, successor->id) == NULL)
+        return STATUS_OK;
+    return error_in_field(
+        err, STATUS_SCHEMA_MISMATCH, field->path,
+        "its id is %" PRId32 ", but the schema gives it %" PRId32
+        ", so it would return the values of \"%s\". Take the ids from the table's "
+        "schema; if this is meant, drop the column first and then rename the other",
+        owner->id, field->id, earlier->path);
+}
+
+/* Lance has evidently written such a field if it stages a manifest with new files. */
+static enum status check_storable(struct draft *draft, const struct field *field, struct error *err)
+{
+    enum data_version format = draft_data_version(draft);
+    TRY(storable_check_readable(draft->arena, field, format, err));
+    if (draft->request->staged != NULL && draft->edits.count > 0)
+        return STATUS_OK;
+    return storable_check_writable(draft->arena, field, format, err);
+}
+
+/* A field that stays is refused only for a fault that this commit gives it. */
+static enum status check_still_storable(struct draft *draft, const struct field *earlier,
+                                        const struct field *field, struct error *err)
+{
+    bool is_same = text_equal(earlier->pb->name, field->pb->name) &&
+                   earlier->pb->nullable == field->pb->nullable &&
+                   earlier->child_count == field->child_count &&
+                   entries_equal(ENTRIES(earlier->pb, metadata), ENTRIES(field->pb, metadata));
+    struct error ignored;
+    if (is_same || check_storable(draft, earlier, &ignored) != STATUS_OK)
+        return STATUS_OK;
+    return check_storable(draft, field, err);
+}
+
 static enum status check_surviving(struct draft *draft, const struct field *earlier,
                                    const struct field *field, struct error *err)
 {
@@ -156,12 +204,15 @@ static enum status check_surviving(struct draft *draft, const struct field *earl
             return error_in_field(err, STATUS_TYPE_MISMATCH, field->path,
                                   "this would read its map's keys as values; keep their order");
     }
-    if (renamed)
+    if (renamed) {
         TRY(field_check_name(field, err));
+        TRY(check_name_not_taken_over(draft, earlier, field, err));
+    }
     if (earlier->pb->nullable && !field->pb->nullable)
         TRY(check_tightening(draft, field, err));
     TRY(check_identity(draft, earlier, field, err));
     TRY(check_primary_key(draft, earlier, field, err));
+    TRY(check_still_storable(draft, earlier, field, err));
     return check_encoding(draft, earlier, field, err);
 }
 
@@ -204,13 +255,16 @@ static enum status check_new(struct draft *draft, const struct field *field, str
         !extension_equal(field_extension(draft->arena, namesake),
                          field_extension(draft->arena, field)))
         TRY(field_check_extension(draft->arena, field, err));
+    TRY(check_storable(draft, field, err));
     return check_encoding(draft, namesake, field, err);
 }
 
 enum status judge_schema(struct draft *draft, struct error *err)
 {
-    if (draft->judged == draft->schema ||
-        (draft->head != NULL && schema_equal(draft->head->schema, draft->schema)))
+    bool changes_format = draft->head != NULL && draft_starts_afresh(draft) &&
+                          draft_data_version(draft) != draft->head->data_version;
+    if (draft->judged == draft->schema || (draft->head != NULL && !changes_format &&
+                                           schema_equal(draft->head->schema, draft->schema)))
         return STATUS_OK;
     TRY(schema_check_distinct_names(draft->schema, err));
     bool afresh = draft->head == NULL || draft_starts_afresh(draft);

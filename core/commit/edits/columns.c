@@ -75,13 +75,7 @@ static enum status admit_newer(struct draft *draft, const Pb__Fragment *fragment
     enum status pending = STATUS_OK;
     for (size_t i = 0; i < requested->n_files; i++) {
         Pb__DataFile *file = requested->files[i];
-        /* The head may have let go of a file whose columns were all dropped or superseded. A merge
-         * passes no drop, so there such a file is a new one with the wrong ids. */
-        bool is_spent = file->n_fields > 0 && !data_file_is_live(file, draft->schema);
-        for (size_t j = 0; is_spent && draft->operation == OPERATION_MERGE && j < file->n_fields;
-             j++)
-            is_spent = file->fields[j] == FIELD_TOMBSTONE;
-        if (is_spent || fragment_find_file(fragment, file) != NULL)
+        if (admit_is_spent(draft, file) || fragment_find_file(fragment, file) != NULL)
             continue;
         GATHER(pending, admit_file(draft, newer, file, err));
         newer->files[newer->n_files++] = file;

@@ -125,6 +125,10 @@ static void promote_blobs(struct resolver *resolver, Pb__Field ***fields, size_t
             entries_with(arena, rest, KEY_EXTENSION_NAME, bytes_of_text("lance.blob.v2")));
         field->logical_type = "struct";
         field_derive(arena, field);
+        Pb__Field *parent = wanted->parent == NULL ? NULL : (*fields)[wanted->parent->position];
+        if (parent != NULL && text_ends_with(parent->logical_type, "list") &&
+            !draft_is_semantic(resolver->draft))
+            parent->logical_type = arena_printf(arena, "%s.struct", parent->logical_type);
         LIST_PUSH(arena, &all, blob_part(resolver, field, "data", "large_binary"));
         LIST_PUSH(arena, &all, blob_part(resolver, field, "uri", "string"));
     }

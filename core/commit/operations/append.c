@@ -27,7 +27,7 @@ static enum status join(struct draft *draft, struct error *err)
 
 static const struct conflict_rule conflicts[] = {
     {AFTER(MERGE) | AFTER(PROJECT), RETRY, if_it_made_a_column_required},
-    {AFTER(OVERWRITE) | AFTER(RESTORE) | AFTER(WAL_STATE), GIVE_UP, always},
+    {AFTER(OVERWRITE) | AFTER(RESTORE), GIVE_UP, always},
     {0},
 };
 

@@ -103,7 +103,7 @@ static const struct conflict_rule conflicts[] = {
     {AFTER(REWRITE), RETRY, if_it_touched_the_same_fragment},
     {AFTER(REPLACEMENT), RETRY, if_it_replaced_the_same_column},
     {AFTER(MERGE), RETRY, always},
-    {AFTER(OVERWRITE) | AFTER(RESTORE) | AFTER(WAL_STATE), GIVE_UP, always},
+    {AFTER(OVERWRITE) | AFTER(RESTORE), GIVE_UP, always},
     {0},
 };
 

@@ -7,6 +7,12 @@ enum { shared_fragments_max = 16 };
 
 static enum status apply_delete(struct draft *draft, struct error *err)
 {
+    if (draft->request->lacks_rows)
+        return error_set(err, STATUS_INVALID,
+                         "a delete needs \"deleted_rows\", \"deleted_fragment_ids\" or "
+                         "\"updated_fragments\". The daemon does not evaluate predicates: "
+                         "\"predicate\" is only a note in the history, so find the rows with Lance "
+                         "and name them");
     struct row_changes changes = ROW_CHANGES(draft->transaction->deletion);
     TRY(rows_change(draft, &changes, err));
     STORE_ROW_CHANGES(draft->transaction->deletion, changes);
@@ -77,7 +83,7 @@ static const struct conflict_rule conflicts[] = {
     {AFTER(DELETE) | AFTER(UPDATE), RETRY, if_rows_cannot_be_rebased},
     {AFTER(REWRITE) | AFTER(REPLACEMENT), RETRY, if_it_touched_the_same_fragment},
     {AFTER(MERGE), RETRY, always},
-    {AFTER(OVERWRITE) | AFTER(RESTORE) | AFTER(WAL_STATE), GIVE_UP, always},
+    {AFTER(OVERWRITE) | AFTER(RESTORE), GIVE_UP, always},
     {0},
 };
 

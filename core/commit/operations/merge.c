@@ -170,7 +170,7 @@ static const struct conflict_rule conflicts[] = {
     {AFTER(UPDATE_CONFIG), RETRY, if_schema_metadata_is_edited},
     {AFTER(UPDATE) | AFTER(REWRITE) | AFTER(MERGE) | AFTER(REPLACEMENT) | AFTER(OVERLAY), RETRY,
      always},
-    {AFTER(OVERWRITE) | AFTER(PROJECT) | AFTER(RESTORE) | AFTER(WAL_STATE), GIVE_UP, always},
+    {AFTER(OVERWRITE) | AFTER(PROJECT) | AFTER(RESTORE), GIVE_UP, always},
     {0},
 };
 

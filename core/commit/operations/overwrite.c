@@ -9,15 +9,12 @@
 /* The format that was asked for, else that of the files, else the table's or Lance's default. */
 static enum status choose_format(struct draft *draft, enum data_version *out, struct error *err)
 {
-    static const char *const aliases[][2] = {{"legacy", "0.1"}, {"stable", "2.2"}, {"next", "2.3"}};
     const char *asked = draft->request->data_storage_version;
-    for (size_t i = 0; asked != NULL && i < ARRAY_LEN(aliases); i++)
-        asked = text_equal(asked, aliases[i][0]) ? aliases[i][1] : asked;
-    if (asked != NULL && data_version_parse(asked) == DATA_UNKNOWN)
+    if (asked != NULL && data_version_parse_alias(asked) == DATA_UNKNOWN)
         return error_set(
             err, STATUS_INVALID,
             "data_storage_version: expected 0.1, 2.0, 2.1, 2.2 or 2.3, found \"%.50s\"", asked);
-    *out = asked != NULL ? data_version_parse(asked)
+    *out = asked != NULL ? data_version_parse_alias(asked)
            : draft->head ? draft->head->data_version
                          : DATA_2_2;
 

@@ -106,7 +106,7 @@ static const struct conflict_rule conflicts[] = {
      if_this_makes_a_column_required},
     {AFTER(UPDATE_CONFIG), RETRY, if_schema_metadata_is_edited},
     {AFTER(MERGE) | AFTER(PROJECT), RETRY, always},
-    {AFTER(OVERWRITE) | AFTER(RESTORE) | AFTER(WAL_STATE), GIVE_UP, always},
+    {AFTER(OVERWRITE) | AFTER(RESTORE), GIVE_UP, always},
     {0},
 };
 

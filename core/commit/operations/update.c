@@ -2,6 +2,7 @@
 #include "core/commit/checks/admit.h"
 #include "core/commit/draft.h"
 #include "core/commit/edits/columns.h"
+#include "core/commit/edits/mem_wal.h"
 #include "core/commit/edits/new_fragments.h"
 #include "core/commit/edits/rows.h"
 #include "core/commit/indices.h"
@@ -16,9 +17,12 @@
 
 static enum status check_update(struct draft *draft, Pb__Update *update, struct error *err)
 {
-    if (update->n_wal_progress > 0)
-        return error_set(err, STATUS_UNSUPPORTED,
-                         "an update that advances the MemWAL is not supported");
+    /* A dry run may only ask whether its schema would do. */
+    if (draft->request->lacks_rows && !draft->request->dry_run)
+        return error_set(
+            err, STATUS_INVALID,
+            "an update needs \"updated_fragments\", \"new_fragments\", "
+            "\"removed_fragment_ids\" or \"deleted_rows\"; the daemon computes no values");
     if (update->mode != UPDATE_ROWS && update->mode != UPDATE_COLUMNS)
         return error_set(err, STATUS_UNSUPPORTED, "update mode %" PRId32 " is unknown",
                          update->mode);
@@ -81,6 +85,7 @@ static enum status apply_update(struct draft *draft, struct error *err)
     if (update->mode == UPDATE_ROWS && update->n_fields_changed > 0 && rowset_count(targets) > 0)
         TRY(indices_extend(draft, sources, targets, update->fields_changed,
                            update->n_fields_changed, err));
+    TRY(mem_wal_advance(draft, err));
     return indices_follow_edits(draft, err);
 }
 
@@ -154,4 +159,5 @@ const struct operation_type operation_type_update = {
     .needs_read_version = true,
     .conflicts = conflicts,
     .apply = apply_update,
+    .check_staged = mem_wal_check_staged,
 };

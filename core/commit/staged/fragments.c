@@ -69,8 +69,7 @@ static enum status take_change(struct draft *draft, const struct fragment_edit *
     enum status pending = STATUS_OK;
     for (size_t i = 0; i < edit->after->n_files; i++) {
         Pb__DataFile *file = edit->after->files[i];
-        if (fragment_find_file(edit->before, file) != NULL ||
-            !data_file_is_live(file, draft->schema))
+        if (fragment_find_file(edit->before, file) != NULL || admit_is_spent(draft, file))
             continue;
         if (!writes)
             return refuse(draft, "adds a file to", edit->id, err);

@@ -335,7 +335,7 @@ def test_unknown_fields_are_preserved(table):
     assert file.indices.one(1).one(6)[2] == b"\xc8\x30\x01"
 
 
-@pytest.mark.parametrize(("number", "says"), [(112, "wal"), (115, "overlay"), (190, "190")])
+@pytest.mark.parametrize(("number", "says"), [(115, "overlay"), (190, "190")])
 def test_an_operation_that_we_lack_is_refused_by_name(table, number, says):
     fill(table)
     transaction = Message()

@@ -154,20 +154,43 @@ def test_sidecars_share_the_fate_of_their_data_file(table):
     assert [path in table.objects() for path in sidecars] == [False, True, True]
 
 
+def blobs(value, **metadata):
+    schema = pa.schema([lance.blob_field("blob")], metadata)
+    return pa.table({"blob": lance.blob_array([value * (5 << 20)])}, schema=schema)
+
+
+def last_bytes(table):
+    dataset = table.open()
+    found = dataset.take_blobs("blob", indices=list(range(dataset.count_rows())))
+    return [blob.read()[-1:] for blob in found]
+
+
 @on_disk
-def test_lances_own_blobs_still_read_or_the_table_is_refused(table):
-    value = b"x" * (5 << 20)
-    schema = pa.schema([lance.blob_field("blob")])
-    data = pa.table({"blob": lance.blob_array([value])}, schema=schema)
-    table.write_dataset(data, data_storage_version="2.2")
-    table.write_dataset(data, mode="overwrite")
+def test_lances_own_blobs_go_with_their_data_file(table):
+    table.write_dataset(blobs(b"x"), data_storage_version="2.2")
+    table.write_dataset(blobs(b"y"), mode="overwrite")
     age(table, 2)
-    managed = ManifestFile(table.warehouse.read(manifest_path(table, 2))).manifest[9] & 16384
 
-    report = cleanup(table, "--delete", *A_DAY)
+    assert sweep(table, *A_DAY)["blob_files"] == 1
+    assert last_bytes(table) == [b"y"]
 
-    assert "managed blobs" in report["error"] if managed else report["blob_files"] == 1
-    assert table.open().take_blobs("blob", indices=[0])[0].read() == value
+
+@on_disk
+def test_managed_blobs_outlive_the_data_files_that_they_were_written_for(table):
+    managed = {"lance.blob.managed": "true"}
+    table.write_dataset(blobs(b"x"), data_storage_version="2.2")  # a sidecar
+    table.commit("update_config", schema_metadata=managed).ok()
+    table.write_dataset(blobs(b"y", **managed), mode="append")  # in _blobs/
+    table.open().optimize.compact_files()
+    stored = [path for path in table.objects() if path.endswith(".blob")]
+    assert sorted(path.split("/")[0] for path in stored) == ["_blobs", "data"]
+    age(table, 2)
+
+    report = sweep(table, *A_DAY)
+
+    assert (report["data_files"], report["blob_files"], len(versions(table))) == (2, 0, 1)
+    assert last_bytes(table) == [b"x", b"y"]
+    assert_sound(table)
 
 
 def set_flags(reader, writer):
@@ -182,12 +205,11 @@ def set_flags(reader, writer):
     ("change", "says"),
     [
         (set_flags(0, 2**40), "writer flag"),
-        (set_flags(16384, 16384), "managed blobs"),
         (lambda file: file.manifest.one(2).__setitem__(6, b"\x0a\x01x"), "unknown field 6"),
         (lambda file: file.manifest.__setitem__(3, 9), "says version 9"),
         (None, "detached"),
     ],
-    ids=["flag", "blobs", "reference", "damage", "detached"],
+    ids=["flag", "reference", "damage", "detached"],
 )
 def test_what_it_does_not_understand_is_refused_untouched(start_daemon, change, says):
     table = with_history(start_daemon().table(), 2)

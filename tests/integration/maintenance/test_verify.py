@@ -60,14 +60,63 @@ def test_what_lance_writes_is_sound_and_left_as_it_was(table, stable):
     assert contents(table.warehouse, table.path) == before
 
 
-def test_the_corpus_is_sound_but_for_its_corrupt_table(corpus, cli):
+def test_the_verdict_on_old_tables_is_that_of_lances_validate(corpus, cli):
     done = cli("verify", corpus, "--json")
     reports = {report["table"]: report for report in map(json.loads, done.stdout.splitlines())}
+    assert (done.returncode, len(reports)) == (1, len(list(corpus.glob("*.lance"))))
     corrupt = reports.pop("v0_10_5_corrupt_schema")
-    assert {report["verdict"] for report in reports.values()} == {"sound"}, reports
-    assert len(reports) == len(list(corpus.glob("*.lance"))) - 1
-    assert (done.returncode, corrupt["verdict"]) == (1, "damaged")
+    assert corrupt["verdict"] == "damaged"
     assert corrupt["branches"][0]["last_good_version"] < 6
+    for name, report in reports.items():
+        try:
+            lance.dataset(corpus / f"{name}.lance").validate()
+            miscounted = False
+        except OSError as error:
+            assert "physical_rows" in str(error) or "num_deleted_rows" in str(error), error
+            miscounted = True
+        (main,) = report["branches"]
+        assert (main["last_good_version"] != main["head"]) == miscounted, report
+        assert all("miscounted" in finding["message"] for finding in report["findings"]), report
+
+
+def test_a_wrong_row_count_is_a_fault_whoever_wrote_it(table):
+    table.write_dataset(rows(0), data_storage_version="legacy")
+
+    def as_an_old_writer(file):
+        del file.manifest[13]
+        file.manifest.one(2)[4] = 3
+
+    edit(table, 1, as_an_old_writer)
+    with pytest.raises(OSError, match="physical_rows"):
+        table.open().validate()
+    (finding,) = verify(table)["findings"]
+    assert finding["fault"] and "physical_rows is 3, but its files say 4" in finding["message"]
+
+
+def test_a_tracked_table_is_sound_after_a_fragment_is_emptied(table):
+    table.features = "field_assignment"
+    table.create(rows(0), track=[{"field": "text", "initial": "written"}])
+    table.commit("append", files=[table.write_file(rows(4))]).ok()
+    table.commit("delete", read_version=2, deleted_fragment_ids=[1]).ok()
+    table.commit("append", files=[table.write_file(rows(8))]).ok()
+    assert_sound(table)
+
+
+def test_each_cut_audit_segment_is_a_fault(start_daemon, warehouse, cli):
+    daemon = start_daemon()
+    daemon.table().create(rows(0))
+    daemon.stop()
+    assert cli("verify", warehouse.location, env=warehouse.env).returncode == 0
+    path = warehouse.list("_catalog/audit")[-1]
+    whole = warehouse.read(path)
+    for length in (0, 2, len(whole) // 2, len(whole) - 1):
+        warehouse.write(path, whole[:length])
+        done = cli("verify", warehouse.location, "--json", env=warehouse.env)
+        (finding,) = json.loads(done.stdout.splitlines()[-1])["findings"]
+        assert (done.returncode, finding["fault"]) == (1, True)
+        assert path in finding["message"]
+    warehouse.delete(path)
+    assert cli("verify", warehouse.location, env=warehouse.env).returncode == 0
 
 
 @pytest.fixture(scope="module")
