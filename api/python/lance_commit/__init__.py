@@ -22,10 +22,11 @@ from .errors import (
 )
 from .merge_insert import MergeInsertBuilder
 from .reading._selection import is_assigned
+from .rows import Fragment
 from .scanner import Scanner
 from .snapshot import Snapshot, sql
 from .table import Table
-from .writing._columns import Alteration
+from .writing._alter import Alteration
 from .writing._draft import Commit
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "Connection",
     "ConversionError",
     "ExtensionMismatchError",
+    "Fragment",
     "InvalidInputError",
     "MergeInsertBuilder",
     "NotFoundError",

@@ -13,7 +13,7 @@ from .table import Table
 from .writing import _inputs, _insert
 from .writing._draft import CommitOptions
 from .writing._files import ROWS_PER_FILE
-from .writing._inputs import Data, Source
+from .writing._sources import Data, Source
 
 
 class CreateOptions(TypedDict, total=False):

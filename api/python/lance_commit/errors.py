@@ -114,6 +114,11 @@ def from_reply(status: int, reply: Mapping[str, Any]) -> CommitdError:
     return kind(reply["error"], reply)
 
 
+def without_source_lines(message: str) -> str:
+    """Lance's messages name places in its own source."""
+    return re.sub(r",? (location: )?\S+\.rs:\d+:\d+", "", message)
+
+
 @contextlib.contextmanager
 def blaming_input() -> Iterator[None]:
     """Around calls to pylance, where only the text tells bad input from a fault in storage."""
@@ -124,4 +129,4 @@ def blaming_input() -> Iterator[None]:
     except (OSError, ValueError, pa.ArrowException) as error:
         if not re.search("Invalid user input|Invalid argument|Schema error", str(error)):
             raise
-        raise InvalidInputError(re.sub(r", \S+\.rs:\d+:\d+", "", str(error))) from error
+        raise InvalidInputError(without_source_lines(str(error))) from error

@@ -7,6 +7,7 @@ import itertools
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any, Literal, Self, Unpack
 
 import lance
@@ -24,8 +25,8 @@ from .reading._selection import Filter
 from .reading._version import Endpoint, Version
 from .writing import _draft, _inputs, _matching, _structs, _update_rows
 from .writing._draft import Change, Commit, CommitOptions
-from .writing._inputs import Data, Source
 from .writing._matching import Keys, Matches
+from .writing._sources import Data, Source
 from .writing._update_rows import Edit
 from .writing._workers import Workers
 
@@ -69,14 +70,16 @@ def _meeting(version: Version, condition: str, matches: Matches) -> Integers:
     # As members of two structs, they are what Lance's SQL makes of such names.
     pairs = lance.write_dataset(pa.table(sides), f"memory://{uuid.uuid4().hex}")
     with blaming_input():
-        return integers(pairs.to_table(columns=["pair"], filter=condition)["pair"])
+        return integers(
+            pairs.to_table(columns=["pair"], filter=_sqltext.enclosed(condition))["pair"]
+        )
 
 
 def _updated_rows(version: Version, matches: Matches, given: pa.Schema) -> Source:
     """Whole rows: the source's columns, and the others as they are."""
     kept = [field for field in version.schema if field.name not in given.names]
     schema = version.file_schema(pa.schema([*_structs.widened(given, version.schema), *kept]))
-    rows = _stored.overlaid(version, matches.addresses, matches.source, matches.positions, schema)
+    rows = _structs.overlaid(version, matches.addresses, matches.source, matches.positions, schema)
     return Source(schema, rows, len(matches.addresses))
 
 
@@ -160,6 +163,7 @@ class MergeInsertBuilder:
         self._endpoint = endpoint
         self._workers = workers
         self._clauses = _Clauses(Keys(on, on))
+        self._options: CommitOptions = {}
 
     def _with(self, **clauses: Any) -> Self:
         self._clauses = replace(self._clauses, **clauses)
@@ -181,16 +185,33 @@ class MergeInsertBuilder:
     def when_not_matched_by_source_delete(self, expr: "Filter | None" = None) -> Self:
         return self._with(deletes_unmatched="true" if expr is None else expr)
 
+    def conflict_retries(self, max_retries: int) -> Self:
+        self._options["conflict_retries"] = max_retries
+        return self
+
+    def retry_timeout(self, timeout: timedelta) -> Self:
+        self._options["retry_timeout"] = timeout
+        return self
+
+    def use_index(self, use_index: bool) -> Self:
+        """Has no effect: an index is used when it helps, and changes no result."""
+        return self
+
     def execute(
-        self, data: Data, *, invalidate: Sequence[str] = (), **options: Unpack[CommitOptions]
+        self,
+        data: Data,
+        *,
+        schema: pa.Schema | None = None,
+        invalidate: Sequence[str] = (),
+        **options: Unpack[CommitOptions],
     ) -> Commit:
         """Columns that `data` lacks keep their values, or are null and unassigned in new rows.
         The fields in `invalidate` become unassigned in the updated rows."""
         clauses, workers, keys = self._clauses, self._workers, self._clauses.keys
         if not (clauses.matched or clauses.inserts or clauses.deletes_unmatched is not None):
             raise InvalidInputError("the merge-insert would do nothing; call a when_… method first")
-        first = self._endpoint.version()
-        source = _inputs.for_table(workers.sample(data), first)
+        first, options = self._endpoint.version(), {**self._options, **options}
+        source = _inputs.for_table(workers.sample(data), first, schema)
         if not keys.given or set(keys.given) - set(source.schema.names):
             raise InvalidInputError(f"the input needs the key columns {keys.given}")
         declared, given = _schema.to_json(source.schema), first.file_schema(source.schema)

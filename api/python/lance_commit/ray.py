@@ -19,9 +19,9 @@ from .writing import _backfill, _inputs
 from .writing._backfill import BackfillOptions
 from .writing._draft import Commit
 from .writing._files import ROWS_PER_FILE, DataFile, Files
-from .writing._inputs import Data, Source
 from .writing._insert import Insertion
 from .writing._ray_workers import RayWorkers, cause, read_blocks
+from .writing._sources import Data, Source
 
 __all__ = ["create_table", "distribute"]
 

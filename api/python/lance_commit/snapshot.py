@@ -1,38 +1,28 @@
 """Reading: what a table at its head and a table at a fixed version have in common."""
 
-import abc
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Unpack
+from collections.abc import Mapping
+from typing import Any
 
 import lance
-import numpy as np
 import pyarrow as pa
 
-from .errors import InvalidInputError
-from .filters import _sqltext
-from .protocol._rows import RowSet, integers
-from .reading import _datafusion, _scan, _selection, _stored
-from .reading._selection import Filter
+from .arrow import _types
+from .errors import UnsupportedError
+from .protocol._rows import RowSet
+from .reading import _datafusion, _stored
 from .reading._version import Version
-from .scanner import Columns, Scanner, ScanOptions
-from .writing import _files, _inputs
+from .rows import Fragment, Rows
+from .statistics import Statistics
+from .writing import _files, _inputs, _sources, _storable
 
 
-class Readable(abc.ABC):
-    """Each call reads one version, whatever is committed while it runs."""
-
-    @abc.abstractmethod
-    def _current(self) -> Version: ...
+class Readable(Rows):
+    """A whole table, at its head or at a fixed version."""
 
     @property
     def version(self) -> int:
         return self._current().number
-
-    @property
-    def schema(self) -> pa.Schema:
-        """In the output encodings."""
-        return self._current().schema
 
     @property
     def location(self) -> str:
@@ -59,51 +49,54 @@ class Readable(abc.ABC):
         """One entry for each segment; those of one index have the same `name`."""
         return [dict(segment) for segment in self._current().info["indices"]]
 
-    def scanner(
-        self,
-        columns: Columns | None = None,
-        filter: "Filter | None" = None,
-        **options: Unpack[ScanOptions],
-    ) -> Scanner:
-        return Scanner(self._current(), columns, filter, **options)
+    @property
+    def uri(self) -> str:
+        return self.location
 
-    def to_table(
-        self,
-        columns: Columns | None = None,
-        filter: "Filter | None" = None,
-        **options: Unpack[ScanOptions],
-    ) -> pa.Table:
-        return self.scanner(columns, filter, **options).to_table()
+    @property
+    def data_storage_version(self) -> str:
+        return str(self._current().info["data_storage_version"])
 
-    def to_batches(
-        self,
-        columns: Columns | None = None,
-        filter: "Filter | None" = None,
-        **options: Unpack[ScanOptions],
-    ) -> Iterator[pa.RecordBatch]:
-        return self.scanner(columns, filter, **options).to_batches()
+    @property
+    def has_stable_row_ids(self) -> bool:
+        return bool(self._current().info["stable_row_ids"])
 
-    def head(self, num_rows: int, columns: Columns | None = None) -> pa.Table:
-        return self.to_table(columns, limit=num_rows)
+    @property
+    def max_field_id(self) -> int:
+        return int(self._current().info["max_field_id"])
 
-    def count_rows(self, filter: "Filter | None" = None) -> int:
+    @property
+    def has_index(self) -> bool:
+        return bool(self._current().info["indices"])
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return dict(self._current().info["table_metadata"])
+
+    @property
+    def schema_metadata(self) -> dict[str, str]:
+        return dict(self._current().table_schema.get("metadata", {}))
+
+    def config(self) -> dict[str, str]:
+        return dict(self._current().info["config"])
+
+    @property
+    def stats(self) -> Statistics:
+        return Statistics(self._current())
+
+    def fragment_ids(self) -> list[int]:
+        return list(self._current().view_by_fragment)
+
+    def get_fragments(self, filter: None = None) -> list[Fragment]:  # type: ignore[override]
+        """In table order. They stay on this version, whatever is committed later."""
+        if filter is not None:
+            raise UnsupportedError("get_fragments takes no filter; give it to each fragment's scan")
         version = self._current()
-        if isinstance(filter, str) and _sqltext.is_only_assignment(filter):
-            return version.count_assigned(_sqltext.join("AND", _sqltext.conjuncts(filter)))
-        return _scan.count(version, _selection.select(version, filter))
+        return [Fragment(version, i) for i in version.view_by_fragment]
 
-    def take_blobs(self, column: str, addresses: Sequence[int]) -> list[lance.BlobFile | None]:
-        """The blobs of the rows at those `_rowaddr`, as files that read on demand."""
-        version, wanted = self._current(), integers(addresses)
-        found: dict[int, lance.BlobFile | None] = {}
-        for view in version.views:
-            if here := wanted[np.isin(wanted >> 32, view.fragment_ids)].tolist():
-                found.update(
-                    zip(here, view.dataset.take_blobs(column, addresses=here), strict=True)
-                )
-        if missing := set(wanted.tolist()) - found.keys():
-            raise InvalidInputError(f"the table has no row at _rowaddr {min(missing)}")
-        return [found[address] for address in wanted.tolist()]
+    def get_fragment(self, fragment_id: int) -> Fragment | None:
+        version = self._current()
+        return Fragment(version, fragment_id) if fragment_id in version.view_by_fragment else None
 
     def sql(self, query: str, table_name: str | None = None) -> pa.Table:
         """Runs a query in DataFusion. The table goes by its own name, or `table_name`."""
@@ -112,6 +105,7 @@ class Readable(abc.ABC):
 
     def export(
         self,
+        /,
         uri: str | os.PathLike[str],
         *,
         storage_options: Mapping[str, str] | None = None,
@@ -120,10 +114,15 @@ class Readable(abc.ABC):
         """Copies the rows to a new, plain Lance table, and returns their number. It has no history,
         indices or assignment state. `options` are those of `lance.write_dataset`."""
         version = self._current()
-        schema = version.file_schema(version.schema)
-        batches = _stored.read(version, RowSet(dict.fromkeys(version.view_by_fragment)), schema)
+        schema = version.file_schema(version.schema, respell=False)
+        everything = RowSet(dict.fromkeys(version.view_by_fragment))
+        if _types.has_narrow_dictionary(schema):  # Lance puts several fragments' values in a file
+            narrow = _stored.read(version, everything, _types.with_narrow_dictionaries(schema))
+            if any(map(_storable.Dictionaries().overflow, narrow)):
+                schema = _types.map_types(schema, _types.with_wide_keys)
+        batches = _stored.read(version, everything, schema)
         shown = _inputs.with_progress(
-            _inputs.Source(schema, batches, version.info["rows"]), "export"
+            _sources.Source(schema, batches, version.info["rows"]), "export"
         )
 
         def write(reader: pa.RecordBatchReader) -> lance.LanceDataset:
@@ -135,14 +134,12 @@ class Readable(abc.ABC):
 
         return _files.feed(write, schema, shown).count_rows()
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.scanner().__arrow_c_stream__(requested_schema)
-
 
 class Snapshot(Readable):
     """One version of a table. It cannot be written to."""
 
     def __init__(self, version: Version) -> None:
+        super().__init__()
         self._version = version
 
     def _current(self) -> Version:

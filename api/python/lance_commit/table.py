@@ -1,10 +1,13 @@
 """A table of the daemon's: reads see its head, and each write is one commit."""
 
+import datetime
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 import pyarrow as pa
 
+from . import refs
 from .arrow import _types
 from .errors import InvalidInputError
 from .merge_insert import MergeInsertBuilder
@@ -15,8 +18,10 @@ from .reading import _scan, _selection
 from .reading._projection import names
 from .reading._selection import Filter
 from .reading._version import Endpoint, Version
+from .refs import Branches, Reference, Tags
 from .snapshot import Readable, Snapshot
 from .writing import (
+    _alter,
     _backfill,
     _columns,
     _compaction,
@@ -24,16 +29,17 @@ from .writing import (
     _indices,
     _inputs,
     _insert,
+    _sources,
     _update_columns,
     _update_rows,
 )
+from .writing._alter import Alteration
 from .writing._backfill import BackfillOptions
-from .writing._columns import Alteration
 from .writing._draft import Change, Commit, CommitOptions, Draft
 from .writing._files import ROWS_PER_FILE, Files
-from .writing._inputs import Data, Source
 from .writing._insert import Insertion
 from .writing._matching import Keys, Matches
+from .writing._sources import Data, Source
 from .writing._workers import Workers
 
 
@@ -41,6 +47,7 @@ class Table(Readable):
     """Safe to share between threads, and to pickle. Get one from a `Connection`."""
 
     def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__()
         self._endpoint = endpoint
         self._workers = Workers()
 
@@ -65,9 +72,44 @@ class Table(Readable):
 
     # History
 
-    def checkout_version(self, version: int | str | None = None) -> Snapshot:
-        """The version with that number or tag; by default, today's head."""
-        return Snapshot(self._endpoint.version(version))
+    def checkout_version(self, version: Reference | None = None) -> Snapshot:
+        """The version with that number or tag, or `(branch, number)`; by default, today's head."""
+        endpoint, number = refs.locate(self._endpoint, version)
+        return Snapshot(endpoint.version(number))
+
+    def checkout_latest(self) -> None:
+        """Does nothing, as a table is always at its head."""
+
+    @property
+    def latest_version(self) -> int:
+        return self.version
+
+    def versions(
+        self, offset: int = 0, limit: int | None = None, descending: bool = False
+    ) -> list[dict[str, Any]]:
+        """The entries of `history`, by default oldest first. As in pylance, `timestamp` is a
+        datetime in local time."""
+        entries = self.history() if descending else reversed(list(self.history()))
+        found = list(itertools.islice(entries, offset, None if limit is None else offset + limit))
+        for entry in found:
+            moment = datetime.datetime.fromisoformat(entry["timestamp"])
+            entry["timestamp"] = moment.astimezone().replace(tzinfo=None)
+        return found
+
+    @property
+    def tags(self) -> Tags:
+        return Tags(self._endpoint)
+
+    @property
+    def branches(self) -> Branches:
+        return Branches(self._endpoint)
+
+    def create_branch(self, branch: str, reference: Reference | None = None) -> "Table":
+        """Starts a branch, by default from the head, and gives a handle on it."""
+        parent, number = refs.resolve(self._endpoint, reference)
+        keys = {"name": branch, "from_branch": parent, "from_version": number}
+        refs.change(self._endpoint, "branches/create", **keys)
+        return Table(self._endpoint.on_branch(branch))
 
     def history(self) -> Iterator[dict[str, Any]]:
         """Newest first: `version`, `timestamp`, `operation`, `caller`, `message` and more."""
@@ -82,12 +124,14 @@ class Table(Readable):
         self,
         data: Data,
         *,
+        schema: pa.Schema | None = None,
         max_rows_per_file: int = ROWS_PER_FILE,
         **options: Unpack[CommitOptions],
     ) -> Commit:
-        """Columns that `data` lacks are null, and unassigned if they are tracked."""
+        """Columns that `data` lacks are null, and unassigned if they are tracked. With `schema`,
+        the data is first converted to that."""
         base = self._current()
-        source = _inputs.for_table(self._workers.sample(data), base)
+        source = _inputs.for_table(self._workers.sample(data), base, schema)
         insertion = _insert.into(base, "append", source, options)
         return self._insert(insertion, data, source, max_rows_per_file)
 
@@ -95,13 +139,25 @@ class Table(Readable):
         self,
         data: Data,
         *,
+        schema: pa.Schema | None = None,
         max_rows_per_file: int = ROWS_PER_FILE,
         **options: Unpack[CommitOptions],
     ) -> Commit:
         """Replaces the rows and the schema."""
-        base, source = self._current(), _inputs.standalone(self._workers.sample(data))
+        base, source = self._current(), _inputs.standalone(self._workers.sample(data), schema)
         insertion = _insert.into(base, "overwrite", source, options)
         return self._insert(insertion, data, source, max_rows_per_file)
+
+    def insert(self, data: Data, *, mode: str = "append", **options: Any) -> Commit:
+        """pylance's name for `append` and `overwrite`."""
+        if mode not in ("append", "overwrite"):
+            raise InvalidInputError(f'mode is "append" or "overwrite", not {mode!r}')
+        if "commit_message" in options:
+            options["message"] = options.pop("commit_message")
+        return (self.append if mode == "append" else self.overwrite)(data, **options)
+
+    def truncate_table(self, **options: Unpack[CommitOptions]) -> Commit:
+        return self.delete("true", **options)
 
     def delete(self, predicate: "Filter", **options: Unpack[CommitOptions]) -> Commit:
         return self._run(options, lambda c: _update_rows.delete(c, self._workers, predicate))
@@ -119,7 +175,10 @@ class Table(Readable):
         how = (self._workers, updates, where, names(invalidate))
         return self._run(options, lambda change: _update_rows.update(change, *how))
 
-    def merge_insert(self, on: str | Sequence[str]) -> MergeInsertBuilder:
+    def merge_insert(self, on: str | Sequence[str] | None = None) -> MergeInsertBuilder:
+        """By default on the columns that the schema marks as its primary key."""
+        if on is None and not (on := _schema.primary_key(self._current().table_schema)):
+            raise InvalidInputError("the table has no primary key; name the columns to match on")
         return MergeInsertBuilder(self._endpoint, self._workers, names(on))
 
     def update_columns(
@@ -154,6 +213,7 @@ class Table(Readable):
         | pa.Schema
         | Data,
         read_columns: Sequence[str] | None = None,
+        reader_schema: pa.Schema | None = None,
         *,
         batch_size: int | None = None,
         track: dict[str, str] | None = None,
@@ -161,9 +221,13 @@ class Table(Readable):
     ) -> Commit:
         """From SQL expressions by name, a function of each batch of `read_columns`, data with a
         row for each of the table's, or a field or schema for null columns. `track` maps new fields
-        to `"assigned"`, `"unassigned"` or `"written"`."""
-        if isinstance(transforms, pa.Field | pa.Schema):
-            schema = pa.schema([transforms] if isinstance(transforms, pa.Field) else transforms)
+        to `"assigned"`, `"unassigned"` or `"written"`. A struct with the name of one in the table
+        adds its members to that."""
+        transforms = [transforms] if isinstance(transforms, pa.Field) else transforms
+        if isinstance(transforms, list | pa.Schema) and all(
+            isinstance(f, pa.Field) for f in transforms
+        ):
+            schema = pa.schema(transforms)
             return self._run(options, lambda change: _columns.add_nulls(change, schema, track))
 
         def computed(values: Callable[[Version], Source]) -> Commit:
@@ -180,11 +244,11 @@ class Table(Readable):
         if callable(transforms):
             how = (transforms, read_columns, batch_size)
             return computed(lambda base: _columns.from_function(base, *how))
-        if _inputs.is_from("ray", transforms):
+        if _sources.is_from("ray", transforms):
             raise InvalidInputError("a Ray dataset's rows come in no fixed order; use merge()")
         # Values that go by position fit one version only, so a conflict is final.
         with Change(self._current(), options) as change:
-            written = _columns.write_new(change, _inputs.standalone(transforms))
+            written = _columns.write_new(change, _inputs.standalone(transforms, reader_schema))
             return _columns.add(change, [written], track)
 
     def merge(
@@ -192,12 +256,13 @@ class Table(Readable):
         data: Data,
         left_on: str,
         right_on: str | None = None,
+        schema: pa.Schema | None = None,
         *,
         track: dict[str, str] | None = None,
         **options: Unpack[CommitOptions],
     ) -> Commit:
         """Adds the other columns of `data` by a left join. Rows without a match get nulls."""
-        source, key = _inputs.standalone(self._workers.sample(data)), right_on or left_on
+        source, key = _inputs.standalone(self._workers.sample(data), schema), right_on or left_on
         if key not in source.schema.names:
             raise InvalidInputError(f'the input has no column "{key}" to join on')
         new = pa.schema(field.with_nullable(True) for field in source.schema if field.name != key)
@@ -212,17 +277,59 @@ class Table(Readable):
 
     def alter_columns(self, *alterations: Alteration, **options: Unpack[CommitOptions]) -> Commit:
         """Each has a `path`, and a new `name`, `nullable` or `data_type`."""
-        return self._run(options, lambda change: _columns.alter(change, self._workers, alterations))
+        return _alter.alter(self._endpoint, self._workers, alterations, options)
 
     def drop_columns(self, columns: Sequence[str], **options: Unpack[CommitOptions]) -> Commit:
         return self._commit("project", options, drop=names(columns))
 
+    # Metadata. None removes a key, and `replace` removes all that are not given.
+
+    def _update_map(
+        self, key: str, values: Mapping[str, str | None], replace: bool, options: CommitOptions
+    ) -> Snapshot:
+        done = self._commit("update_config", options, replace=replace, **{key: dict(values)})
+        return self.checkout_version(done.version)
+
+    def update_config(
+        self,
+        values: Mapping[str, str | None],
+        *,
+        replace: bool = False,
+        **options: Unpack[CommitOptions],
+    ) -> dict[str, str]:
+        return self._update_map("config", values, replace, options).config()
+
+    def update_metadata(
+        self,
+        values: Mapping[str, str | None],
+        *,
+        replace: bool = False,
+        **options: Unpack[CommitOptions],
+    ) -> dict[str, str]:
+        return self._update_map("table_metadata", values, replace, options).metadata
+
+    def update_schema_metadata(
+        self,
+        values: Mapping[str, str | None],
+        *,
+        replace: bool = False,
+        **options: Unpack[CommitOptions],
+    ) -> dict[str, str]:
+        return self._update_map("schema_metadata", values, replace, options).schema_metadata
+
+    def delete_config_keys(self, keys: Sequence[str], **options: Unpack[CommitOptions]) -> None:
+        self._commit("update_config", options, config=dict.fromkeys(names(keys)))
+
     def update_field_metadata(
-        self, updates: Mapping[str, Mapping[str, str | None]], **options: Unpack[CommitOptions]
+        self,
+        updates: Mapping[str, Mapping[str, str | None]],
+        *,
+        replace: bool = False,
+        **options: Unpack[CommitOptions],
     ) -> Commit:
-        """By field path. None removes a key."""
+        """By field path."""
         entries = {path: dict(values) for path, values in updates.items()}
-        return self._commit("update_config", options, field_metadata=entries)
+        return self._commit("update_config", options, field_metadata=entries, replace=replace)
 
     def set_output_encoding(
         self, field: str, encoding: str | None, **options: Unpack[CommitOptions]
@@ -285,6 +392,7 @@ class Table(Readable):
 
     def create_index(
         self,
+        /,
         column: str,
         index_type: str,
         name: str | None = None,
@@ -295,6 +403,22 @@ class Table(Readable):
         """A vector, scalar or full-text index. The types and `parameters` are pylance's."""
         arguments = {"index_type": index_type, **parameters}
         return _indices.create(self._endpoint, column, name or f"{column}_idx", replace, arguments)
+
+    def create_scalar_index(
+        self,
+        column: str,
+        index_type: str,
+        name: str | None = None,
+        *,
+        replace: bool = True,
+        **parameters: Any,
+    ) -> Commit:
+        """As `create_index`, but like pylance's it replaces an index of the same name."""
+        return self.create_index(column, index_type, name, replace=replace, **parameters)
+
+    @property
+    def optimize(self) -> "Optimizer":
+        return Optimizer(self)
 
     def drop_index(self, name: str, **options: Unpack[CommitOptions]) -> Commit:
         return self._commit("drop_index", options, name=name)
@@ -315,3 +439,11 @@ class Table(Readable):
         first = self._current()
         done = _draft.run(self._endpoint, options, lambda c: _compaction.compact(c, *how), first)
         return self.optimize_indices(**options) if first.info["indices"] else done
+
+
+class Optimizer:
+    """pylance's names for a table's `compact` and `optimize_indices`."""
+
+    def __init__(self, table: Table) -> None:
+        self.compact_files = table.compact
+        self.optimize_indices = table.optimize_indices

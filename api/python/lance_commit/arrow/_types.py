@@ -8,6 +8,7 @@ from ..protocol._http import Json
 
 OUTPUT_ENCODING = b"lance-schema:output-encoding"
 EXTENSION_NAME = b"ARROW:extension:name"
+EXTENSION_METADATA = b"ARROW:extension:metadata"
 
 _LAYOUTS = {
     "utf8": pa.string(),
@@ -26,6 +27,42 @@ def is_list(kind: pa.DataType) -> bool:
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind))
 
 
+def is_text(kind: pa.DataType) -> bool:
+    return kind in _STRINGS
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    return kind in _BINARIES or kind.id == pa.binary(1).id
+
+
+def has_items(kind: pa.DataType) -> bool:
+    """Any kind of list, or a map."""
+    return bool(kind.num_fields == 1 and not pa.types.is_struct(kind))
+
+
+def is_nested(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_nested(getattr(kind, "storage_type", kind)))
+
+
+def is_narrow_dictionary(kind: pa.DataType) -> bool:
+    """Whether a table's values can outnumber its keys. Those of pandas are mostly of 8 bits."""
+    return bool(pa.types.is_dictionary(kind) and kind.index_type.bit_width < 32)
+
+
+def has_narrow_dictionary(schema: pa.Schema) -> bool:
+    return any(holds(field.type, is_narrow_dictionary) for field in schema)
+
+
+def with_narrow_dictionaries(schema: pa.Schema) -> pa.Schema:
+    """Only the columns that hold one."""
+    return pa.schema(field for field in schema if holds(field.type, is_narrow_dictionary))
+
+
+def capacity(dictionary: pa.DataType) -> int:
+    key = dictionary.index_type
+    return 1 << int(key.bit_width - pa.types.is_signed_integer(key))
+
+
 def is_jsonb(field: pa.Field) -> bool:
     return (field.metadata or {}).get(EXTENSION_NAME) == b"lance.json"
 
@@ -39,10 +76,13 @@ def children(kind: pa.DataType) -> list[pa.Field]:
     return [kind.field(i) for i in range(kind.num_fields)]
 
 
+def storage_children(kind: pa.DataType) -> list[pa.Field]:
+    return children(getattr(kind, "storage_type", kind))
+
+
 def holds(kind: pa.DataType, test: Callable[[pa.DataType], bool]) -> bool:
     """Whether it, or a type at any depth in it, meets the test."""
-    inner = children(getattr(kind, "storage_type", kind))
-    return test(kind) or any(holds(child.type, test) for child in inner)
+    return test(kind) or any(holds(child.type, test) for child in storage_children(kind))
 
 
 def with_children(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataType:
@@ -75,6 +115,9 @@ def without_view(kind: pa.DataType) -> pa.DataType:
         return pa.json_(without_view(kind.storage_type))
     if pa.types.is_dictionary(kind):
         return pa.dictionary(kind.index_type, without_view(kind.value_type))
+    if pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
+        item = map_field(kind.value_field, lambda f: f.with_type(without_view(f.type)))
+        return pa.list_(item) if pa.types.is_list_view(kind) else pa.large_list(item)
     return _PLAIN_OF_VIEW.get(kind.id, kind)
 
 
@@ -97,9 +140,19 @@ def roomy_layout(kind: pa.DataType) -> pa.DataType:
     return pa.large_list(kind.value_field) if is_list(kind) else kind
 
 
+def roomy_field(field: pa.Field) -> pa.Field:
+    return map_field(field, lambda each: each.with_type(roomy_layout(each.type)))
+
+
+def with_wide_keys(kind: pa.DataType) -> pa.DataType:
+    if not is_narrow_dictionary(kind):
+        return kind
+    return pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+
+
 def mergeable_layout(kind: pa.DataType) -> pa.DataType:
     """For a file that gathers rows of several: their values may outnumber a small key."""
-    if pa.types.is_dictionary(kind) and kind.index_type.bit_width < 32:
+    if is_narrow_dictionary(kind):
         return without_view(kind.value_type)
     return without_view(kind)
 

@@ -1,45 +1,22 @@
-"""Just enough of SQL's surface to find `is_assigned`. Lance and DataFusion parse the rest."""
+"""Finds `is_assigned` in SQL, and spells names and values for it.
 
+Only Lance and DataFusion say what the rest of a text means. They get it as the caller wrote it, but
+for the calls, which are cut out by their positions. sqlglot finds those, and is imported only for a
+text that needs it."""
+
+import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from ..errors import InvalidInputError
 
-_QUOTED = r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|`(?:[^`]|``)*`"""
-_TOKEN = re.compile(rf"--[^\n]*|/\*.*?\*/|{_QUOTED}|\w+|\S", re.DOTALL)
-_MARKS = re.compile(rf"--[^\n]*|/\*.*?\*/|{_QUOTED}|[()]", re.DOTALL)
-_NAME = re.compile(r""""(?:[^"]|"")*"|`(?:[^`]|``)*`|[^\W\d]\w*""")
+_NAME = r"""(?:"(?:[^"]|"")*"|`(?:[^`]|``)*`|[^\W\d]\w*)"""
+PATH = rf"\s*{_NAME}(?:\s*\.\s*{_NAME})*\s*"
 _NUMBER = r"\s*[0-9]{1,18}\s*"
 _ADDRESS_LIST = re.compile(
     rf"\s*(_rowaddr|_rowid)\s+(?i:in)\s*\(((?:{_NUMBER},)*+{_NUMBER})\)\s*", re.ASCII
 )
-_OPENS, _CLOSES = ("(", "[", "case"), (")", "]", "end")
-
-
-class Token:
-    def __init__(self, match: re.Match[str]) -> None:
-        self.text = match.group()
-        self.word = self.text.lower()
-        self.start, self.end = match.span()
-
-
-def tokens(sql: str) -> list[Token]:
-    return [Token(m) for m in _TOKEN.finditer(sql) if not m.group().startswith(("--", "/*"))]
-
-
-def at_top_level(found: Sequence[Token]) -> Iterator[Token]:
-    """The tokens outside brackets and CASE, up to a bracket that closes an earlier one."""
-    opened: list[str] = []
-    for token in found:
-        if token.word in _OPENS:
-            opened.append(_CLOSES[_OPENS.index(token.word)])
-        elif opened and token.word == opened[-1]:
-            opened.pop()
-        elif not opened and token.word == ")":
-            return
-        elif not opened:
-            yield token
 
 
 def quote(names: Sequence[str]) -> str:
@@ -50,59 +27,24 @@ def unquote(name: str) -> str:
     return name[1:-1].replace(name[0] * 2, name[0]) if name[0] in '`"' else name
 
 
+def path_parts(text: str) -> list[str]:
+    """The names of a dotted path, with their quotes; none if `text` is anything else."""
+    return re.findall(_NAME, text) if re.fullmatch(PATH, text) else []
+
+
 def split_path(text: str) -> list[str]:
-    """The names of a dotted path; none if `text` is anything else."""
-    parts = [token.text for token in tokens(text)]
-    names = parts[::2]
-    if len(parts) % 2 and set(parts[1::2]) <= {"."} and all(map(_NAME.fullmatch, names)):
-        return [unquote(name) for name in names]
-    return []
+    return list(map(unquote, path_parts(text)))
 
 
-def uses_column(sql: str, name: str) -> bool:
-    """`name` is in lower case. To Lance, double quotes make a string."""
-    words = ["", *(token.word for token in tokens(sql))] if name in sql.lower() else []
-    return any(word in (name, f"`{name}`") and before != "." for before, word in pairwise(words))
+def literal(value: object) -> str:
+    """An integer, text or bytes."""
+    if isinstance(value, bytes):
+        return f"X'{value.hex()}'"
+    return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else str(value)
 
 
-def _calls(sql: str) -> Iterator[tuple[int, int, str]]:
-    found = tokens(sql) if "is_assigned" in sql.lower() else []
-    for at, token in enumerate(found[:-1]):
-        if token.word != "is_assigned" or found[at + 1].text != "(":
-            continue
-        close = next((t for t in found[at + 2 :] if t.text in ("(", ")")), None)
-        argument = sql[found[at + 1].end : close.start].strip() if close else ""
-        if close is None or close.text == "(" or not split_path(argument):
-            raise InvalidInputError(
-                f"is_assigned takes the name of one tracked field, in: {sql[token.start :]}"
-            )
-        yield token.start, close.end, argument
-
-
-def call(field: str) -> str:
-    return f"is_assigned({field})"
-
-
-def called_fields(sql: str) -> list[str]:
-    """The arguments of the `is_assigned` calls, once each."""
-    return list(dict.fromkeys(argument for _, _, argument in _calls(sql)))
-
-
-def replace_calls(sql: str, replacement: Callable[[str], str]) -> str:
-    for start, end, argument in reversed(list(_calls(sql))):
-        sql = f"{sql[:start]} {replacement(argument)} {sql[end:]}"
-    return sql
-
-
-def substitute(sql: str, states: dict[str, bool]) -> str:
-    """`sql` as it reads for rows whose fields are in these states."""
-    return replace_calls(sql, lambda field: "true" if states[field] else "false")
-
-
-def is_only_assignment(sql: str) -> bool:
-    """Whether `sql` is made of `is_assigned`, AND, OR and NOT, which the daemon can answer."""
-    rest = {token.word for token in tokens(replace_calls(sql, lambda _: "()"))}
-    return bool(called_fields(sql)) and rest <= {"(", ")", "and", "or", "not"}
+def join(operator: str, conditions: Sequence[str]) -> str:
+    return f" {operator} ".join(f"({condition})" for condition in conditions)
 
 
 def address_list(sql: str) -> tuple[str, list[int]] | None:
@@ -111,43 +53,95 @@ def address_list(sql: str) -> tuple[str, list[int]] | None:
     return (found[1], list(map(int, found[2].split(",")))) if found else None
 
 
-def conjuncts(sql: str) -> list[str]:
-    """The conditions that `sql` joins by AND, without comments at their ends."""
-    found = tokens(sql)
-    top = list(at_top_level(found))
-    if not found or [t.text for t in found].count("(") != [t.text for t in found].count(")"):
-        return [sql]
-    if not top and found[0].text == "(" and found[-1].text == ")":
-        return conjuncts(sql[found[0].end : found[-1].start])
-    cuts, in_between = [], False
-    for token in [] if any(token.word == "or" for token in top) else top:
-        if token.word == "and" and not in_between:
-            cuts.append(token)
-        elif token.word in ("and", "between"):
-            in_between = token.word == "between"
-    if not cuts:
-        return [sql[found[0].start : found[-1].end]]
-    starts, ends = [0, *(cut.end for cut in cuts)], [*(cut.start for cut in cuts), len(sql)]
-    return [part for a, b in zip(starts, ends, strict=True) for part in conjuncts(sql[a:b])]
+@dataclass(frozen=True)
+class Span:
+    text: str
+    start: int
+    end: int
 
 
-def enclosed(condition: str) -> str:
+def tokens(sql: str) -> list[Span]:
+    """As they are written, quotes included. Comments are left out."""
+    from . import _grammar
+
+    return [Span(sql[start:end], start, end) for start, end in _grammar.token_spans(sql)]
+
+
+def uses_column(sql: str, name: str) -> bool:
+    """`name` is in lower case. To Lance, double quotes make a string."""
+    words = ["", *(token.text.lower() for token in tokens(sql))] if name in sql.lower() else []
+    return any(
+        words[at] in (name, f"`{name}`") and words[at - 1] != "." for at in range(len(words))
+    )
+
+
+def enclosed(sql: str) -> str:
     """In brackets, as Lance would ignore whatever follows a whole expression, such as a second
     term that lacks its AND."""
     depth = 0
-    for mark in _MARKS.findall(condition):
-        depth += (mark == "(") - (mark == ")")
+    is_plain = ")" not in sql or (
+        "(" in sql and ")" not in sql.rstrip()[:-1]
+    )  # like a long IN list
+    for token in () if is_plain else tokens(sql):
+        depth += (token.text == "(") - (token.text == ")")
         if depth < 0:
-            raise InvalidInputError(f"the filter closes a bracket that is not open: {condition}")
-    return f"({condition}\n)" if "--" in condition else f"({condition})"
+            raise InvalidInputError(f"the SQL closes a bracket that is not open: {sql}")
+    return f"({sql}\n)" if "--" in sql else f"({sql})"
 
 
-def join(operator: str, conditions: Sequence[str]) -> str:
-    return f" {operator} ".join(f"({condition})" for condition in conditions)
+@functools.lru_cache(maxsize=32)
+def _find_calls(sql: str) -> list[Span]:
+    found, calls = tokens(sql), []
+    for at, token in enumerate(found[:-1]):
+        if token.text.lower() != "is_assigned" or found[at + 1].text != "(":
+            continue
+        close = next((i for i in range(at, len(found)) if found[i].text == ")"), at)
+        parts = path_parts(" ".join(each.text for each in found[at + 2 : close]))
+        if not parts:
+            raise InvalidInputError(
+                f"is_assigned takes the name of one tracked field, in: {sql[token.start :]}"
+            )
+        calls.append(Span(".".join(parts), token.start, found[close].end))
+    return calls
 
 
-def literal(value: object) -> str:
-    """An integer, text or bytes."""
-    if isinstance(value, bytes):
-        return f"X'{value.hex()}'"
-    return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else str(value)
+def _calls(sql: str) -> list[Span]:
+    """Each call's place, with its argument as the text."""
+    return _find_calls(sql) if "is_assigned" in sql.lower() else []
+
+
+def _replace(sql: str, replacements: Sequence[str | None]) -> str:
+    for each, text in reversed(list(zip(_calls(sql), replacements, strict=True))):
+        sql = sql if text is None else f"{sql[: each.start]} {text} {sql[each.end :]}"
+    return sql
+
+
+def call(field: str) -> str:
+    return f"is_assigned({field})"
+
+
+def called_fields(sql: str) -> list[str]:
+    """The arguments of the `is_assigned` calls, once each."""
+    return list(dict.fromkeys(each.text for each in _calls(sql)))
+
+
+def replace_calls(sql: str, replacement: Callable[[str], str]) -> str:
+    return _replace(sql, [replacement(each.text) for each in _calls(sql)])
+
+
+def substitute(sql: str, states: dict[str, bool]) -> str:
+    """`sql` as it reads for rows whose fields are in these states."""
+    return replace_calls(sql, lambda field: "true" if states[field] else "false")
+
+
+def split_assignment(sql: str) -> tuple[list[str], str | None]:
+    """Splits a filter into conditions that the daemon can answer, being made of `is_assigned`, AND,
+    OR and NOT, and the filter that is left for the rows that meet them, if any is."""
+    calls = _calls(sql)
+    if not calls:
+        return [], enclosed(sql)
+    from . import _grammar
+
+    names = {f"__assigned_{i}": call(each.text) for i, each in enumerate(calls)}
+    conditions, constants, is_all = _grammar.conjuncts_of(enclosed(_replace(sql, [*names])), names)
+    return conditions, None if is_all else enclosed(_replace(sql, [*map(constants.get, names)]))

@@ -5,7 +5,6 @@ import base64
 import json
 import struct
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy.typing as npt
 from pyroaring import BitMap
 
 from ._http import Json
+from ._lazy import lazy
 
 Integers = npt.NDArray[np.int64]
 
@@ -85,7 +85,7 @@ class RowSet:
             for fragment, offsets in self.fragments.items()
         }
 
-    @cached_property
+    @lazy
     def for_lance(self) -> bytes:
         """In the form of the scanner's allow list."""
         parts = [struct.pack("<I", len(self.fragments))]

@@ -8,11 +8,13 @@ import pyarrow as pa
 from lance.schema import LanceSchema
 
 from .. import messages
-from ..arrow import _types
-from ..errors import InvalidInputError
+from ..arrow import _extensions, _types
+from ..arrow._types import EXTENSION_METADATA, EXTENSION_NAME
+from ..errors import InvalidInputError, without_source_lines
 from ..filters import _sqltext
 from ._http import Json
 
+_PRIMARY_KEY = "lance-schema:unenforced-primary-key"
 _VIEW_NAMES = {pa.string_view().id: "string_view", pa.binary_view().id: "binary_view"}
 
 
@@ -28,7 +30,9 @@ def to_json(schema: pa.Schema) -> Json:
     try:
         plain = LanceSchema.from_pyarrow(_types.map_types(schema, _types.without_view))
     except (ValueError, OSError) as error:
-        raise InvalidInputError(f"Lance cannot store this schema: {error}") from error
+        raise InvalidInputError(
+            f"Lance cannot store this schema: {without_source_lines(str(error))}"
+        ) from error
     nodes: dict[int, Json] = {-1: {}}
     pickled: Any = plain.__reduce__()  # the only way to its Field messages
     for encoded in pickled[1][1:]:
@@ -78,12 +82,34 @@ def require(schema: Json, path: str) -> list[Json]:
     raise InvalidInputError(f'the table has no field "{path}"; it has {known}', {"field": path})
 
 
+def primary_key(schema: Json) -> list[str]:
+    """The columns with Lance's mark for it, which nothing enforces."""
+    marks = {n["name"]: n.get("metadata", {}).get(_PRIMARY_KEY, "") for n in schema["fields"]}
+    return [name for name, mark in marks.items() if mark.lower() in ("true", "1", "yes")]
+
+
 def paths(nodes: Sequence[Json]) -> Iterator[tuple[int, list[str]]]:
     """The id of each field at any depth, and the names that lead to it."""
     for node in nodes:
         yield node["id"], [node["name"]]
         for field_id, below in paths(node.get("children", [])):
             yield field_id, [node["name"], *below]
+
+
+def _respelled(field: pa.Field, node: Json | None) -> pa.Field:
+    if node is None or _types.is_blob(field):
+        return field
+    inner = map(_respelled, _types.children(field.type), _types.child_nodes(field, node))
+    field = field.with_type(_types.with_children(field.type, list(inner)))
+    entries = {key.encode(): value.encode() for key, value in node.get("metadata", {}).items()}
+    name, metadata = (entries.get(key, b"") for key in (EXTENSION_NAME, EXTENSION_METADATA))
+    return _extensions.respelled(field, name, metadata) if name else field
+
+
+def respelled(schema: pa.Schema, table: Json) -> pa.Schema:
+    """With the table's own bytes for each extension that Arrow holds equal to the table's."""
+    nodes = {node["name"]: node for node in table["fields"]}
+    return pa.schema([_respelled(f, nodes.get(f.name)) for f in schema], schema.metadata)
 
 
 def _fit(field: pa.Field, node: Json | None) -> pa.Field:
@@ -94,12 +120,15 @@ def _fit(field: pa.Field, node: Json | None) -> pa.Field:
         _types.children(field.type), _types.child_nodes(field, node), strict=True
     ):
         fitted.append(_fit(child.with_name(below["name"]) if below else child, below))
+    if pa.types.is_struct(field.type):
+        places = {child["name"]: at for at, child in enumerate(node.get("children", []))}
+        fitted.sort(key=lambda member: places.get(member.name, len(places)))
     kind = _types.with_children(field.type, fitted)
     return field.with_type(kind).with_nullable(node.get("nullable", True))
 
 
 def fit(schema: pa.Schema, table: Json) -> pa.Schema:
-    """The input with the table's nullability and names for list items, which differ between
-    Arrow's producers. Lance's writer then checks the values. Types and extensions stay."""
+    """The input with the table's nullability, order of struct members and names for list items,
+    which differ between Arrow's producers. Types and extensions stay."""
     nodes = {node["name"]: node for node in table["fields"]}
-    return pa.schema([_fit(field, nodes.get(field.name)) for field in schema])
+    return respelled(pa.schema([_fit(field, nodes.get(field.name)) for field in schema]), table)

@@ -1,10 +1,11 @@
 """How the client reaches a table's files."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from lance.file import LanceFileSession
+
+from ._lazy import lazy
 
 _STORE_ENDPOINTS = ("endpoint", "endpoint_url", "endpoint_url_s3")  # each also with "aws_"
 
@@ -29,6 +30,6 @@ class Store:
     def __reduce__(self) -> tuple[Any, ...]:
         return Store, (self.location, self.options or {})
 
-    @cached_property
+    @lazy
     def client(self) -> LanceFileSession:
         return LanceFileSession(self.location, options_for_lance(self.options or {}))

@@ -1,24 +1,27 @@
 """SQL through DataFusion. Each `is_assigned(field)` becomes a column that `*` leaves out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as pds
 
+from ..arrow import _types
 from ..errors import InvalidInputError, UnsupportedError
 from ..filters import _sqltext
-from ..filters._sqltext import Token
 from ..protocol import _schema
 from . import _selection
 from ._scanner import Scanner
 from ._selection import Filter
 from ._version import Version
 
-_BEFORE_STAR = {"select", "distinct", "all", ",", ".", ")"}
-_AFTER_STAR = {",", "from", "exclude", "except", "replace"}
-_ENDS_FROM = {"where", "group", "having", "order", "limit", "window", "qualify", "select"}
+
+def _scanner(version: Version, *arguments: Any, **options: Any) -> Scanner:
+    """DataFusion joins batches, whose dictionaries together may outgrow narrow keys."""
+    scanner = Scanner(version, *arguments, **options)
+    scanner.projected_schema = _types.map_types(scanner.projected_schema, _types.with_wide_keys)
+    return scanner
 
 
 class _Fragment:
@@ -37,7 +40,7 @@ class _Dataset(pds.Dataset):  # type: ignore[misc]
     def __init__(self, version: Version, assigned: Sequence[str]) -> None:
         self._version = version
         self.refused_a_filter = False
-        self._schema = Scanner(version).projected_schema
+        self._schema = _scanner(version).projected_schema
         for name in assigned:
             self._schema = self._schema.append(pa.field(name, pa.bool_(), nullable=False))
 
@@ -61,20 +64,20 @@ class _Dataset(pds.Dataset):  # type: ignore[misc]
             if condition is filter and _selection.differs_in_arrow(self._version, filter):
                 self.refused_a_filter = True
                 raise UnsupportedError(f"Lance cannot evaluate {filter}")
-        return Scanner(self._version, names, condition, batch_size=batch_size)
+        return _scanner(self._version, names, condition, batch_size=batch_size)
 
 
 def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _identifier(token: Token) -> str:
-    return _sqltext.unquote(token.text) if token.text[0] in '"`' else token.word
+def _identifier(text: str) -> str:
+    return _sqltext.unquote(text) if text[0] in '"`' else text.lower()
 
 
 def _bind(argument: str, tables: Mapping[str, Version], extra: dict[str, list[str]]) -> str:
     """The column that stands for a call. Adds it to `extra` for the tables that track the field."""
-    names = [_identifier(token) for token in _sqltext.tokens(argument)[::2]]
+    names = list(map(_identifier, _sqltext.path_parts(argument)))
     refusal = InvalidInputError(f"is_assigned({argument}): no table has such a field")
     for alias, path in ((None, names), (names[0], names[1:])):
         column, found = _sqltext.call(_schema.spell(path)), False
@@ -93,31 +96,17 @@ def _bind(argument: str, tables: Mapping[str, Version], extra: dict[str, list[st
     raise refusal
 
 
-def _tables_under(star: int, found: Sequence[Token]) -> Iterator[str]:
-    """The names in the FROM clause that the `*` at that position expands."""
-    clause = list(_sqltext.at_top_level(found[star:]))
-    words = [token.word for token in clause]
-    alias = _identifier(found[star - 2]) if found[star - 1].text == "." else None
-    for at in range(words.index("from") if "from" in words else len(words), len(words) - 1):
-        if words[at] in _ENDS_FROM:
-            return
-        aliases = [_identifier(token) for token in clause[at + 1 : at + 4] if token.word != "as"]
-        # After a subquery, which was skipped, comes its alias and not a table.
-        direct = found[found.index(clause[at]) + 1] is clause[at + 1]
-        if words[at] in ("from", "join", ",") and direct and alias in (None, *aliases[:2]):
-            yield aliases[0]
-
-
 def _hide_from_stars(sql: str, extra: Mapping[str, list[str]]) -> str:
+    from ..filters import _grammar
+
     found = _sqltext.tokens(sql)
-    for at in reversed(range(1, len(found) - 2)):
-        before, star, after, argument = found[at - 1 : at + 3]
-        if star.text != "*" or before.word not in _BEFORE_STAR or after.word not in _AFTER_STAR:
-            continue
-        columns = {column for name in _tables_under(at, found) for column in extra.get(name, [])}
+    places = {token.start: at for at, token in enumerate(found)}
+    for start, tables in sorted(_grammar.stars(sql) if "*" in sql else (), reverse=True):
+        columns = {column for name in tables for column in extra.get(name, [])}
         if not (hidden := ", ".join(map(_quoted, sorted(columns)))):
             continue
-        if after.word not in ("exclude", "except"):
+        star, after, argument = found[places[start] :][:3]
+        if after.text.lower() not in ("exclude", "except"):
             sql = f"{sql[: star.end]} EXCLUDE ({hidden}){sql[star.end :]}"
         elif argument.text == "(":
             sql = f"{sql[: argument.end]}{hidden}, {sql[argument.end :]}"

@@ -51,7 +51,7 @@ def _scanner(
 ) -> lance.LanceScanner:
     _check_row_offset(version, selection.sql, options)
     restrictions: dict[str, Any] = {"filter": selection.sql}
-    if len(fragment_ids) < len(view.fragment_ids):
+    if fragment_ids != view.fragment_ids:
         restrictions["fragments"] = [LanceFragment(dataset, i) for i in fragment_ids]
     rows = selection.rows
     if rows is not None and any(rows.fragments[i] is not None for i in fragment_ids):
@@ -104,6 +104,33 @@ def _read_run(
     )
 
 
+def _is_dictionary_overflow(error: Exception) -> bool:
+    return "Dictionary key bigger than the key type" in str(error)
+
+
+def _read_run_or_fragments(
+    version: Version,
+    view: View,
+    fragment_ids: list[int],
+    selection: Selection,
+    options: Mapping[str, Any],
+) -> Iterator[pa.RecordBatch]:
+    """Lance fills a batch from several fragments, and fails if their dictionaries together outgrow
+    the keys. The read then goes on from there, one fragment at a time."""
+    done = 0
+    try:
+        for batch in _read_run(version, view, fragment_ids, selection, options):
+            done += batch.num_rows
+            yield batch
+    except (OSError, ValueError) as error:
+        if not _is_dictionary_overflow(error):
+            raise
+        done += options.get("offset") or 0
+        options = {**options, "offset": None, "limit": None}
+        reads = (_read_run(version, view, [i], selection, options) for i in fragment_ids)
+        yield from window(itertools.chain.from_iterable(reads), done, None)
+
+
 def can_apply(version: Version, sql: str) -> bool:
     options = {"columns": [], "with_row_address": True, "fragments": [], "filter": sql}
     try:
@@ -117,6 +144,8 @@ def _runs(version: Version, rows: RowSet | None) -> list[tuple[View, list[int]]]
     """The selected fragments in table order, cut wherever the view changes."""
     views = version.view_by_fragment
     fragment_ids = list(views if rows is None else rows.fragments)
+    if rows is not None and version.fragment_ids is not None:
+        fragment_ids = [i for i in views if i in rows.fragments]
     runs = [(view, list(run)) for view, run in itertools.groupby(fragment_ids, views.__getitem__)]
     return runs or [(version.views[0], [])]  # an empty scan still checks the filter
 
@@ -147,7 +176,7 @@ def scan(
     if len(runs) == 1 and selection.rows is None:
         options, offset = {**options, "offset": offset or None}, 0
     options = {**options, "limit": None if limit is None else offset + limit}
-    reads = (_read_run(version, view, ids, selection, options) for view, ids in runs)
+    reads = (_read_run_or_fragments(version, view, ids, selection, options) for view, ids in runs)
     return window(itertools.chain.from_iterable(reads), offset, limit)
 
 
@@ -165,12 +194,20 @@ def search(
     version: Version, selection: Selection, options: Mapping[str, Any]
 ) -> Iterator[pa.RecordBatch]:
     """The best rows of each view, for the caller to rank."""
-    for view in version.views:
-        rows = selection.rows
-        ids = [i for i in view.fragment_ids if rows is None or i in rows.fragments]
+
+    def best(view: View, ids: list[int]) -> list[pa.RecordBatch]:
         try:
-            if ids:
-                yield from _batches(_scanner(version, view, ids, selection, options, view.dataset))
+            return list(_batches(_scanner(version, view, ids, selection, options, view.dataset)))
+        except (OSError, ValueError) as error:
+            if len(ids) == 1 or not _is_dictionary_overflow(error):
+                raise
+        return [batch for i in ids for batch in best(view, [i])]
+
+    chosen = {i for _, ids in _runs(version, selection.rows) for i in ids}
+    for view in version.views:
+        try:
+            if ids := [i for i in view.fragment_ids if i in chosen]:
+                yield from best(view, ids)
         except InvalidInputError as error:
             if version.semantic and "got Dictionary" in str(error):
                 raise UnsupportedError(
@@ -193,7 +230,7 @@ def count(version: Version, selection: Selection) -> int:
     whole = selection.rows is None and version.fragment_ids is None
     if whole and selection.sql is None and version.info["rows"] is not None:
         return int(version.info["rows"])
-    if whole:
+    if whole and not any(view.has_narrow_dictionary for view in version.views):
         _check_row_offset(version, selection.sql, {})
         options = {"columns": [], "with_row_id": True, "filter": selection.sql}
         with blaming_input():

@@ -49,14 +49,11 @@ def _union(parts: Sequence[Integers]) -> Selection:
 
 
 def _select_sql(version: Version, sql: str) -> Selection:
-    if not _sqltext.called_fields(sql):
-        return Selection(_sqltext.enclosed(sql))
-    parts = _sqltext.conjuncts(sql)
-    for_daemon = [part for part in parts if _sqltext.is_only_assignment(part)]
-    rest = _sqltext.join("AND", [part for part in parts if part not in for_daemon])
-    mixed = _sqltext.called_fields(rest)
-    if not mixed:
-        return Selection(rest or None, version.assigned(_sqltext.join("AND", for_daemon)))
+    for_daemon, rest = _sqltext.split_assignment(sql)
+    mixed = _sqltext.called_fields(rest or "")
+    if rest is None or not mixed:
+        rows = version.assigned(_sqltext.join("AND", for_daemon)) if for_daemon else None
+        return Selection(rest, rows)
     # Among rows whose fields are in the same states, is_assigned is a constant.
     cases = [
         Selection(
@@ -99,11 +96,17 @@ def _evaluate_in_arrow(
     return _union(found)
 
 
+def _called_fields(printed: str) -> list[str]:
+    """Those of a pyarrow expression, which shows its parts only when it is printed."""
+    found = re.findall(rf'"(?:[^"\\]|\\.)*"|\bis_assigned\(({_sqltext.PATH})\)', printed)
+    return list(dict.fromkeys(filter(None, found)))
+
+
 def _named(version: Version, expression: pc.Expression) -> pa.Schema:
     """The columns that it may use, and one for each call of is_assigned."""
     text = str(expression)
     stored = [f for f in version.schema if re.search(rf"(?<!\w){re.escape(f.name)}(?!\w)", text)]
-    calls = [(_sqltext.call(field), pa.bool_()) for field in _sqltext.called_fields(text)]
+    calls = [(_sqltext.call(field), pa.bool_()) for field in _called_fields(text)]
     return pa.schema([*stored, *calls])
 
 
@@ -127,9 +130,9 @@ def differs_in_arrow(version: Version, expression: pc.Expression) -> bool:
 
 def _select_expression(version: Version, expression: pc.Expression) -> Selection:
     if sql := as_sql(version, expression):
-        return _select_sql(version, sql)
+        return _select_sql(version, sql) if "is_assigned" in sql else Selection(sql)
     text, schema = str(expression), _named(version, expression)
-    fields = _sqltext.called_fields(text)
+    fields = _called_fields(text)
     for field in fields:
         version.count_assigned(_sqltext.call(field))  # refuses an untracked one before any read
     try:
@@ -148,10 +151,12 @@ def _listed(version: Version, sql: str) -> RowSet | None:
     return version.live(integers(numbers)) if are_addresses else None
 
 
-def select(version: Version, condition: "Filter | None", searches: bool = False) -> Selection:
+def select(
+    version: Version, condition: "Filter | Selection | None", searches: bool = False
+) -> Selection:
     """A search applies `rows` before it ranks, and `sql` by default afterwards."""
-    if condition is None:
-        return Selection()
+    if condition is None or isinstance(condition, Selection):
+        return condition or Selection()
     if isinstance(condition, str):
         listed = None if searches else _listed(version, condition)
         return _select_sql(version, condition) if listed is None else Selection(None, listed)

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrow import _convert, _types
+from ..arrow._scalars import Rule
 from ..filters import _sqltext
 from ..protocol._rows import Integers, RowSet
-from ..writing import _structs
 from . import _scan
 from ._projection import Projection
 from ._scan import Selection
@@ -16,7 +16,11 @@ from ._version import Version
 
 
 def read(
-    version: Version, rows: RowSet, schema: pa.Schema, values: Mapping[str, str] | None = None
+    version: Version,
+    rows: RowSet,
+    schema: pa.Schema,
+    values: Mapping[str, str] | None = None,
+    rule: Rule = Rule.EXACT,
 ) -> Iterator[pa.RecordBatch]:
     """Those rows in address order, as `schema`. `values` has SQL for columns that get new ones."""
     columns = {name: (values or {}).get(name, _sqltext.quote([name])) for name in schema.names}
@@ -24,9 +28,9 @@ def read(
     if any(map(_sqltext.called_fields, (values or {}).values())):
         projection = Projection(version, list(columns.items()), version.table_schema, options)
         batches = _scan.scan(version, selection, projection.options)
-        return _convert.convert(map(projection.assemble, batches), schema)
+        return _convert.convert(map(projection.assemble, batches), schema, rule)
     plain = {**options, "columns": columns, "with_row_address": True}
-    return _convert.convert(_scan.scan(version, selection, plain), schema)
+    return _convert.convert(_scan.scan(version, selection, plain), schema, rule)
 
 
 def physical(version: Version, fragment_id: int, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
@@ -62,26 +66,3 @@ def taken(table: pa.Table, positions: Integers, schema: pa.Schema) -> Iterator[p
         yield from _convert.convert(
             take(table, positions[start : start + step]).to_batches(), schema
         )
-
-
-def overlaid(
-    version: Version, addresses: Integers, source: pa.Table, positions: Integers, schema: pa.Schema
-) -> Iterator[pa.RecordBatch]:
-    """The rows at the ascending `addresses` as `schema`, with the values that `source` has at
-    `positions`. The columns and members that it lacks keep theirs."""
-    given = {field.name: field for field in source.schema}
-    roomy = _types.map_types(schema, _types.roomy_layout)
-    partial = [f for f in roomy if f.name in given and _structs.is_partial(given[f.name], f)]
-    kept = pa.schema([*partial, *(field for field in schema if field.name not in given)])
-    if not kept.names:
-        yield from taken(source.select(schema.names), positions, schema)
-        return
-    start = 0
-    for old in read(version, RowSet.of(addresses), kept):
-        new = take(source, positions[start : start + old.num_rows])
-        start += old.num_rows
-        columns = {name: old[name] for name in kept.names} | {name: new[name] for name in given}
-        for field in partial:
-            values = new[field.name].combine_chunks()
-            columns[field.name] = _structs.merged(values, old[field.name], field)
-        yield from _convert.convert(pa.table(columns).select(schema.names).to_batches(), schema)

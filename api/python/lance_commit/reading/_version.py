@@ -6,7 +6,6 @@ import base64
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,7 +14,9 @@ from lance.fragment import LanceFragment, RowIdSequence
 
 from ..arrow import _types
 from ..errors import NotFoundError
+from ..protocol import _schema
 from ..protocol._http import Client, Json, route
+from ..protocol._lazy import lazy
 from ..protocol._rows import Integers, RowSet, integers
 from ..protocol._storage import Store
 from ._view import Cache, View
@@ -48,6 +49,15 @@ class Endpoint:
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (self.client, self.name, self.branch, self.storage_options)
         return Endpoint, arguments, {"uid": self.uid}
+
+    def on_branch(self, branch: str | None) -> "Endpoint":
+        """The same table's. None and "main" both mean the main branch."""
+        branch = None if branch == "main" else branch
+        if branch == self.branch:
+            return self
+        other = Endpoint(self.client, self.name, branch, self.storage_options)
+        other.uid = self.uid
+        return other
 
     def storage_options_in(self, reply: Json) -> dict[str, str]:
         """Those of the daemon's reply, overridden by the connection's. Every dataset and store
@@ -82,10 +92,9 @@ class Endpoint:
                 return
             limit = min(4 * limit, _HISTORY_PAGE_MAX)
 
-    def version(self, version: int | str | None = None) -> "Version":
-        """The head, or the version with that number or tag."""
-        which = {"tag" if isinstance(version, str) else "version": version}
-        info = self.ask("snapshot", None, limit=0, **which)
+    def version(self, version: int | None = None) -> "Version":
+        """The head, or the version with that number."""
+        info = self.ask("snapshot", None, limit=0, version=version)
         self.uid = info["table_uid"]
         latest = self._latest
         if latest is None or latest.info != info:
@@ -112,9 +121,12 @@ class Version:
         return Version, (self.endpoint, self.info, self.fragment_ids)
 
     def part(self, fragment_ids: list[int]) -> "Version":
-        """To scan and to `assigned`, it is a table of just these ascending fragments."""
+        """To scan and to `assigned`, it is a table of just these fragments."""
         part = Version(self.endpoint, self.info, fragment_ids)
         part.views = self.views
+        if "view_by_fragment" in vars(self):  # saves going through all the table's fragments
+            known = self.view_by_fragment
+            part.view_by_fragment = {i: known[i] for i in fragment_ids}
         return part
 
     def _ask(self, action: str, body: Json | None, **query: Any) -> Json:
@@ -130,7 +142,7 @@ class Version:
             views.append(View(self.location, self.storage_options, cache, manifest, ids))
         return views
 
-    @cached_property
+    @lazy
     def views(self) -> list[View]:
         views = self.endpoint.last_views = self._open(None)
         return views
@@ -139,11 +151,12 @@ class Version:
         """As few views as it takes to read these columns, and no others."""
         return self.views if len(self.views) == 1 else self._open(fields)
 
-    @cached_property
+    @lazy
     def view_by_fragment(self) -> dict[int, View]:
-        """In table order."""
+        """In table order, or in the part's."""
         found = {fragment: view for view in self.views for fragment in view.fragment_ids}
-        return {i: found[i] for i in self.fragment_ids or sorted(found)}
+        order = sorted(found) if self.fragment_ids is None else self.fragment_ids
+        return {i: found[i] for i in order}
 
     def fragment(self, fragment_id: int) -> LanceFragment:
         return LanceFragment(self.view_by_fragment[fragment_id].dataset, fragment_id)
@@ -156,16 +169,18 @@ class Version:
         schema: Json = self.endpoint.ask("snapshot", None, **query)["schema"]
         return schema
 
-    @cached_property
+    @lazy
     def schema(self) -> pa.Schema:
         stored = self.views[0].dataset.schema
         nodes = self.table_schema["fields"]
         return pa.schema(map(_types.output_field, stored, nodes), stored.metadata)
 
-    def file_schema(self, schema: pa.Schema) -> pa.Schema:
-        """The layouts in which to write values that were read from this table."""
+    def file_schema(self, schema: pa.Schema, respell: bool = True) -> pa.Schema:
+        """The layouts in which to write values that were read from this table. With `respell`, an
+        extension has the table's very bytes, if need be as metadata in place of a type."""
         layout = _types.mergeable_layout if self.semantic else _types.without_view
-        return _types.map_types(schema, layout)
+        schema = _types.map_types(schema, layout)
+        return _schema.respelled(schema, self.table_schema) if respell else schema
 
     def remembered(self, question: Hashable, answer: Callable[[], T]) -> T:
         """A version never changes, so its latest few answers are kept."""
@@ -180,10 +195,14 @@ class Version:
 
     def assigned(self, where: str) -> RowSet:
         """The live rows that meet a condition made of `is_assigned`."""
-        question: Json = {"where": where}
-        if self.fragment_ids:
-            question["fragments"] = self.fragment_ids
-        return self.remembered(where, lambda: RowSet.joined(self._pages(question)))
+        if self.fragment_ids == []:
+            return RowSet({})
+        return self.remembered(where, lambda: RowSet.joined(self._pages(self._question(where))))
+
+    def _question(self, where: str) -> Json:
+        if self.fragment_ids is None:
+            return {"where": where}
+        return {"where": where, "fragments": sorted(self.fragment_ids)}
 
     def live(self, addresses: Integers) -> RowSet:
         """Those that are the address of a live row. Not for data storage version 0.1."""
@@ -202,7 +221,7 @@ class Version:
             body["page_token"] = reply["page_token"]
 
     def count_assigned(self, where: str) -> int:
-        return int(self._ask("assigned", {"where": where, "count_only": True})["count"])
+        return int(self._ask("assigned", {**self._question(where), "count_only": True})["count"])
 
     def allow_list(self, rows: RowSet, fragment_ids: Sequence[int]) -> bytes:
         """Those fragments' part of `rows` for Lance's scanner, which selects by row id."""

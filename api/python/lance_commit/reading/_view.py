@@ -3,14 +3,15 @@ they are read with the fewest requests."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NoReturn
 
 import lance
 from lance.lance import _Session as Session
 
+from ..arrow import _types
 from ..errors import UnsupportedError
 from ..protocol import _manifest
+from ..protocol._lazy import lazy
 from ..protocol._storage import options_for_lance
 
 # Lance joins reads that lie this close. Its 4 KiB for disks costs scattered rows a call each.
@@ -60,15 +61,23 @@ class View:
             session=self.cache.session,
         )
 
-    @cached_property
+    def private_dataset(self) -> lance.LanceDataset:
+        """For building indices, during which pylance lets no other thread use the dataset."""
+        return self._open(self.manifest)
+
+    @lazy
+    def has_narrow_dictionary(self) -> bool:
+        return _types.has_narrow_dictionary(self.dataset.schema)
+
+    @lazy
     def _undeleted(self) -> tuple[bytes, set[int]]:
         return _manifest.without_deletions(self.manifest)
 
-    @cached_property
+    @lazy
     def _undeleted_dataset(self) -> lance.LanceDataset:
         return self._open(self._undeleted[0])
 
-    @cached_property
+    @lazy
     def _with_small_files(self) -> set[int]:
         return _manifest.with_small_files(self.manifest, _WHOLE_FILE_BYTES)
 

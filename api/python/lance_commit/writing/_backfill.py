@@ -25,7 +25,7 @@ from ..reading._version import Endpoint, Version
 from . import _draft, _inputs, _structs, _update_columns
 from ._columns import check_length
 from ._draft import Change, Commit, CommitOptions
-from ._inputs import Source
+from ._sources import Source
 
 
 class BackfillOptions(TypedDict, total=False):
@@ -89,7 +89,7 @@ class Job:
             table = _inputs.for_field(result, names, version)
         if not _structs.has(table.schema, names):
             raise InvalidInputError(f'the function returned no column "{self.field}"')
-        values = _convert.collect(table.batches, table.schema)
+        values = table.read_all()
         check_length(values, batch)
         return values
 

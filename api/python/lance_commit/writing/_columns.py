@@ -1,15 +1,14 @@
-"""Adds and alters columns."""
+"""Adds columns, and members to structs."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Required, TypedDict
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..arrow import _convert, _types
 from ..errors import InvalidInputError
-from ..filters import _sqltext
 from ..protocol import _schema
 from ..protocol._http import Json
 from ..protocol._rows import RowSet, integers, offsets_of
@@ -20,25 +19,43 @@ from ..reading._version import Version
 from . import _inputs
 from ._draft import Change, Commit
 from ._files import Cursor
-from ._inputs import Data, Source
 from ._insert import tracking
 from ._matching import Matches
+from ._sources import Data, Source
 from ._update_columns import with_file
-from ._workers import Workers
 
 
-class Alteration(TypedDict, total=False):
-    path: Required[str]
-    name: str
-    nullable: bool
-    data_type: pa.DataType
-
-
-def _fields(version: Version) -> list[Json]:
+def fields_of(version: Version) -> list[Json]:
     return [_schema.as_request(node) for node in version.table_schema["fields"]]
 
 
-def _with_deleted_rows(
+def _extended(old: list[Json], new: list[Json]) -> list[Json]:
+    """A new struct, or list of structs, with the name of an old one brings members for it."""
+    added = {node["name"]: node for node in new}
+    fields = []
+    for node in old:
+        more = added.get(node["name"], {})
+        if "children" in more and "children" in node and _nests_alike(node, more):
+            below = added.pop(node["name"])["children"]
+            if node["type"] != "struct":  # producers differ in their names for a list's item
+                below = [{**below[0], "name": node["children"][0]["name"]}]
+            fields.append({**node, "children": _extended(node["children"], below)})
+        else:
+            fields.append(node)
+    return fields + [node for node in new if node["name"] in added]
+
+
+def _nests_alike(old: Json, new: Json) -> bool:
+    kinds = {node["type"].removeprefix("large_").removesuffix(".struct") for node in (old, new)}
+    return kinds in ({"struct"}, {"list"})
+
+
+def _relaxed(node: Json) -> Json:
+    inner = node.get("children") if _nests_alike(node, node) else None
+    return {**node, "nullable": True} | ({"children": [*map(_relaxed, inner)]} if inner else {})
+
+
+def with_deleted_rows(
     version: Version, fragment_id: int, cursor: Cursor
 ) -> Iterator[pa.RecordBatch]:
     """A fragment's share of the values. A deleted row repeats a neighbour's, as it may not be
@@ -56,7 +73,7 @@ def _with_deleted_rows(
         repeats = repeats[batch.num_rows :]
 
 
-def _write_columns(change: Change, source: Source) -> list[Json]:
+def write_columns(change: Change, source: Source) -> list[Json]:
     """Every fragment, with a file for its part of `source`, which has a row for each live row."""
     base, rows = change.base, _scan.count(change.base, Selection())
     schema = base.file_schema(source.schema)
@@ -74,7 +91,7 @@ def _write_columns(change: Change, source: Source) -> list[Json]:
 
     cursor, fragments = Cursor(exact()), []
     for fragment_id in base.view_by_fragment:
-        file = change.files.write_one(schema, _with_deleted_rows(base, fragment_id, cursor))
+        file = change.files.write_one(schema, with_deleted_rows(base, fragment_id, cursor))
         fragments.append(with_file(base, fragment_id, file.path))
     cursor.has_more()  # fails if rows are left over
     return fragments
@@ -88,12 +105,57 @@ class NewColumns:
     fragments: list[Json]
 
 
+def _require_same_shape(old: pa.Array, new: pa.Array, path: str) -> None:
+    """Lance stores new members apart from the old ones, and joins them by position."""
+    if _types.is_list(old.type) and _types.is_list(new.type):
+        if not pc.list_value_length(old).equals(pc.list_value_length(new)):
+            raise InvalidInputError(
+                f'field "{path}": new members need lists as long as the table\'s', {"field": path}
+            )
+        _require_same_shape(_convert.items_of(old), _convert.items_of(new), path)
+    elif pa.types.is_struct(old.type) and pa.types.is_struct(new.type):
+        revived = pc.and_(old.is_null(), new.is_valid()).true_count
+        for member in (m.name for m in old.type if revived and not m.nullable):
+            raise InvalidInputError(
+                f'field "{path}": where it is null it can get no values, as "{member}" is required',
+                {"field": path},
+            )
+        given = dict(zip(new.type.names, new.flatten(), strict=True))
+        for name, values in zip(old.type.names, old.flatten(), strict=True):
+            if name in given:
+                _require_same_shape(values, given[name], f"{path}.{name}")
+
+
+def _aligned(version: Version, source: Source) -> Source:
+    """Reading it fails at members that do not line up with the struct that they are for."""
+    shared = pa.schema(
+        _types.roomy_field(f) for f in version.schema if f.name in source.schema.names
+    )
+    if not shared.names:
+        return source
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        stored = Cursor(
+            _stored.read(version, RowSet(dict.fromkeys(version.view_by_fragment)), shared)
+        )
+        for batch in source.batches:
+            old = pa.Table.from_batches(stored.take(batch.num_rows), shared)
+            new = _convert.roomy(pa.table(batch.select(shared.names)))
+            for name in shared.names if len(old) == len(new) else ():
+                _require_same_shape(old[name].combine_chunks(), new[name].combine_chunks(), name)
+            yield batch
+
+    return replace(source, batches=batches())
+
+
 def write_new(change: Change, source: Source) -> NewColumns:
+    # A struct that gets members stays as nullable as it is.
+    source = replace(source, schema=_schema.fit(source.schema, change.base.table_schema))
     new = _schema.to_json(source.schema)["fields"]
     # The dry run has no files, and without them a column must be nullable.
-    relaxed = [{**node, "nullable": True} for node in new]
-    change.check("merge", schema={"fields": _fields(change.base) + relaxed})
-    return NewColumns(new, _write_columns(change, source))
+    relaxed = list(map(_relaxed, new))
+    change.check("merge", schema={"fields": _extended(fields_of(change.base), relaxed)})
+    return NewColumns(new, write_columns(change, _aligned(change.base, source)))
 
 
 def add(change: Change, shares: Sequence[NewColumns], track: dict[str, str] | None) -> Commit:
@@ -103,13 +165,13 @@ def add(change: Change, shares: Sequence[NewColumns], track: dict[str, str] | No
             f"the new columns are {new} for some rows and {other} for others; "
             "return Arrow data, whose types do not depend on the values"
         )
-    schema = {"fields": _fields(change.base) + new}
+    schema = {"fields": _extended(fields_of(change.base), new)}
     fragments = [fragment for share in shares for fragment in share.fragments]
     return Commit(change.commit("merge", schema=schema, fragments=fragments, track=tracking(track)))
 
 
 def add_nulls(change: Change, schema: pa.Schema, track: dict[str, str] | None) -> Commit:
-    fields = _fields(change.base) + _schema.to_json(schema)["fields"]
+    fields = _extended(fields_of(change.base), _schema.to_json(schema)["fields"])
     return Commit(change.commit("merge", schema={"fields": fields}, track=tracking(track)))
 
 
@@ -129,9 +191,11 @@ def from_function(
     def results() -> Iterator[pa.Table]:
         batches, schema = scanner.to_batches(), scanner.projected_schema
         first = next(batches, None) or pa.RecordBatch.from_pylist([], schema)
-        known = None
+        known = getattr(function, "output_schema", None)  # of pylance's batch_udf
         for batch in (b for part in ([first], batches) for b in part):
-            result = _inputs.standalone(function(batch), known).read_all()
+            values = function(batch)
+            source = _inputs.like(values, known) if known else _inputs.standalone(values)
+            result = source.read_all()
             check_length(result, batch)
             known = result.schema
             yield result
@@ -152,69 +216,3 @@ def from_join(version: Version, matches: Matches, schema: pa.Schema) -> Source:
     chosen[np.searchsorted(everything, matches.addresses)] = matches.positions
     values = matches.source.select(schema.names)
     return Source(schema, _stored.taken(values, integers(chosen), version.file_schema(schema)))
-
-
-def _retyped(field: pa.Field, names: Sequence[str], kind: pa.DataType) -> pa.Field:
-    if not names:
-        return field.with_type(kind)
-    below = [
-        _retyped(child, names[1:], kind) if child.name == names[0] else child
-        for child in _types.children(field.type)
-    ]
-    return field.with_type(_types.with_children(field.type, below))
-
-
-def _cast(
-    change: Change, workers: Workers, fields: list[Json], casts: Mapping[str, pa.DataType]
-) -> list[Json]:
-    """Changes `fields` to the new types, and writes the columns that hold them again."""
-    base = change.base
-    columns: dict[str, pa.Field] = {}
-    for path, kind in casts.items():
-        top, *below = (node["name"] for node in _schema.require(base.table_schema, path))
-        columns[top] = _retyped(columns.get(top, base.schema.field(top)), below, kind)
-    schema = pa.schema(columns.values())
-    nodes = {node["name"]: node for node in _schema.to_json(schema)["fields"]}
-    fields[:] = [nodes.get(node["name"], node) for node in fields]
-
-    def share(part: Change) -> list[Json]:
-        everything = RowSet(dict.fromkeys(part.base.view_by_fragment))
-        return _write_columns(part, Source(schema, _stored.read(part.base, everything, schema)))
-
-    return [fragment for written in workers.by_fragments(change, share) for fragment in written]
-
-
-def _require_no_nulls(version: Version, path: str) -> None:
-    names = [node["name"] for node in _schema.require(version.table_schema, path)]
-    for batch in Scanner(version, {"top": _sqltext.quote(names[:1])}).to_batches():
-        values = batch["top"]
-        for name in names[1:]:
-            present = _convert.roomy(pa.table({"": values}))[0].drop_null().combine_chunks()
-            values = present.field(name) if pa.types.is_struct(present.type) else present.flatten()
-        if values.null_count:
-            raise InvalidInputError(
-                f'field "{path}" has nulls, so it cannot be made non-nullable', {"field": path}
-            )
-
-
-def alter(change: Change, workers: Workers, alterations: Sequence[Alteration]) -> Commit:
-    for alteration in alterations:
-        unknown = alteration.keys() - Alteration.__annotations__.keys()
-        if unknown or "path" not in alteration or len(alteration) < 2:
-            raise InvalidInputError(
-                f"an alteration has a path and a name, nullable or data_type, unlike {alteration}"
-            )
-    rename = {a["path"]: a["name"] for a in alterations if "name" in a}
-    nullable = {a["path"]: a["nullable"] for a in alterations if "nullable" in a}
-    casts = {a["path"]: a["data_type"] for a in alterations if "data_type" in a}
-    if casts and (rename or nullable):
-        raise InvalidInputError("change types in one call, and names and nullability in another")
-    if casts:
-        fields = _fields(change.base)
-        fragments = _cast(change, workers, fields, casts)
-        return Commit(change.commit("merge", schema={"fields": fields}, fragments=fragments))
-    tightened = [path for path, allowed in nullable.items() if not allowed]
-    for path in tightened:
-        _require_no_nulls(change.base, path)
-    keys = {"rename": rename or None, "nullable": nullable or None}
-    return Commit(change.commit("project", nulls_checked=bool(tightened) or None, **keys))

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-import pyarrow as pa
 from lance.optimize import Compaction, CompactionOptions, CompactionTask
 
+from ..arrow import _types
 from ..protocol import _schema
 from ..protocol._http import Json
 from ..protocol._rows import RowSet
@@ -12,6 +12,7 @@ from ..reading import _stored
 from ..reading._version import Version
 from . import _inputs
 from ._draft import Change, Commit
+from ._storable import Dictionaries
 from ._update_rows import new_fragment
 from ._workers import Workers
 
@@ -44,22 +45,35 @@ def _by_lance(change: Change, workers: Workers, target_rows: int, deletions: flo
         return workers.each(change, execute, tasks, lambda task: advance(rows(task)))
 
 
+def _overflows(version: Version, fragment_id: int, dictionaries: Dictionaries) -> bool:
+    """Adds the fragment's values to those of a group."""
+    narrow = _types.with_narrow_dictionaries(version.file_schema(version.schema))
+    batches = _stored.read(version, RowSet({fragment_id: None}), narrow)
+    return any(map(dictionaries.overflow, batches))
+
+
 def _groups(version: Version, target_rows: int, deletions: float) -> Iterator[list[int]]:
-    """Neighbours, of any view, that together make a fragment of about the target size."""
+    """Neighbours, of any view, that together make a fragment of about the target size, and whose
+    dictionaries fit in one."""
     # With stable row ids an index goes on covering the rows, so it must cover all or none.
     stable = version.info["stable_row_ids"]
     segments = [set(s["fragment_ids"]) for s in version.info["indices"]] if stable else []
     group: list[int] = []
-    rows, worn, coverage = 0, False, None
+    rows, worn, coverage, dictionaries = 0, False, None, Dictionaries()
+    narrow = _types.has_narrow_dictionary(version.file_schema(version.schema))
     for fragment_id in version.view_by_fragment:
         fragment = version.fragment(fragment_id).metadata
         is_worn = fragment.num_deletions > deletions * fragment.physical_rows
         wanted = is_worn or fragment.num_rows < target_rows
         covered = [fragment_id in segment for segment in segments]
-        if not wanted or covered != coverage or rows + fragment.num_rows > target_rows:
+        fits = wanted and covered == coverage and rows + fragment.num_rows <= target_rows
+        if not fits or (narrow and _overflows(version, fragment_id, dictionaries)):
             if len(group) > 1 or worn:
                 yield group
             group, rows, worn, coverage = [], 0, False, covered
+            dictionaries = Dictionaries()
+            if wanted and narrow:
+                _overflows(version, fragment_id, dictionaries)
         if wanted:
             group.append(fragment_id)
             rows, worn = rows + fragment.num_rows, worn or is_worn
@@ -67,9 +81,7 @@ def _groups(version: Version, target_rows: int, deletions: float) -> Iterator[li
         yield group
 
 
-def _across_views(
-    change: Change, workers: Workers, target_rows: int, deletions: float
-) -> list[Json]:
+def _by_client(change: Change, workers: Workers, target_rows: int, deletions: float) -> list[Json]:
     schema = change.base.file_schema(change.base.schema)
 
     def rewrite(part: Change, group: list[int]) -> Json:
@@ -90,9 +102,11 @@ def _across_views(
 
 def compact(change: Change, workers: Workers, target_rows: int, deletions: float) -> Commit:
     base = change.base
-    rewrite = _by_lance if len(base.views) == 1 else _across_views
+    # Lance would join dictionaries until their keys overflow, and the table could not be read.
+    lance_can = len(base.views) == 1 and not base.views[0].has_narrow_dictionary
+    rewrite = _by_lance if lance_can else _by_client
     groups = rewrite(change, workers, target_rows, deletions)
     if not groups:
         return Commit(base.number)
-    declared = _schema.to_json(pa.schema(base.schema))
+    declared = _schema.to_json(_schema.respelled(base.schema, base.table_schema))
     return Commit(change.commit("rewrite", groups=groups, schema=declared))

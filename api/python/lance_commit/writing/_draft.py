@@ -6,6 +6,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Self, TypedDict
 
 from ..errors import (
@@ -33,12 +34,28 @@ class Commit:
     rows_updated: int = 0
     rows_deleted: int = 0
 
+    def __getitem__(self, key: str) -> int:
+        """By the keys of the dicts that pylance's writes return."""
+        return {
+            "num_inserted_rows": self.rows_inserted,
+            "num_updated_rows": self.rows_updated,
+            "num_rows_updated": self.rows_updated,
+            "num_deleted_rows": self.rows_deleted,
+        }[key]
+
 
 class CommitOptions(TypedDict, total=False):
     message: str
     """Shown in the table's history."""
     conversions: Sequence[Mapping[str, Any]]
     """Explicit changes of extension identity, each with `field`, `from` and `to`."""
+    conflict_retries: int
+    """How often to redo the work after a conflict. Default: 19."""
+    retry_timeout: timedelta
+    """For how long to do so. Default: without a limit."""
+
+
+_SENT_OPTIONS = ("message", "conversions")
 
 
 def _without_none(keys: Mapping[str, Any]) -> Json:
@@ -54,7 +71,10 @@ class Draft:
         self.endpoint = endpoint
         self.files = files
         self.options = options
-        self.common: Json = {"table_uid": endpoint.uid, **options}
+        self.common: Json = {
+            "table_uid": endpoint.uid,
+            **{key: options.get(key) for key in _SENT_OPTIONS},
+        }
         self._keep_files = False
 
     def __enter__(self) -> Self:
@@ -119,14 +139,19 @@ def run(
     head: Version | None = None,
 ) -> Commit:
     """Does `work` on the head, which the caller may have in hand, and again after a conflict."""
-    pauses, attempts = backoff(), ATTEMPTS
+    pauses, attempts = backoff(), options.get("conflict_retries", ATTEMPTS - 1) + 1
+    deadline = time.monotonic() + options.get("retry_timeout", timedelta.max).total_seconds()
     while True:
         with Change(head or endpoint.version(), options) as change:
             try:
                 return work(change)
             except ConflictError as error:
                 attempts -= 1
-                if attempts == 0 or not worth_redoing(error, change.base):
+                if (
+                    attempts <= 0
+                    or time.monotonic() > deadline
+                    or not worth_redoing(error, change.base)
+                ):
                     raise
         head = None
         time.sleep(next(pauses))

@@ -11,8 +11,9 @@ import pyarrow as pa
 from lance.fragment import LanceFragment
 
 from ..arrow import _types
-from ..errors import InvalidInputError, blaming_input
+from ..errors import ConversionError, InvalidInputError, blaming_input
 from ..protocol._storage import Store
+from . import _storable
 
 ROWS_PER_FILE = 1024 * 1024
 _THREADS = 8
@@ -42,9 +43,15 @@ class Cursor:
             self._held = next(self._batches, None)
         return self._held is not None
 
-    def take(self, rows: int) -> Iterator[pa.RecordBatch]:
+    def take(
+        self, rows: int, stops: Callable[[pa.RecordBatch], object] = lambda _: False
+    ) -> Iterator[pa.RecordBatch]:
+        """Ends early, before a batch other than the first, if `stops` says so."""
+        wanted = rows
         while rows > 0 and self.has_more():
             batch: pa.RecordBatch = self._held
+            if stops(batch.slice(0, rows)) and rows < wanted:
+                return
             self._held = batch.slice(rows) if batch.num_rows > rows else None
             yield batch.slice(0, rows)
             rows -= batch.num_rows
@@ -127,7 +134,20 @@ class Files:
             writer.close()
         return DataFile(name, rows)
 
+    def _storable(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        dictionaries = _storable.Dictionaries()
+        for batch in batches:
+            _storable.check_format(batch, self.data_storage_version)
+            if path := dictionaries.overflow(batch):
+                raise ConversionError(
+                    f'field "{path}": one fragment would have more different values than its '
+                    "dictionary's keys can count; give the column wider keys with alter_columns",
+                    {"field": path},
+                )
+            yield batch
+
     def write_one(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> DataFile:
+        batches = self._storable(batches)
         if self.data_storage_version != "0.1" and not any(map(_is_transformed, schema)):
             return self._write_plain(schema, batches)
 
@@ -149,11 +169,13 @@ class Files:
     def write(
         self, schema: pa.Schema, batches: Iterable[pa.RecordBatch], max_rows: int = ROWS_PER_FILE
     ) -> list[DataFile]:
+        """A file also ends where a dictionary would outgrow its keys."""
         if max_rows < 1:
             raise InvalidInputError(f"a file holds at least one row, not {max_rows}")
         cursor, files = Cursor(batches), []
         while cursor.has_more():
-            files.append(self.write_one(schema, cursor.take(max_rows)))
+            rows = cursor.take(max_rows, _storable.Dictionaries().overflow)
+            files.append(self.write_one(schema, rows))
         return files
 
     def discard(self) -> None:

@@ -20,11 +20,8 @@ from ..protocol._http import Json
 from ..reading import _stored
 from ..reading._version import Endpoint, Version
 from ..reading._view import View
-from . import _draft
+from . import _draft, _update_columns
 from ._draft import Change, Commit, CommitOptions
-from ._files import in_parallel
-from ._update_columns import with_file
-from ._update_rows import field_ids
 
 
 def _details(type_url: str, value: bytes) -> Json:
@@ -83,25 +80,16 @@ def _decode_dictionaries(change: Change, names: Sequence[str]) -> Commit:
     if not fragment_ids:
         return Commit(base.number)
     schema = _types.map_types(pa.schema([base.schema.field(names[0])]), _types.default_layout)
-
-    def rewrite(fragment_id: int) -> Json:
-        file = change.files.write_one(schema, _stored.physical(base, fragment_id, schema))
-        return with_file(base, fragment_id, file.path)
-
-    version = change.commit(
-        "update",
-        update_mode="rewrite_columns",
-        schema=_schema.to_json(schema),
-        updated_fragments=in_parallel(rewrite, fragment_ids),
-        updated_fragment_offsets={str(fragment_id): [] for fragment_id in fragment_ids},
-        fields_modified=field_ids(base, names[:1]),
+    schema = base.file_schema(schema)
+    return _update_columns.write_again(
+        change, schema, fragment_ids, lambda i: _stored.physical(base, i, schema)
     )
-    return Commit(version)
 
 
 def _build(change: Change, view: View, arguments: Mapping[str, Any]) -> Json:
+    dataset = view.private_dataset()
     try:
-        index = view.dataset.create_index_uncommitted(
+        index = dataset.create_index_uncommitted(
             replace=True, fragment_ids=view.fragment_ids, **arguments
         )
     except (ValueError, TypeError, NotImplementedError) as error:
@@ -109,7 +97,7 @@ def _build(change: Change, view: View, arguments: Mapping[str, Any]) -> Json:
     change.files.written.append(f"_indices/{index.uuid}/")
     if any(file.path.startswith("staging/") for file in index.files or []):
         # A full-text index is built in parts, which become a segment by being merged.
-        index = view.dataset.merge_existing_index_segments([index])
+        index = dataset.merge_existing_index_segments([index])
         change.files.written.append(f"_indices/{index.uuid}/")
     return _from_index(index)
 
@@ -146,9 +134,10 @@ def _add_segments(change: Change) -> Commit:
         for view in change.base.views_of(names[:1]):
             # Merging segments on one view would drop the other views' rows from them.
             options = {"index_names": [name], "num_indices_to_merge": 0}
-            tasks = OptimizeIndices.plan(view.dataset, options).tasks
+            dataset = view.private_dataset()
+            tasks = OptimizeIndices.plan(dataset, options).tasks
             for task in [] if change.base.semantic and _is_dictionary(view, names) else tasks:
-                if result := task.execute(view.dataset):
+                if result := task.execute(dataset):
                     built = json.loads(result.json())
                     segment = _from_protobuf(bytes.fromhex(built["segment"]))
                     change.files.written.append(f"_indices/{segment['uuid']}/")

@@ -9,10 +9,10 @@ from ..protocol import _schema
 from ..protocol._http import Json
 from ..protocol._storage import Store
 from ..reading._version import Endpoint, Version
-from . import _inputs
+from . import _inputs, _storable
 from ._draft import Change, Commit, CommitOptions, Draft
 from ._files import DataFile, Files
-from ._inputs import Source
+from ._sources import Source
 
 
 def tracking(track: dict[str, str] | None) -> list[Json] | None:
@@ -39,6 +39,8 @@ class Insertion:
     def write(self, source: Source, max_rows_per_file: int) -> Commit:
         with self.draft:
             source = _inputs.checked(source)
+            for batch in source.batches if source.in_memory else ():
+                _storable.check_format(batch, self.draft.files.data_storage_version)
             batches = _inputs.with_progress(source, self.draft.endpoint.name)
             return self.commit(self.draft.files.write(source.schema, batches, max_rows_per_file))
 

@@ -17,14 +17,15 @@ import ray.data
 from ray.data.block import BlockAccessor
 from ray.exceptions import RayError, RayTaskError
 
+from ..arrow import _extensions
 from ..errors import CommitdError
 from ..protocol._rows import Integers, integers
 from ..reading import _stored
 from ..reading._version import Version
 from . import _inputs, _matching
 from ._draft import Change, CommitOptions
-from ._inputs import Data, Source
 from ._matching import Keys, Matches
+from ._sources import Data, Source
 from ._workers import Workers
 
 T = TypeVar("T")
@@ -65,8 +66,8 @@ def read_blocks(blocks: Iterable[Any], schema: pa.Schema) -> Source:
         for block in blocks:
             if len(table := _with_plain_vectors(BlockAccessor.for_block(block).to_arrow())):
                 if isinstance(block, pa.Table):
-                    _inputs.require_same_extensions(schema, table.schema)
-                yield from _inputs.standalone(table, schema).batches
+                    _extensions.require_same(schema, table.schema, "parts of the input")
+                yield from _inputs.like(table, schema).batches
 
     return _inputs.checked(Source(schema, batches()))
 

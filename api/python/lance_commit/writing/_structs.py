@@ -7,6 +7,9 @@ import pyarrow.compute as pc
 
 from ..arrow import _convert, _types
 from ..protocol import _schema
+from ..protocol._rows import Integers, RowSet
+from ..reading import _stored
+from ..reading._version import Version
 
 
 def _both_structs(given: pa.Field, stored: pa.Field) -> bool:
@@ -66,15 +69,6 @@ def widened(given: pa.Schema, stored: pa.Schema) -> pa.Schema:
     return pa.schema(_widened(field, stored.field(field.name)) for field in given)
 
 
-def narrowed(stored: pa.Field, given: pa.DataType) -> pa.Field:
-    """The table's field without the members that `given` lacks."""
-    field = stored.with_type(given)
-    if not given.num_fields or not _both_structs(field, stored):
-        return stored
-    members = [narrowed(member, own.type) for own, member in _pairs(field, stored) if own]
-    return stored.with_type(pa.struct(members))
-
-
 def merged(new: pa.Array, old: pa.Array, field: pa.Field) -> pa.Array:
     """`old`, which is of that field, with the members that `new` has. A null in `new` makes just
     those null."""
@@ -88,3 +82,26 @@ def merged(new: pa.Array, old: pa.Array, field: pa.Field) -> pa.Array:
     ]
     absent = pc.and_(new.is_null(), old.is_null())
     return pa.StructArray.from_arrays(members, fields=fields, mask=absent)
+
+
+def overlaid(
+    version: Version, addresses: Integers, source: pa.Table, positions: Integers, schema: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    """The rows at the ascending `addresses` as `schema`, with the values that `source` has at
+    `positions`. The columns and members that it lacks keep theirs."""
+    given = {field.name: field for field in source.schema}
+    roomy = _types.map_types(schema, _types.roomy_layout)
+    partial = [f for f in roomy if f.name in given and is_partial(given[f.name], f)]
+    kept = pa.schema([*partial, *(field for field in schema if field.name not in given)])
+    if not kept.names:
+        yield from _stored.taken(source.select(schema.names), positions, schema)
+        return
+    start = 0
+    for old in _stored.read(version, RowSet.of(addresses), kept):
+        new = _stored.take(source, positions[start : start + old.num_rows])
+        start += old.num_rows
+        columns = {name: old[name] for name in kept.names} | {name: new[name] for name in given}
+        for field in partial:
+            values = new[field.name].combine_chunks()
+            columns[field.name] = merged(values, old[field.name], field)
+        yield from _convert.convert(pa.table(columns).select(schema.names).to_batches(), schema)

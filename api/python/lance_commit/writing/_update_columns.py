@@ -1,6 +1,6 @@
 """Gives rows new values by rewriting those columns of their fragments. No row moves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,32 @@ def with_file(version: Version, fragment_id: int, path: str) -> Json:
     return fragment
 
 
+def write_again(
+    change: Change,
+    schema: pa.Schema,
+    fragment_ids: Sequence[int],
+    physical_rows: Callable[[int], Iterable[pa.RecordBatch]],
+) -> Commit:
+    """Commits new files for those columns and fragments, in which no live value differs."""
+    base = change.base
+    if not fragment_ids:
+        return Commit(base.number)
+
+    def rewrite(fragment_id: int) -> Json:
+        file = change.files.write_one(schema, physical_rows(fragment_id))
+        return with_file(base, fragment_id, file.path)
+
+    version = change.commit(
+        "update",
+        update_mode="rewrite_columns",
+        schema=_schema.to_json(schema),
+        updated_fragments=in_parallel(rewrite, fragment_ids),
+        updated_fragment_offsets={str(fragment_id): [] for fragment_id in fragment_ids},
+        fields_modified=field_ids(base, schema.names),
+    )
+    return Commit(version)
+
+
 def _patched(
     version: Version,
     addresses: Integers,
@@ -38,9 +64,9 @@ def _patched(
     """One fragment's columns, with the rows of `values` at `positions` put at `addresses`."""
     fragment_id, offsets = int(addresses[0] >> 32), offsets_of(addresses)
     if len(offsets) == version.fragment(fragment_id).physical_rows:
-        yield from _stored.overlaid(version, addresses, values, positions, schema)
+        yield from _structs.overlaid(version, addresses, values, positions, schema)
         return
-    new = Cursor(_stored.overlaid(version, addresses, values, positions, schema))
+    new = Cursor(_structs.overlaid(version, addresses, values, positions, schema))
     start = 0
     for old in _stored.physical(version, fragment_id, schema):
         low, high = np.searchsorted(offsets, [start, start + old.num_rows])

@@ -11,7 +11,9 @@ import numpy as np
 import pyarrow as pa
 from lance.fragment import RowIdSequence
 
+from ..arrow._scalars import Rule
 from ..errors import InvalidInputError
+from ..filters import _sqltext
 from ..protocol import _schema
 from ..protocol._http import Json
 from ..protocol._rows import Integers, RowSet, integers
@@ -21,7 +23,7 @@ from ..reading._version import Version
 from . import _inputs
 from ._draft import Change, Commit
 from ._files import DataFile, in_parallel
-from ._inputs import Source
+from ._sources import Source
 from ._workers import Workers
 
 _SENT_FRAGMENTS_MAX = 256
@@ -183,13 +185,14 @@ def update(
                 f"update takes top-level columns of the table with SQL text, not {name!r}: {sql!r}",
                 {"field": name},
             )
+    values = {name: _sqltext.enclosed(sql) for name, sql in values.items()}
     schema = change.base.file_schema(change.base.schema)
     declared = _schema.to_json(schema)
     change.check("update", schema=declared)
 
     def share(part: Change) -> Edit:
         addresses = _scan.addresses(part.base, _selection.select(part.base, where))
-        rows = _stored.read(part.base, RowSet.of(addresses), schema, values)
+        rows = _stored.read(part.base, RowSet.of(addresses), schema, values, Rule.SQL)
         checked = _inputs.checked(Source(schema, rows, len(addresses)))
         return move(part, addresses, checked, integers([]))
 

@@ -10,8 +10,8 @@ from ..protocol._rows import Integers
 from . import _inputs, _matching
 from ._draft import Change
 from ._files import in_parallel
-from ._inputs import Data, Source
 from ._matching import Keys, Matches
+from ._sources import Data, Source
 
 T = TypeVar("T")
 R = TypeVar("R")
