@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <openssl/sha.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <time.h>
@@ -21,6 +22,25 @@ int64_t system_now_ns(void)
 int64_t system_monotonic_ns(void)
 {
     return read_clock(CLOCK_MONOTONIC);
+}
+
+static uint8_t boot_id[36];
+
+static void read_boot_id(void)
+{
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    /* Without /proc, the process shares its clock only with itself. */
+    if (file == NULL || fread(boot_id, sizeof(boot_id), 1, file) != 1)
+        system_random(boot_id, sizeof(boot_id));
+    if (file != NULL)
+        (void)fclose(file);
+}
+
+struct bytes system_boot_id(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_boot_id);
+    return (struct bytes){boot_id, sizeof(boot_id)};
 }
 
 uint64_t system_ms_until(int64_t deadline_ns)

@@ -9,6 +9,8 @@ enum { NS_PER_MS = 1000000, NS_PER_SECOND = 1000000000 };
 
 int64_t system_now_ns(void);       /* since the Unix epoch */
 int64_t system_monotonic_ns(void); /* for durations and deadlines */
+/* Processes that get the same bytes share one monotonic clock. */
+struct bytes system_boot_id(void);
 /* The milliseconds, rounded up, until the monotonic clock reaches that time; 0 once it has. */
 uint64_t system_ms_until(int64_t deadline_ns);
 void system_sleep_ms(unsigned milliseconds);

@@ -19,18 +19,19 @@ struct checkpointer {
     struct journal *waiting; /* linked by `next_waiting` */
 };
 
-/* A checkpoint says that its versions have been dealt with, so the audit's record goes first. */
-static void flush_audit(void *context)
+static bool flush_audit(void *context)
 {
     struct error err;
-    if (audit_flush(((struct checkpointer *)context)->audit, &err) != STATUS_OK)
-        log_line(LOG_LEVEL_WARN, NULL, "the audit log is behind: %s", err.message);
+    if (audit_flush(((struct checkpointer *)context)->audit, &err) == STATUS_OK)
+        return true;
+    log_line(LOG_LEVEL_WARN, NULL, "the audit log is behind: %s", err.message);
+    return false;
 }
 
 enum status checkpointer_save_now(struct checkpointer *checkpointer, struct journal *journal,
                                   struct error *err)
 {
-    journals_save(&journal, 1, journal_is_started(journal) ? flush_audit : NULL, checkpointer, err);
+    journals_save(&journal, 1, flush_audit, checkpointer, err);
     return err->status;
 }
 
@@ -63,9 +64,7 @@ static void save_all(struct checkpointer *checkpointer, bool may_retry)
             batch[count++] = waiting;
         }
         pthread_mutex_unlock(&checkpointer->lock);
-        for (size_t done = 0; done < count;)
-            done += journals_save(batch + done, count - done, flush_audit, checkpointer,
-                                  outcomes + done);
+        journals_save(batch, count, flush_audit, checkpointer, outcomes);
         for (size_t i = 0; i < count; i++) {
             if (outcomes[i].status != STATUS_OK)
                 log_line(LOG_LEVEL_WARN, NULL, "a checkpoint failed: %s", outcomes[i].message);

@@ -4,11 +4,12 @@
 #include "server/base/system.h"
 #include "server/catalog/layout.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { reloads_max = 4 };
+enum { reloads_max = 4, clock_skew_s_max = 5 };
 
 struct journal *journal_new(struct store *store, const char *uid, const char *branch,
                             int64_t window_ns)
@@ -77,7 +78,8 @@ void journal_set_state(struct journal *journal, const Pb__JournalSegment *state)
     journal->state.base.n_unknown_fields = 0;
     journal->state.format = JOURNAL_FORMAT;
     journal->state.transaction_file = journal->transaction_file;
-    journal->state.n_keys = 0;
+    journal->state.n_keys = journal->state.n_ages = 0;
+    journal->state.boot_id = (ProtobufCBinaryData){0};
 }
 
 const Pb__JournalSegment *journal_state(const struct journal *journal)
@@ -93,6 +95,16 @@ bool journal_is_started(struct journal *journal)
     return started;
 }
 
+bool journal_has_keys(struct journal *journal)
+{
+    pthread_mutex_lock(&journal->lock);
+    bool has_keys = journal->unsaved != NULL;
+    for (const struct segment *at = journal->segments; at != NULL; at = at->next)
+        has_keys |= at->count > 0;
+    pthread_mutex_unlock(&journal->lock);
+    return has_keys;
+}
+
 void journal_disown(struct journal *journal)
 {
     pthread_mutex_lock(&journal->storage_lock);
@@ -102,6 +114,7 @@ void journal_disown(struct journal *journal)
     unsaved_free(journal->unsaved);
     journal->unsaved = NULL;
     journal->has_news = false;
+    journal->reported = journal->audited = 0;
     journal_set_state(journal, &(Pb__JournalSegment)PB__JOURNAL_SEGMENT__INIT);
     pthread_mutex_unlock(&journal->lock);
     pthread_mutex_unlock(&journal->storage_lock);
@@ -118,7 +131,7 @@ static struct bytes scope_of(struct arena *arena, char kind, const char *caller,
 }
 
 static void remember(struct journal *journal, const struct change *change, const Pb__Member *member,
-                     char kind, const char *key)
+                     char kind, const char *key, int64_t age_ns)
 {
     if (*key == '\0')
         return;
@@ -138,11 +151,12 @@ static void remember(struct journal *journal, const struct change *change, const
     record->fragment_ids =
         arena_copy(arena, member->fragment_ids, member->n_fragment_ids * sizeof(uint64_t));
     record->time_ns = change->time_ns;
+    record->age_ns = age_ns;
     LIST_PUSH(arena, &journal->unsaved->keys, record);
     map_put(arena, &journal->unsaved->by_scope, wire_bytes(record->scope), record);
 }
 
-void journal_absorb(struct journal *journal, const struct change *change)
+void journal_absorb(struct journal *journal, const struct change *change, int64_t age_ns)
 {
     size_t member_count = change->transaction == NULL ? 0 : change->transaction->n_members;
     pthread_mutex_lock(&journal->lock);
@@ -156,16 +170,37 @@ void journal_absorb(struct journal *journal, const struct change *change)
         state.features_lost = 0;
         state.features_lost_at = 0;
     }
+    assert(change->version > state.version);
     state.version = change->version;
+    state.latest_time_ns = MAX(state.latest_time_ns, change->time_ns);
     state.features = change->features;
     state.transaction_file = (char *)change->transaction_file;
     journal_set_state(journal, &state);
     journal->has_news = true;
     for (size_t i = 0; i < member_count; i++) {
         const Pb__Member *member = change->transaction->members[i];
-        remember(journal, change, member, 'k', member->key);
-        remember(journal, change, member, 'u', member->transaction_uuid);
+        remember(journal, change, member, 'k', member->key, age_ns);
+        remember(journal, change, member, 'u', member->transaction_uuid, age_ns);
     }
+    pthread_mutex_unlock(&journal->lock);
+}
+
+uint64_t journal_reported(struct journal *journal)
+{
+    pthread_mutex_lock(&journal->lock);
+    uint64_t reported = journal->reported;
+    pthread_mutex_unlock(&journal->lock);
+    return reported;
+}
+
+void journal_set_reported(struct journal *journal, uint64_t version)
+{
+    bool is_started = journal_is_started(journal);
+    pthread_mutex_lock(&journal->lock);
+    journal->reported = version;
+    if (!is_started)
+        journal->audited = version;
+    journal->has_news = true;
     pthread_mutex_unlock(&journal->lock);
 }
 
@@ -173,18 +208,27 @@ void journal_note_gap(struct journal *journal, uint64_t version, int64_t modifie
 {
     pthread_mutex_lock(&journal->lock);
     journal->state.gap_end_version = version;
-    journal->state.gap_end_ns = modified_ns;
+    journal->state.gap_end_ns = MAX(journal->state.gap_end_ns, modified_ns);
+    journal->gap_noted_ns = system_monotonic_ns();
     pthread_mutex_unlock(&journal->lock);
 }
 
-static bool is_current(const struct journal *journal, int64_t time_ns)
+bool journal_has_expired(const struct journal *journal, int64_t time_ns, int64_t age_ns)
 {
-    return system_now_ns() - time_ns <= journal->window_ns;
+    return age_ns > journal->window_ns && time_ns < system_now_ns() - journal->window_ns;
 }
 
-/* Looks in memory, and names the checkpoints that may have the key. */
+/* A checkpoint that may have the key. */
+struct candidate {
+    const char *name;
+    int64_t age_ns;
+};
+
+typedef LIST(struct candidate) candidate_list;
+
+/* Looks in memory, and names the checkpoints to look in next. */
 static const Pb__KeyRecord *find_unsaved(struct journal *journal, struct arena *arena,
-                                         struct bytes scope, text_list *candidates)
+                                         struct bytes scope, candidate_list *candidates)
 {
     const Pb__KeyRecord *found = NULL;
     uint64_t hash = load_le(scope.data, sizeof(hash));
@@ -192,11 +236,15 @@ static const Pb__KeyRecord *find_unsaved(struct journal *journal, struct arena *
     for (const struct unsaved *at = journal->unsaved; at != NULL && found == NULL; at = at->next)
         found = map_get(&at->by_scope, scope);
     if (found != NULL)
-        found = wire_copy(arena, found);
+        found = journal_has_expired(journal, found->time_ns, found->age_ns)
+                    ? NULL
+                    : wire_copy(arena, found);
     for (const struct segment *at = journal->segments; at != NULL && found == NULL; at = at->next) {
         if (!at->disowned &&
             bsearch(&hash, at->hashes, at->count, sizeof(hash), compare_u64) != NULL)
-            LIST_PUSH(arena, candidates, arena_strdup(arena, at->name));
+            LIST_PUSH(arena, candidates,
+                      (struct candidate){arena_strdup(arena, at->name),
+                                         system_monotonic_ns() - at->written_ns});
     }
     pthread_mutex_unlock(&journal->lock);
     return found;
@@ -205,18 +253,19 @@ static const Pb__KeyRecord *find_unsaved(struct journal *journal, struct arena *
 static enum status find_once(struct journal *journal, struct arena *arena, struct bytes scope,
                              const Pb__KeyRecord **out, struct error *err)
 {
-    text_list candidates = {0};
-    const Pb__KeyRecord *found = find_unsaved(journal, arena, scope, &candidates);
-    *out = found != NULL && is_current(journal, found->time_ns) ? found : NULL;
+    candidate_list candidates = {0};
+    *out = find_unsaved(journal, arena, scope, &candidates);
     enum status status = STATUS_OK;
     for (size_t i = 0; i < candidates.count && *out == NULL && status == STATUS_OK; i++) {
         struct arena *scratch = arena_new();
         Pb__JournalSegment *segment;
-        status = segment_read(journal, scratch, candidates.items[i], &segment, err);
+        status = segment_read(journal, scratch, candidates.items[i].name, &segment, err);
         for (size_t j = 0; status == STATUS_OK && j < segment->n_keys; j++) {
-            if (bytes_equal(wire_bytes(segment->keys[j]->scope), scope) &&
-                is_current(journal, segment->keys[j]->time_ns))
-                *out = wire_copy(arena, segment->keys[j]);
+            const Pb__KeyRecord *key = segment->keys[j];
+            if (bytes_equal(wire_bytes(key->scope), scope) &&
+                !journal_has_expired(journal, key->time_ns,
+                                     key->age_ns + candidates.items[i].age_ns))
+                *out = wire_copy(arena, key);
         }
         arena_free(scratch);
     }
@@ -260,9 +309,14 @@ bool journal_doubts(const struct journal *journal, const struct commit_request *
 {
     const Pb__JournalSegment *state = &journal->state;
     if (state->gap_end_version == 0 || (request->key == NULL && uuid_of(request) == NULL) ||
-        request->staged != NULL || !is_current(journal, state->gap_end_ns))
+        request->staged != NULL ||
+        journal_has_expired(journal, state->gap_end_ns,
+                            system_monotonic_ns() - journal->gap_noted_ns))
         return false;
-    /* It cannot have landed before it read the table, nor before its files were written. */
-    return request->transaction->read_version + 1 < state->gap_end_version &&
-           newest_file_ns <= state->gap_end_ns;
+    /* It cannot have landed before it read the table, nor before its files were written. A file
+     * from the future shows that the clock has stepped back, and then its time proves nothing. */
+    bool has_later_file =
+        newest_file_ns > state->gap_end_ns &&
+        newest_file_ns <= system_now_ns() + (int64_t)clock_skew_s_max * NS_PER_SECOND;
+    return request->transaction->read_version + 1 < state->gap_end_version && !has_later_file;
 }

@@ -30,8 +30,14 @@ bool journal_is_started(struct journal *journal);
 MUST_USE enum status journal_load(struct journal *journal, struct error *err);
 /* Sets aside what was loaded, which belongs to an earlier table at this location. */
 void journal_disown(struct journal *journal);
-/* Takes the next version. */
-void journal_absorb(struct journal *journal, const struct change *change);
+/* Whether it has keys, or had before it was disowned. */
+bool journal_has_keys(struct journal *journal);
+/* Takes the next version, whose keys are known to be at least `age_ns` old. */
+void journal_absorb(struct journal *journal, const struct change *change, int64_t age_ns);
+/* The newest version that the audit log has been given or does not need. A checkpoint that was
+ * written while that log failed leaves it behind the journal's own version. */
+uint64_t journal_reported(struct journal *journal);
+void journal_set_reported(struct journal *journal, uint64_t version);
 /* Notes that the versions before this one vanished unread. */
 void journal_note_gap(struct journal *journal, uint64_t version, int64_t modified_ns);
 
@@ -45,7 +51,7 @@ bool journal_doubts(const struct journal *journal, const struct commit_request *
                     int64_t newest_file_ns);
 
 /* Writes a checkpoint for each journal that has news, in one batch; the status of each of
- * `outcomes` tells how it went. `before_writing`, or NULL, runs once it is settled which versions
- * they cover. Returns how many it dealt with: at least one, but not all if they are large. */
-size_t journals_save(struct journal **journals, size_t count, void (*before_writing)(void *),
-                     void *context, struct error *outcomes);
+ * `outcomes` tells how it went. `flush_audit` runs once it is settled which versions they cover,
+ * and returns whether the audit log has stored all that it was given. */
+void journals_save(struct journal **journals, size_t count, bool (*flush_audit)(void *),
+                   void *context, struct error *outcomes);

@@ -14,7 +14,9 @@ struct segment {
     struct segment *next;
     char name[48];
     bool disowned;
-    int64_t newest_ns; /* of its keys */
+    int64_t newest_ns;    /* the latest time of its keys, by the wall clock */
+    int64_t least_age_ns; /* of its keys, when it was written */
+    int64_t written_ns;   /* by our monotonic clock; it may have been earlier, and never later */
     size_t count;
     uint64_t hashes[]; /* ascending */
 };
@@ -36,6 +38,9 @@ struct journal {
     pthread_mutex_t lock; /* for the rest */
     Pb__JournalSegment state;
     char transaction_file[96];
+    int64_t gap_noted_ns; /* as `written_ns` is */
+    /* The newest version that the audit log has been given, and that it has stored. */
+    uint64_t reported, audited;
     bool has_news;
     struct segment *segments; /* newest first */
     struct unsaved *unsaved;  /* newest first; only the first takes more */
@@ -45,6 +50,9 @@ struct journal {
     char folder[];
 };
 
+/* A key expires once both clocks say that the window has passed, so no step of the wall clock can
+ * end it early. `time_ns` is by the wall clock, and `age_ns` was measured on monotonic ones. */
+bool journal_has_expired(const struct journal *journal, int64_t time_ns, int64_t age_ns);
 void journal_set_state(struct journal *journal, const Pb__JournalSegment *state);
 void unsaved_free(struct unsaved *unsaved);
 /* STATUS_NOT_FOUND if another daemon has merged it away. */

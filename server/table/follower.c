@@ -2,6 +2,9 @@
 
 #include "server/audit/audit.h"
 #include "server/base/log.h"
+#include "server/base/system.h"
+
+enum { versions_reread_max = 4096 };
 
 void follower_release(struct follower *follower)
 {
@@ -39,23 +42,34 @@ bool follower_is_at(const struct follower *follower, const struct snapshot *snap
            text_equal(follower->tip.head_tag, snapshot->head_tag);
 }
 
+static int64_t age_of(const struct change *change)
+{
+    int64_t now_ns = system_now_ns();
+    return now_ns - MIN(MAX(change->time_ns, 0), now_ns);
+}
+
 static void absorb(struct follower *follower, const struct follower_context *context,
                    const struct snapshot *snapshot, const struct manifest *manifest,
                    const Pb__Transaction *transaction)
 {
     recent_offer_change(follower->recent, manifest, transaction);
-    if (manifest->version <= journal_state(follower->journal)->version)
+    struct journal *journal = follower->journal;
+    if (manifest->version <= journal_reported(journal))
         return;
     struct arena *scratch = arena_new();
     const struct change *change = change_new(scratch, manifest, transaction);
     /* What happened before the daemon first commits to a table is not its record. */
-    bool started = journal_is_started(follower->journal);
+    bool started = journal_is_started(journal);
     if (started)
         audit_version(context->audit, context->id->text, snapshot->binding->entry.uid,
                       context->branch, change);
-    journal_absorb(follower->journal, change);
+    /* The keys of a table that comes from elsewhere have only its manifests' times to go by. */
+    bool is_adopted = !started && !follower->replaced_keys;
+    if (manifest->version > journal_state(journal)->version)
+        journal_absorb(journal, change, is_adopted ? age_of(change) : 0);
+    journal_set_reported(journal, manifest->version);
     if (started)
-        checkpointer_add(context->checkpointer, follower->journal);
+        checkpointer_add(context->checkpointer, journal);
     arena_free(scratch);
 }
 
@@ -125,6 +139,7 @@ static enum status open_follower(struct follower *follower, const struct followe
         snapshot_landing_reader(context->store, arena, snapshot, context->branch);
     bool foreign;
     TRY(journal_is_foreign(follower, &reader, snapshot, &foreign, err));
+    follower->replaced_keys = foreign && journal_has_keys(follower->journal);
     if (foreign)
         journal_disown(follower->journal);
     return STATUS_OK;
@@ -199,8 +214,8 @@ static enum status skip_missing(struct follower *follower, const struct follower
     TRY(journal_load(follower->journal, err));
     uint64_t missing = *next;
     *gap = journal_state(follower->journal)->version < missing;
-    *next = MAX(missing, journal_state(follower->journal)->version) + 1;
-    if (!*gap)
+    *next = MAX(missing, journal_reported(follower->journal)) + 1;
+    if (journal_reported(follower->journal) >= missing)
         return STATUS_OK;
     if (missing == snapshot->head->version)
         return error_set(err, STATUS_UNAVAILABLE,
@@ -211,6 +226,29 @@ static enum status skip_missing(struct follower *follower, const struct follower
     *next = snapshot->head->version;
     for (size_t i = all.count; i > 0 && all.items[i - 1].version > missing; i--)
         *next = MIN(*next, all.items[i - 1].version);
+    return STATUS_OK;
+}
+
+/* Where a journal without a checkpoint starts. That is the head, unless the table's versions hold
+ * keys, as they do when its folder has come back from a backup. */
+static enum status find_start(const struct follower *follower, struct version_log *log,
+                              const struct snapshot *snapshot, struct arena *arena, uint64_t *next,
+                              bool *gap, struct error *err)
+{
+    *next = MAX(version_of(snapshot), 1);
+    if (*next == 1)
+        return STATUS_OK;
+    if (!follower->replaced_keys) {
+        struct version head;
+        enum status status = versions_read_one(log, arena, snapshot->head, *next, &head, err);
+        if (status != STATUS_OK || head.transaction == NULL || head.transaction->n_members == 0)
+            return status == STATUS_UNAVAILABLE ? status : STATUS_OK;
+    }
+    version_list older;
+    TRY(versions_list_before(log, arena, *next, versions_reread_max, &older, err));
+    if (older.count > 0)
+        *next = older.items[older.count - 1].version;
+    *gap = *next > 1 && follower->replaced_keys;
     return STATUS_OK;
 }
 
@@ -228,12 +266,13 @@ static enum status follow(struct follower *follower, const struct follower_conte
             follower_release(follower);
         TRY(status);
     }
-    uint64_t next = journal_state(follower->journal)->version + 1;
-    if (!journal_is_started(follower->journal))
-        next = MAX(version_of(snapshot), 1);
     struct landing_reader reader =
         snapshot_landing_reader(context->store, arena, snapshot, context->branch);
-    for (bool gap = false; next <= version_of(snapshot);) {
+    uint64_t next = journal_reported(follower->journal) + 1;
+    bool gap = false;
+    if (!journal_is_started(follower->journal))
+        TRY(find_start(follower, &reader.log, snapshot, arena, &next, &gap, err));
+    while (next <= version_of(snapshot)) {
         uint64_t first = next;
         enum status status = read_batch(follower, context, snapshot, &reader, &next, gap, err);
         gap &= next == first;

@@ -13,7 +13,8 @@ struct follower {
     struct file_index *files;
     struct recent *recent;
     struct journal *journal;
-    uint64_t resets; /* counts the times that it found another table and started over */
+    bool replaced_keys; /* the stored journal had keys, but was not this table's as it is now */
+    uint64_t resets;    /* counts the times that it found another table and started over */
 };
 
 /* The daemon around a follower, and its table's name. */
