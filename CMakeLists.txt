@@ -90,8 +90,11 @@ if(COMMITD_TESTS)
     target_link_libraries(${name} server PkgConfig::CHECK)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
+  add_test(NAME memory_store_test COMMAND store_test)
+  set_tests_properties(memory_store_test PROPERTIES ENVIRONMENT STORE_TEST_WAREHOUSE=memory)
 
   include(tests/fuzz/fuzz.cmake)
+  include(tests/simulation/simulation.cmake)
   add_executable(bench_load tests/bench/load.c)
 
   # Only Valgrind sees errors inside the packaged CRoaring, and it cannot run a sanitized program.

@@ -5,12 +5,11 @@
 
 #include "core/base/arena.h"
 #include "server/base/log.h"
+#include "server/base/system.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 #include <utlist.h>
 
 enum { idle_seconds_max = 10 };
@@ -91,13 +90,10 @@ static void call_for_worker(struct pool *pool)
 /* False if nobody called for this worker in time. */
 static bool sleep_until_called(struct pool *pool, struct sleeper *self)
 {
-    struct timespec deadline;
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec += idle_seconds_max;
+    int64_t deadline_ns = system_monotonic_ns() + (int64_t)idle_seconds_max * NS_PER_SECOND;
     self->woken = false;
     DL_PREPEND(pool->sleepers, self);
-    while (!self->woken &&
-           pthread_cond_timedwait(&self->wake, &pool->lock, &deadline) != ETIMEDOUT) {
+    while (!self->woken && system_wait_until(&self->wake, &pool->lock, deadline_ns)) {
     }
     if (!self->woken)
         DL_DELETE(pool->sleepers, self);
@@ -132,11 +128,7 @@ static void *work(void *argument)
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 
     struct sleeper self = {0};
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&self.wake, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    pthread_cond_init(&self.wake, NULL);
 
     pthread_mutex_lock(&pool->lock);
     do

@@ -88,8 +88,7 @@ START_TEST(a_watched_folder_shows_every_change_to_a_manifest)
     ck_assert(!manifests_are_unchanged(&stamp));
     struct stat folder;
     ck_assert_int_eq(stat(at("v"), &folder), 0);
-    if (disk_watch_stamp(&folder) == 0)
-        return; /* not a file system that can be watched */
+    ck_assert_msg(disk_watch_stamp(&folder) != 0, "%s cannot be watched", top);
     ck_assert(!manifests_are_unchanged(&stamp));
 
     touch("v/100.manifest-staged");
@@ -117,6 +116,9 @@ END_TEST
 void unit_register(TCase *tests)
 {
     unsetenv("STORE_TEST_WAREHOUSE");
+    /* In a container /tmp is an overlay, which the daemon does not watch; this is always a tmpfs.
+     */
+    temporary_root = "/dev/shm";
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, links_and_dots_do_not_lead_out);
     tcase_add_test(tests, odd_files_are_not_objects);

@@ -1,7 +1,9 @@
-/* A fresh store for each test: in a temporary folder, or under $STORE_TEST_WAREHOUSE. */
+/* A fresh store for each test: in a temporary folder, or under $STORE_TEST_WAREHOUSE, which may
+ * also be "memory". */
 #pragma once
 
-#include "server/store/store.h"
+#include "server/base/system.h"
+#include "server/store/memory.h"
 #include "tests/unit/unit.h"
 
 #include <ftw.h>
@@ -12,7 +14,9 @@
 static struct arena *arena;
 static struct store *store;
 static struct error err;
-static char top[] = "/tmp/store-test-XXXXXX";
+static const char *temporary_root = "/tmp";
+static char *top;
+static struct memory_store *memory;
 
 static const char *at(const char *path)
 {
@@ -22,11 +26,16 @@ static const char *at(const char *path)
 static void set_up(void)
 {
     arena = arena_new();
+    top = arena_printf(arena, "%s/store-test-XXXXXX", temporary_root);
     ck_assert_ptr_nonnull(mkdtemp(top));
     struct store_settings settings = {.warehouse = arena_printf(arena, "%s/new/house/", top)};
     const char *elsewhere = getenv("STORE_TEST_WAREHOUSE");
-    if (elsewhere != NULL)
+    if (elsewhere != NULL && text_equal(elsewhere, "memory")) {
+        settings.backend = &memory_backend;
+        settings.backend_state = memory = memory_store_new(system_now_ns);
+    } else if (elsewhere != NULL) {
         settings.warehouse = arena_printf(arena, "%s%s", elsewhere, strrchr(top, '/'));
+    }
     ck_assert_msg(store_open(&settings, &store, &err) == STATUS_OK, "%s", err.message);
 }
 
@@ -39,8 +48,10 @@ static int remove_one(const char *path, const struct stat *info, int kind, struc
 static void tear_down(void)
 {
     store_close(store);
-    arena_free(arena);
+    if (memory != NULL)
+        memory_store_free(memory);
     ck_assert_int_eq(nftw(top, remove_one, 16, FTW_DEPTH | FTW_PHYS), 0);
+    arena_free(arena);
 }
 
 static struct store_call run(enum store_verb verb, const char *path, const char *text,

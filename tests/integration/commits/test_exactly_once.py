@@ -264,3 +264,29 @@ def test_64_clients_append_while_the_daemon_is_killed_again_and_again(start_daem
             daemon.restart()
             writers.may_send.set()
     assert writers.check() == {-1: 1}
+
+
+def test_commits_that_wait_for_one_table_hold_no_worker(start_disk_daemon, binary, tmp_path):
+    """Through either door. One worker commits, and the other must stay free."""
+    disk = DiskFaults(binary, tmp_path)
+    daemon = start_disk_daemon("--max-workers", "2", env=disk.env)
+    slow, other = daemon.table(), daemon.table()
+    slow.create(row(0))
+    other.create(row(0))
+    disk.arm(f"{slow.location}/data", DiskFault.STALL, 1)
+    name = slow.write_file(row(1))
+    staged = f"_versions/{2**64 - 1 - 9}.manifest-staged"
+    slow.warehouse.write(f"{slow.path}/{staged}", b"no manifest")
+    stage = {"version": 9, "manifest_path": f"{slow.location}/{staged}"}
+    with ThreadPoolExecutor(9) as pool:
+        first = pool.submit(append, daemon, slow, name)
+        wait_until(lambda: disk.fired, "the disk stalls")
+        waiting = [
+            pool.submit(daemon.client.post, slow.route(route), body)
+            for route, body in [("version/create", stage), ("restore", {"version": 1})] * 4
+        ]
+        wait_until(lambda: daemon.metric("queue_depth") == len(waiting), "all are queued")
+        assert other.version == 1
+        disk.clear()
+        first.result().ok()
+        assert [reply.result().status for reply in waiting] == [400, 200] * 4

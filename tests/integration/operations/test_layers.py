@@ -1,4 +1,4 @@
-"""The check by which the build keeps core/ free of I/O, clocks, randomness and JSON."""
+"""The checks by which the build keeps core/ pure, and includes running one way."""
 
 import subprocess
 
@@ -35,3 +35,25 @@ def test_what_core_may_call(tmp_path, function, allowed):
     done = subprocess.run(check, capture_output=True, text=True, check=False)
     assert (done.returncode == 0) == allowed, done.stderr
     assert allowed or f"core/ calls {function}." in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("includes", "complaint"),
+    [
+        ({"server/a": "server/b", "server/b": "core/c", "server/a/below": "server/a"}, None),
+        ({"server/a": "server/a/below", "server/a/below": "server/a"}, None),
+        ({"server/a": "server/b", "server/b": "server/a"}, "include each other"),
+        ({"core/a": "core/b", "core/b": "core/c", "core/c/below": "core/a"}, "include each other"),
+        ({"core/a/x": "core/a/y", "core/a/y": "core/a/x"}, "include each other"),
+        ({"core/a": "server/b"}, "layer above"),
+        ({"api": "server/b"}, "layer above"),
+    ],
+)
+def test_which_folders_may_include_which(tmp_path, includes, complaint):
+    for folder, other in includes.items():
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        (tmp_path / folder / "one.c").write_text(f'#include "{other}/one.h"\n')
+    check = ["cmake", f"-DROOT={tmp_path}", "-P", REPOSITORY / "server/check_includes.cmake"]
+    done = subprocess.run(check, capture_output=True, text=True, check=False)
+    assert (done.returncode == 0) == (complaint is None), done.stderr
+    assert complaint is None or complaint in " ".join(done.stderr.split())

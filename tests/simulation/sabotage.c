@@ -1,0 +1,30 @@
+/* Safety rules with an off switch. The linker sends the daemon's calls of these functions here, so
+ * the daemon's own code has no such switch. storage.c has one more. */
+#include "core/history/landing.h"
+#include "server/catalog/horizons.h"
+#include "server/idempotency/journal.h"
+#include "tests/simulation/world.h"
+
+__typeof__(landing_of) __real_landing_of;
+__typeof__(journal_doubts) __real_journal_doubts;
+__typeof__(horizons_await_pins) __real_horizons_await_pins;
+
+enum landing __wrap_landing_of(struct arena *scratch, const struct landing_facts *facts)
+{
+    return world.sabotage == SABOTAGE_LANDING ? LANDING_BUILT_ON
+                                              : __real_landing_of(scratch, facts);
+}
+
+bool __wrap_journal_doubts(const struct journal *journal, const struct commit_request *request,
+                           int64_t newest_file_ns)
+{
+    return world.sabotage != SABOTAGE_GAPS &&
+           __real_journal_doubts(journal, request, newest_file_ns);
+}
+
+enum status __wrap_horizons_await_pins(struct store *store, struct arena *arena, const char *uid,
+                                       struct error *err)
+{
+    return world.sabotage == SABOTAGE_PINS ? STATUS_OK
+                                           : __real_horizons_await_pins(store, arena, uid, err);
+}
