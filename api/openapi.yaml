@@ -264,6 +264,8 @@ paths:
       operationId: getTablePolicy
       tags: [governance]
       summary: A table's own rules, and those in force with where each was set
+      parameters:
+        - $ref: '#/components/parameters/beforeCreate'
       responses:
         '200': {$ref: '#/components/responses/Policy'}
         default: {$ref: '#/components/responses/Error'}
@@ -272,6 +274,8 @@ paths:
       tags: [governance]
       summary: Replace a table's own rules
       parameters:
+        - $ref: '#/components/parameters/policyDryRun'
+        - $ref: '#/components/parameters/beforeCreate'
         - $ref: '#/components/parameters/ifMatch'
       requestBody:
         required: true
@@ -299,6 +303,8 @@ paths:
       tags: [governance]
       summary: Replace a namespace's own rules
       parameters:
+        - $ref: '#/components/parameters/policyDryRun'
+        - $ref: '#/components/parameters/pageToken'
         - $ref: '#/components/parameters/ifMatch'
       requestBody:
         required: true
@@ -741,7 +747,7 @@ paths:
     post:
       operationId: dropTable
       tags: [namespace]
-      summary: Free a table's name and delete its files
+      summary: Free a table's name and delete its files, or keep them as the rule keep_dropped asks
       parameters:
         - $ref: '#/components/parameters/id'
         - $ref: '#/components/parameters/delimiter'
@@ -757,6 +763,72 @@ paths:
                   id: {$ref: '#/components/schemas/Names'}
                   location: {type: string}
                   properties: {$ref: '#/components/schemas/Strings'}
+                  kept_until: {$ref: '#/components/schemas/Time'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/namespace/{id}/dropped:
+    get:
+      operationId: listDroppedTables
+      tags: [governance]
+      summary: The dropped tables below a namespace that can be brought back
+      description: By name, and the newest of a name first. A page holds all the drops of its names.
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/pageToken'
+        - $ref: '#/components/parameters/limit'
+      responses:
+        '200': {$ref: '#/components/responses/DroppedTables'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/undrop:
+    post:
+      operationId: undropTable
+      tags: [governance]
+      summary: Bring back a dropped table that is being kept
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                table_uid: {type: string, description: Which of the name's dropped tables. The default is the last.}
+                new_table_name: {type: string, description: Another name in the same namespace.}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [table, table_uid, location]
+                properties:
+                  table: {type: string}
+                  table_uid: {type: string}
+                  location: {type: string}
+                  warnings: {$ref: '#/components/schemas/Findings'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/purge:
+    post:
+      operationId: purgeTable
+      tags: [governance]
+      summary: Delete a name's dropped tables for good, before their period is over
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                table_uid: {type: string, description: Only this one.}
+      responses:
+        '200': {$ref: '#/components/responses/DroppedTables'}
         default: {$ref: '#/components/responses/Error'}
 
   /v1/table/{id}/rename:
@@ -1705,6 +1777,16 @@ components:
         Refuse if the name now stands for another table. With `version`, it lets the daemon answer
         from what it read within the last second.
       schema: {type: string}
+    policyDryRun:
+      name: dry_run
+      in: query
+      description: Store nothing, and list the tables that would break the policy, 500 tables looked at to a page.
+      schema: {type: boolean, default: false}
+    beforeCreate:
+      name: before_create
+      in: query
+      description: Accept a name that has no table yet. The rules judge its creation.
+      schema: {type: boolean, default: false}
     ifMatch:
       name: If-Match
       in: header
@@ -1749,6 +1831,27 @@ components:
       example: semantic_types, field_assignment
 
   responses:
+    DroppedTables:
+      description: The dropped tables.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [tables]
+            properties:
+              page_token: {$ref: '#/components/schemas/PageToken'}
+              tables:
+                type: array
+                items:
+                  type: object
+                  required: [table, table_uid, location, dropped_at, kept_until]
+                  properties:
+                    table: {type: string}
+                    table_uid: {type: string}
+                    location: {type: string}
+                    dropped_at: {$ref: '#/components/schemas/Time'}
+                    dropped_by: {type: string}
+                    kept_until: {$ref: '#/components/schemas/Time'}
     Policy:
       description: The policy.
       headers:
@@ -2149,10 +2252,18 @@ components:
 
     Policy:
       type: object
-      description: For each rule, the setting nearest to a table is in force.
+      description: For each rule, the setting nearest to a table is in force, unless it loosens a locked one.
       additionalProperties: false
       properties:
         mode: {enum: [enforce, warn]}
+        trial:
+          type: array
+          description: The rules that only warn.
+          items:
+            enum: [evolution, deny_operations, required_fields, min_data_version, extension_types,
+                   allowed_conversions, require_input_schema, retention]
+        locked: {type: boolean, description: 'On a namespace: policies below it can only tighten its rules.'}
+        keep_dropped: {type: string, pattern: '^[0-9]+[smhd]$', description: How long a drop can be undone.}
         evolution: {enum: [any, keep_readers, keep_writers, keep_both, frozen]}
         deny_operations:
           $ref: '#/components/schemas/Names'
@@ -2205,6 +2316,30 @@ components:
             properties:
               value: {}
               set_at: {type: string, description: The id of a namespace or of the table}
+              locked_at: {type: string, description: The namespace that has locked the rule}
+              also: {type: object, description: 'The value and set_at of a locked setting that applies as well'}
+        assuming:
+          type: object
+          writeOnly: true
+          description: In a dry run, policies by namespace id that stand in for the stored ones.
+          additionalProperties: {type: object}
+        warnings:
+          $ref: '#/components/schemas/Findings'
+          readOnly: true
+          description: After a PUT, the inherited rules that it loosens.
+        dry_run: {type: boolean, readOnly: true}
+        tables:
+          type: array
+          readOnly: true
+          description: After a dry run, the tables that would break the policy or could not be read.
+          items:
+            type: object
+            required: [table, violations]
+            properties:
+              table: {type: string}
+              violations: {$ref: '#/components/schemas/Findings'}
+              error: {type: string}
+        page_token: {type: string, readOnly: true}
     FieldPattern:
       description: As a string, a required field's path or an extension's storage type.
       type: [string, object]
@@ -2222,6 +2357,7 @@ components:
       additionalProperties: false
       properties:
         id: {type: string}
+        cursor: {type: string, description: 'As `after`, it gives the events that follow this one.'}
         time: {$ref: '#/components/schemas/Time'}
         object: {type: string}
         kind: {enum: [table, namespace]}

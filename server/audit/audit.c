@@ -1,12 +1,27 @@
-/* Events gather in one batch, which a thread stores a few times a second. The same thread looks
- * for other daemons' segments while anyone waits for the log to grow. */
+/* The way of an event:
+ *
+ * 1. It joins the batch that is gathering, in memory. Its caller does not wait.
+ * 2. A thread takes that batch a few times a second, or a caller does who needs it durable.
+ * 3. The batch is appended to the log, less the versions that the log has (see audit_log.c).
+ * 4. The same thread wakes those who wait for the log to grow, and while there are any, looks for
+ *    other daemons' segments.
+ *
+ * The ways of failing:
+ *
+ * - Storage fails in step 3. The batch is kept and offered again, before any newer one.
+ * - Events come faster than they are stored. Past a bound they are counted, refusals first, and the
+ *   count becomes an event of its own.
+ * - The daemon is killed before step 3. Versions are noted again from their tables, because a
+ *   journal is checkpointed only after the audit has been flushed. Other events are lost. */
 #include "server/audit/audit.h"
 
+#include "api/json.h"
 #include "server/audit/audit_batch.h"
 #include "server/base/background.h"
 #include "server/base/log.h"
 #include "server/base/system.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -55,6 +70,7 @@ static struct audit_batch *gathering(struct audit *audit)
 
 void audit_record(struct audit *audit, const struct audit_event *event)
 {
+    assert(event->object != NULL && event->action != NULL);
     pthread_mutex_lock(&audit->lock);
     struct audit_batch *batch = gathering(audit);
     size_t before = audit_batch_bytes(batch);
@@ -117,6 +133,7 @@ enum status audit_flush(struct audit *audit, struct error *err)
     if (status == STATUS_OK) {
         pthread_mutex_lock(&audit->lock);
         note_losses(audit);
+        assert(audit->storing == NULL); /* so batches are stored in order */
         audit->storing = audit->gathering;
         audit->gathering = NULL;
         audit->refusal_bytes = 0;
@@ -136,6 +153,37 @@ enum status audit_flush(struct audit *audit, struct error *err)
     return status;
 }
 
+static enum status trim(struct audit *audit, struct arena *arena, const struct audit_old *old,
+                        int64_t before_ns, const char *caller, struct error *err)
+{
+    /* This event also makes sure that a segment stays. */
+    const char *time = json_string_value(json_give(arena, json_time(before_ns)));
+    audit_record(audit,
+                 &(struct audit_event){
+                     .object = "$",
+                     .action = "trim_audit",
+                     .caller = caller,
+                     .detail = arena_printf(arena, "removes the events stored before %s", time)});
+    TRY(audit_flush(audit, err));
+    if (audit_log_known_end(audit->log) <= old->end)
+        return error_set(err, STATUS_BUSY, "events come faster than they can be stored");
+    return audit_log_remove(audit->log, arena, old, err);
+}
+
+enum status audit_trim(struct audit *audit, uint64_t age_ms, const char *caller, bool dry_run,
+                       size_t *segments, struct error *err)
+{
+    struct arena *arena = arena_new();
+    struct audit_old old = {0};
+    int64_t before_ns = system_now_ns() - (int64_t)age_ms * NS_PER_MS;
+    enum status status = audit_log_find_old(audit->log, arena, before_ns, &old, err);
+    if (status == STATUS_OK && old.segments > 0 && !dry_run)
+        status = trim(audit, arena, &old, before_ns, caller, err);
+    *segments = old.segments;
+    arena_free(arena);
+    return status;
+}
+
 static void wake_waiters(struct audit *audit)
 {
     uint64_t end = audit_log_known_end(audit->log);
@@ -152,6 +200,7 @@ static void wake_waiters(struct audit *audit)
         *link = waiter->next;
         waiter->next = due;
         due = waiter;
+        assert(audit->waiter_count > 0);
         audit->waiter_count--;
     }
     pthread_mutex_unlock(&audit->lock);

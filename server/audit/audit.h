@@ -35,6 +35,11 @@ void audit_version(struct audit *audit, const char *table, const char *uid, cons
 /* Returns once all that was noted before the call is durable. What fails is kept. */
 MUST_USE enum status audit_flush(struct audit *audit, struct error *err);
 
+/* Removes the events that were stored over `age_ms` ago, and says so in the log. With `dry_run` it
+ * only counts. `*segments` is how many batches of events that is. */
+MUST_USE enum status audit_trim(struct audit *audit, uint64_t age_ms, const char *caller,
+                                bool dry_run, size_t *segments, struct error *err);
+
 /* For searching; it lasts as long as `audit`. */
 struct audit_log *audit_log_of(struct audit *audit);
 

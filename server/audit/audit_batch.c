@@ -5,6 +5,7 @@
 #include "server/base/system.h"
 #include "server/catalog/document.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -69,6 +70,7 @@ static char *keep(struct audit_batch *batch, const char *text)
 
 static Pb__AuditEvent *add_note(struct audit_batch *batch, size_t count)
 {
+    assert(count > 0 && !batch->sorted); /* nothing is added once storing has begun */
     struct note note = {NEW_ARRAY(batch->arena, Pb__AuditEvent, count), count, batch->notes.count};
     for (size_t i = 0; i < count; i++)
         pb__audit_event__init(&note.events[i]);
@@ -226,6 +228,7 @@ static enum status store_segment(struct audit_batch *batch, struct audit_log *lo
     if (status == STATUS_EXISTS)
         return error_wrap(err, STATUS_CONFLICT, "other daemons keep writing the audit log first");
     batch->stored += batch->offer_notes;
+    assert(batch->offer_notes > 0 && batch->stored <= batch->notes.count);
     return STATUS_OK;
 }
 

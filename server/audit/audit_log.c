@@ -1,11 +1,28 @@
 /* Segment n is _catalog/audit/<n / 4096>/<n>.segment. An index lies beside the last segment that
- * it covers, as <n>.index<level>, so removing the oldest folders removes nothing that the rest
- * needs. An index follows from its children alone: whoever misses one builds it. */
+ * it covers, as <n>.index<level>, so removing the oldest segments removes nothing that the rest
+ * needs. To append:
+ *
+ * 1. Find the end: ask for the segment after the last one known, or list the folders if the log
+ *    has moved far.
+ * 2. Create that segment if its name is absent.
+ * 3. If it completes a group of 64, build the indices that end with it.
+ *
+ * The ways of failing:
+ *
+ * - Another daemon took the number in step 2. The caller starts again at step 1.
+ * - Step 2 gets no answer. The caller offers the same bytes again, which succeeds if they landed.
+ * - Step 3 fails, or an index is damaged. An index follows from its children alone, so whoever
+ *   misses one builds it, or searches without it.
+ * - The log was trimmed past the end that an idle daemon knows, so the absent segment of step 1
+ *   would not be the end. Trimming goes oldest first and spares the newest segment, so step 1 also
+ *   asks for the oldest segment known, and lists the folders if that is gone. */
 #include "server/audit/audit_log.h"
 
 #include "server/base/system.h"
 #include "server/catalog/layout.h"
+#include "server/catalog/record.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -40,8 +57,7 @@ struct cached_block {
 struct audit_log {
     struct store *store;
     pthread_mutex_t lock; /* for the rest */
-    bool listed;
-    uint64_t start, end; /* no segment before `start` is left */
+    uint64_t start, end;  /* no segment before `start` is left */
     struct cached_block cache[cache_slots];
     size_t cache_bytes, cache_hand;
 };
@@ -74,6 +90,7 @@ static uint64_t last_segment(struct place place)
 
 static struct place child_of(struct place place, unsigned position)
 {
+    assert(place.level > 0 && position < audit_fanout);
     return (struct place){place.level - 1, place.number * audit_fanout + position};
 }
 
@@ -92,6 +109,7 @@ static struct cached_block *slot_of(struct audit_log *log, struct place place)
 
 static void evict(struct audit_log *log, struct cached_block *slot)
 {
+    assert(log->cache_bytes >= slot->len);
     log->cache_bytes -= slot->len;
     free(slot->data);
     *slot = (struct cached_block){0};
@@ -131,6 +149,7 @@ static void learn_extent(struct audit_log *log, uint64_t *start, uint64_t *end)
     pthread_mutex_lock(&log->lock);
     *start = log->start = MAX(log->start, *start);
     *end = log->end = MAX(log->end, *end);
+    assert(log->start <= log->end);
     pthread_mutex_unlock(&log->lock);
 }
 
@@ -148,6 +167,12 @@ uint64_t audit_log_known_end(struct audit_log *log)
     return end;
 }
 
+static bool is_numbered(const char *name, const char *suffix, uint64_t *number)
+{
+    return strlen(name) >= number_digits && text_equal(name + number_digits, suffix) &&
+           text_to_u64(name, number_digits, number);
+}
+
 /* The numbers in a folder's names that are a number and then `suffix`, ascending. */
 static enum status list_numbers(struct audit_log *log, struct arena *arena, const char *folder,
                                 const char *suffix, u64_list *out, struct error *err)
@@ -155,48 +180,54 @@ static enum status list_numbers(struct audit_log *log, struct arena *arena, cons
     struct store_call list = {.verb = STORE_LIST, .location = folder};
     TRY(store_do(log->store, arena, &list, err));
     for (size_t i = 0; i < list.entries.count; i++) {
-        const char *name = list.entries.items[i].name;
         uint64_t number;
-        if (strlen(name) >= number_digits && text_equal(name + number_digits, suffix) &&
-            text_to_u64(name, number_digits, &number))
+        if (is_numbered(list.entries.items[i].name, suffix, &number))
             LIST_PUSH(arena, out, number);
     }
     return STATUS_OK;
 }
 
+static const char *folder_location(const struct audit_log *log, struct arena *arena,
+                                   uint64_t folder)
+{
+    return arena_printf(arena, "%s/%0*" PRIu64, layout_audit(log->store, arena), number_digits,
+                        folder);
+}
+
 static enum status list_extent(struct audit_log *log, struct arena *arena, struct error *err)
 {
-    u64_list folders = {0}, segments = {0};
+    u64_list folders = {0}, newest = {0}, oldest = {0};
     TRY(list_numbers(log, arena, layout_audit(log->store, arena), "", &folders, err));
-    for (size_t i = folders.count; i > 0 && segments.count == 0; i--) {
-        const char *folder = arena_printf(arena, "%s/%0*" PRIu64, layout_audit(log->store, arena),
-                                          number_digits, folders.items[i - 1]);
-        TRY(list_numbers(log, arena, folder, ".segment", &segments, err));
-    }
-    if (segments.count > 0) {
-        uint64_t start = folders.items[0] * folder_segments;
-        uint64_t end = segments.items[segments.count - 1] + 1;
+    size_t last = folders.count;
+    while (last > 0 && newest.count == 0)
+        TRY(list_numbers(log, arena, folder_location(log, arena, folders.items[--last]), ".segment",
+                         &newest, err));
+    for (size_t i = 0; i < last && oldest.count == 0; i++)
+        TRY(list_numbers(log, arena, folder_location(log, arena, folders.items[i]), ".segment",
+                         &oldest, err));
+    if (newest.count > 0) {
+        uint64_t start = oldest.count > 0 ? oldest.items[0] : newest.items[0];
+        uint64_t end = newest.items[newest.count - 1] + 1;
         learn_extent(log, &start, &end);
     }
-    pthread_mutex_lock(&log->lock);
-    log->listed = true;
-    pthread_mutex_unlock(&log->lock);
     return STATUS_OK;
 }
 
 static enum status find_end(struct audit_log *log, struct arena *arena, struct error *err)
 {
-    pthread_mutex_lock(&log->lock);
-    bool listed = log->listed;
-    pthread_mutex_unlock(&log->lock);
-    for (int step = 0; listed && step < steps_before_listing; step++) {
-        uint64_t start = 0, end = audit_log_known_end(log);
-        struct store_call stat = {.verb = STORE_STAT,
-                                  .location = location_of(log, arena, (struct place){0, end++})};
-        store_run(log->store, arena, &stat, 1);
-        if (stat.status == STATUS_NOT_FOUND)
+    uint64_t start = 0, end = 0;
+    learn_extent(log, &start, &end);
+    for (int step = 0; end > 0 && step < steps_before_listing; step++) {
+        struct store_call stats[] = {
+            {.verb = STORE_STAT, .location = location_of(log, arena, (struct place){0, end++})},
+            {.verb = STORE_STAT, .location = location_of(log, arena, (struct place){0, start})}};
+        store_run(log->store, arena, stats, ARRAY_LEN(stats));
+        if (stats[1].status == STATUS_NOT_FOUND)
+            break;
+        TRY(store_call_status(&stats[1], err));
+        if (stats[0].status == STATUS_NOT_FOUND)
             return STATUS_OK;
-        TRY(store_call_status(&stat, err));
+        TRY(store_call_status(&stats[0], err));
         learn_extent(log, &start, &end);
     }
     return list_extent(log, arena, err);
@@ -321,6 +352,7 @@ static enum status load(struct audit_log *log, struct arena *arena, struct place
 enum status audit_log_write(struct audit_log *log, uint64_t number, struct bytes segment,
                             struct error *err)
 {
+    assert(segment.len > 0 && number <= audit_log_known_end(log)); /* it leaves no hole */
     struct arena *arena = arena_new();
     struct place place = {0, number};
     enum status status = create(log, arena, place, segment, err);
@@ -392,6 +424,51 @@ static enum status walk_place(struct audit_log *log, struct audit_walk *walk, st
 
 enum status audit_log_walk(struct audit_log *log, struct audit_walk *walk, struct error *err)
 {
+    assert(walk->to <= audit_log_known_end(log));
     return walk->from < walk->to ? walk_place(log, walk, (struct place){top_level, 0}, err)
                                  : STATUS_OK;
+}
+
+enum status audit_log_find_old(struct audit_log *log, struct arena *arena, int64_t before_ns,
+                               struct audit_old *out, struct error *err)
+{
+    u64_list folders = {0};
+    *out = (struct audit_old){0};
+    TRY(list_numbers(log, arena, layout_audit(log->store, arena), "", &folders, err));
+    for (size_t i = 0; i < folders.count; i++) {
+        struct store_call list = {.verb = STORE_LIST,
+                                  .location = folder_location(log, arena, folders.items[i]),
+                                  .details = true};
+        TRY(store_do(log->store, arena, &list, err));
+        /* An index is listed just before the segment that it ends with, and goes with that. */
+        size_t taken = 0;
+        for (size_t j = 0; j < list.entries.count; j++) {
+            const struct store_entry *entry = &list.entries.items[j];
+            uint64_t number;
+            if (!is_numbered(entry->name, ".segment", &number))
+                continue;
+            if (entry->modified_ns >= before_ns)
+                return STATUS_OK;
+            for (; taken <= j; taken++)
+                LIST_PUSH(
+                    arena, &out->locations,
+                    arena_printf(arena, "%s/%s", list.location, list.entries.items[taken].name));
+            out->segments++;
+            out->end = number + 1;
+        }
+    }
+    return STATUS_OK;
+}
+
+enum status audit_log_remove(struct audit_log *log, struct arena *arena,
+                             const struct audit_old *old, struct error *err)
+{
+    assert(old->end < audit_log_known_end(log)); /* the newest segment says where the log goes on */
+    TRY(records_delete(log->store, &old->locations, err));
+    for (uint64_t folder = known_start(log) / folder_segments; folder < old->end / folder_segments;
+         folder++)
+        TRY(store_remove_tree(log->store, folder_location(log, arena, folder), err));
+    uint64_t start = old->end, end = 0;
+    learn_extent(log, &start, &end);
+    return STATUS_OK;
 }

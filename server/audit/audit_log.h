@@ -34,3 +34,17 @@ struct audit_walk {
 /* Segments that were deleted count as empty. */
 MUST_USE enum status audit_log_walk(struct audit_log *log, struct audit_walk *walk,
                                     struct error *err);
+
+/* The oldest segments, up to the first that was stored at `before_ns` or later. */
+struct audit_old {
+    text_list locations; /* with their indices, oldest first */
+    size_t segments;
+    uint64_t end; /* the number after the last of them */
+};
+
+MUST_USE enum status audit_log_find_old(struct audit_log *log, struct arena *arena,
+                                        int64_t before_ns, struct audit_old *out,
+                                        struct error *err);
+/* A later segment must have been written. */
+MUST_USE enum status audit_log_remove(struct audit_log *log, struct arena *arena,
+                                      const struct audit_old *old, struct error *err);

@@ -8,6 +8,7 @@ struct table_entry {
     const char *location; /* where the table is, or would be created */
     const char *uid;      /* 32 hex digits; survives a rename, and never a drop */
     bool declared;        /* it exists even without a version */
+    bool withdrawn; /* it was declared until its first version was refused, and may still get one */
 };
 
 /* Answers for any name, also one that has no table: creating the first version at `location` is

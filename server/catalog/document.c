@@ -41,12 +41,17 @@ enum status document_close(const struct json_at *root, const char *folder)
                       "the catalog record %s", folder);
 }
 
-enum status document_write(struct store *store, struct arena *arena, const char *folder,
-                           uint64_t previous, const char *token, json_t *body, struct error *err)
+struct bytes document_render(struct arena *arena, const char *token, json_t *body)
 {
     json_object_set_new(body, "format", json_integer(CATALOG_FORMAT));
     json_object_set_new(body, "token", json_text(token != NULL ? token : document_token(arena)));
-    return record_write(store, folder, previous, json_render(arena, body), err);
+    return json_render(arena, body);
+}
+
+enum status document_write(struct store *store, struct arena *arena, const char *folder,
+                           uint64_t previous, const char *token, json_t *body, struct error *err)
+{
+    return record_write(store, folder, previous, document_render(arena, token, body), err);
 }
 
 bool document_retry(enum status status, unsigned attempt)

@@ -11,6 +11,8 @@ char *document_token(struct arena *arena);
 struct json_at document_open(struct json_reader *reader, struct arena *arena,
                              const struct record *record, struct error *err);
 MUST_USE enum status document_close(const struct json_at *root, const char *folder);
+/* The stored form of `body`, whose reference it takes. `token` may be NULL for a new one. */
+struct bytes document_render(struct arena *arena, const char *token, json_t *body);
 /* As record_write. Takes the caller's reference to `body`. `token` may be NULL for a new one. */
 MUST_USE enum status document_write(struct store *store, struct arena *arena, const char *folder,
                                     uint64_t previous, const char *token, json_t *body,

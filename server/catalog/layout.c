@@ -18,7 +18,7 @@ static const char *under(const struct store *store, struct arena *arena, const c
 static const char *of_table(const struct store *store, struct arena *arena, const char *uid,
                             const char *name)
 {
-    return arena_printf(arena, "%s/%s", under(store, arena, "tables/", uid), name);
+    return arena_printf(arena, "%s/%s", layout_table(store, arena, uid), name);
 }
 
 const char *layout_catalog(const struct store *store, struct arena *arena)
@@ -34,6 +34,11 @@ const char *layout_names(const struct store *store, struct arena *arena)
 const char *layout_location(const struct store *store, struct arena *arena, const char *hash)
 {
     return under(store, arena, "locations/", hash);
+}
+
+const char *layout_dropped(const struct store *store, struct arena *arena)
+{
+    return under(store, arena, "dropped", "");
 }
 
 const char *layout_audit(const struct store *store, struct arena *arena)
@@ -64,6 +69,16 @@ const char *layout_table_policy(const struct store *store, struct arena *arena, 
 const char *layout_name_policy(const struct store *store, struct arena *arena, const char *hash)
 {
     return under(store, arena, "policies/names/", hash);
+}
+
+const char *layout_tables(const struct store *store, struct arena *arena)
+{
+    return under(store, arena, "tables", "");
+}
+
+const char *layout_table(const struct store *store, struct arena *arena, const char *uid)
+{
+    return under(store, arena, "tables/", uid);
 }
 
 const char *layout_journal(const struct store *store, struct arena *arena, const char *uid,

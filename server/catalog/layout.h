@@ -10,6 +10,7 @@ extern const char layout_catalog_name[];
 const char *layout_catalog(const struct store *store, struct arena *arena);
 const char *layout_names(const struct store *store, struct arena *arena);
 const char *layout_location(const struct store *store, struct arena *arena, const char *hash);
+const char *layout_dropped(const struct store *store, struct arena *arena);
 const char *layout_audit(const struct store *store, struct arena *arena);
 const char *layout_tokens(const struct store *store, struct arena *arena);
 /* An object that the readiness check asks for, and that need not exist. */
@@ -19,7 +20,10 @@ const char *layout_namespace_policies(const struct store *store, struct arena *a
 const char *layout_table_policy(const struct store *store, struct arena *arena, const char *uid);
 const char *layout_name_policy(const struct store *store, struct arena *arena, const char *hash);
 
+/* A folder for each uid. */
+const char *layout_tables(const struct store *store, struct arena *arena);
 /* What belongs to the table `uid`. A `branch` of NULL is main. */
+const char *layout_table(const struct store *store, struct arena *arena, const char *uid);
 const char *layout_journal(const struct store *store, struct arena *arena, const char *uid,
                            const char *branch);
 /* `branch_path` is what the branch's location adds to the table's. */

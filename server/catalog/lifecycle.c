@@ -1,9 +1,30 @@
+/* Every change has one write that makes it happen: the next generation of a name's record. The
+ * steps around that write are:
+ *
+ * 1. Read the names and the location's claim, and have the change judged.
+ * 2. If a vacant name is to get another location, fence it, so that a create cannot slip in.
+ * 3. Announce the deciding write in the claim. Until that generation exists, nobody else may give
+ *    the location away or delete it. A drop leaves its note first, and a rename also announces the
+ *    write in the old name.
+ * 4. Write that generation, with the announced token in it.
+ * 5. Tidy up. A rename vacates the old name. A drop deletes the files and frees the location,
+ * unless the files are to be kept.
+ *
+ * The ways of failing:
+ *
+ * - Someone else writes a generation that we meant to. Nothing has happened, and we start again.
+ * - We crash before step 4. Whoever meets the announcement waits a little, and then writes that
+ *   generation with another token, which makes the change fail for good.
+ * - Step 4 gets no answer. The outcome is unknown, and the record shows it to whoever reads next.
+ * - We crash in step 5. Readers of a renamed name follow its announcement, and cleanup finishes
+ *   deleting a dropped table. */
 #include "server/catalog/lifecycle.h"
 
 #include "server/base/log.h"
-#include "server/catalog/listing.h"
-#include "server/catalog/locations.h"
-#include "server/catalog/receipts.h"
+#include "server/base/system.h"
+#include "server/catalog/drops.h"
+
+#include <assert.h>
 
 typedef enum status attempt_function(struct lifecycle_change *change, unsigned attempt,
                                      struct error *err);
@@ -67,18 +88,25 @@ static enum status read_leaving(struct lifecycle_change *change, enum lifecycle_
     TRY(read_settled(change, attempt, name, err));
     bool exists;
     TRY(has_table(change, name, &exists, err));
-    if (!exists)
+    /* A refused create can leave files, which a drop removes. */
+    if (!exists && !(step == STEP_DROP && name->entry.withdrawn))
         return error_set(err, STATUS_TABLE_NOT_FOUND, "there is no table \"%s\"", change->id.text);
     change->entry = name->entry;
     change->properties = name->properties;
     return change->judge(change, step, &change->id, &name->entry, err);
 }
 
+static struct intent next_write_of(const struct lifecycle_change *change, const struct name *name)
+{
+    return (struct intent){name->id, name->generation + 1, document_token(change->arena)};
+}
+
 /* Notes in the claim that the next generation of `name` will settle it. */
 static enum status announce(const struct lifecycle_change *change, struct claim *claim,
                             const struct name *name, struct error *err)
 {
-    claim->intent = (struct intent){name->id, name->generation + 1, document_token(change->arena)};
+    assert(claim->intent.generation == 0 && !claim->deleting);
+    claim->intent = next_write_of(change, name);
     return claim_write(change->store, change->arena, claim, err);
 }
 
@@ -117,6 +145,10 @@ static enum status read_free_claim(struct lifecycle_change *change, const char *
                                    unsigned attempt, struct claim *claim, struct error *err)
 {
     TRY(claim_read(change->store, change->arena, location, attempt, claim, err));
+    if (claim->kept != NULL)
+        return error_set(err, STATUS_INVALID,
+                         "%s holds a dropped table that is being kept; undrop or purge it first",
+                         location);
     if (claim->deleting)
         return error_set(err, STATUS_INVALID, "%s is being deleted by a drop; use another location",
                          location);
@@ -134,7 +166,9 @@ static enum status read_free_claim(struct lifecycle_change *change, const char *
 static enum status bind(struct lifecycle_change *change, struct name *name, const char *token,
                         struct error *err)
 {
+    assert(change->entry.location != NULL && change->entry.uid != NULL);
     change->entry.declared = true;
+    change->entry.withdrawn = false;
     *name = (struct name){.id = name->id,
                           .generation = name->generation,
                           .entry = change->entry,
@@ -149,7 +183,9 @@ static enum status bind_elsewhere(struct lifecycle_change *change, struct name *
     struct claim claim = {0};
     TRY(read_free_claim(change, location, attempt, &claim, err));
     change->entry = (struct table_entry){
-        location, location_uid(change->store, change->arena, location, claim.drops), true};
+        .location = location,
+        .uid = location_uid(change->store, change->arena, location, claim.drops),
+        .declared = true};
     if (!vacant)
         TRY(change->judge(change, STEP_DEREGISTER, &change->id, &name->entry, err));
     TRY(change->judge(change, STEP_REGISTER, &change->id, &change->entry, err));
@@ -263,6 +299,7 @@ static enum status try_rename(struct lifecycle_change *change, unsigned attempt,
     from.move = claim.intent;
     from.vacancy = name_fresh_location(store, arena, &from.id);
     TRY(name_write(store, arena, &from, NULL, err));
+    assert(to.generation + 1 == claim.intent.generation);
     TRY(bind(change, &to, claim.intent.token, err));
 
     /* Only saves the old name's readers a step. */
@@ -278,42 +315,86 @@ enum status lifecycle_rename(struct lifecycle_change *change, struct error *err)
     return keep_trying(try_rename, change, err);
 }
 
-static enum status delete_files(const struct lifecycle_change *change, struct error *err)
-{
-    const char *location = change->entry.location;
-    TRY(location_clear(change->store, change->arena, location, &(text_list){0}, err));
-    /* In a folder of another name, what is not Lance's may be someone else's. */
-    if (text_ends_with(location, ".lance"))
-        TRY(store_remove_tree(change->store, location, err));
-    return receipts_remove(change->store, change->arena, change->entry.uid, err);
-}
-
 static enum status try_drop(struct lifecycle_change *change, unsigned attempt, struct error *err)
 {
+    struct store *store = change->store;
+    struct arena *arena = change->arena;
     struct name name = {0};
     struct claim claim = {0};
     TRY(read_leaving(change, STEP_DROP, attempt, &name, err));
-    TRY(claim_read(change->store, change->arena, name.entry.location, attempt, &claim, err));
+    TRY(claim_read(store, arena, name.entry.location, attempt, &claim, err));
     if (claim.deleting) /* since we read the name */
-        return intent_give_way(change->store, change->arena, &claim.intent, 0, err);
-    claim.deleting = true;
-    TRY(announce(change, &claim, &name, err));
-    TRY(vacate(change, &name, claim.intent.token, err));
+        return intent_give_way(store, arena, &claim.intent, 0, err);
+    bool keeps = false;
+    if (change->keep_ms > 0)
+        TRY(listing_has_version(store, arena, name.entry.location, &keeps, err));
+    struct drop drop = {.intent = next_write_of(change, &name),
+                        .entry = name.entry,
+                        .properties = name.properties,
+                        .earlier_drops = claim.drops,
+                        .caller = change->caller,
+                        .dropped_ns = system_now_ns()};
+    drop.kept_until_ns = keeps ? drop.dropped_ns + (int64_t)change->keep_ms * NS_PER_MS : 0;
+    TRY(drop_note(store, arena, &drop, err));
 
-    if (delete_files(change, err) != STATUS_OK)
-        log_line(LOG_LEVEL_WARN, NULL, "%s is dropped, but some of its files remain: %s",
+    claim.intent = drop.intent;
+    claim.deleting = true;
+    claim.kept = keeps ? drop.intent.token : NULL;
+    TRY(claim_write(store, arena, &claim, err));
+    TRY(vacate(change, &name, drop.intent.token, err));
+    change->kept_until_ns = drop.kept_until_ns;
+    if (!keeps && drop_delete(store, arena, &drop, &claim, err) != STATUS_OK)
+        log_line(LOG_LEVEL_WARN, NULL,
+                 "%s is dropped, and cleanup will delete the files that remain: %s",
                  change->id.text, err->message);
-    claim = (struct claim){.location = claim.location,
-                           .generation = claim.generation,
-                           .drops = claim.drops + 1,
-                           .dropped_name = change->id.text};
-    if (claim_write(change->store, change->arena, &claim, err) != STATUS_OK)
-        log_line(LOG_LEVEL_WARN, NULL, "%s cannot be used for another table: %s", claim.location,
-                 err->message);
     return STATUS_OK;
 }
 
 enum status lifecycle_drop(struct lifecycle_change *change, struct error *err)
 {
     return keep_trying(try_drop, change, err);
+}
+
+static enum status try_undrop(struct lifecycle_change *change, unsigned attempt, struct error *err)
+{
+    const struct drop *drop = change->drop;
+    struct name name = {0};
+    struct claim claim = {0};
+    enum drop_state state;
+    TRY(drop_read_state(change->store, change->arena, drop, &state, &claim, err));
+    if (state != DROP_KEPT)
+        return error_set(err, STATUS_TABLE_NOT_FOUND,
+                         "the dropped table \"%s\" has been brought back or purged meanwhile",
+                         drop->intent.id.text);
+    TRY(read_settled(change, attempt, &name, err));
+    if (check_vacant(change, &name, err) == STATUS_TABLE_EXISTS)
+        return error_set(err, STATUS_TABLE_EXISTS,
+                         "%s; bring the dropped one back under another name", err->message);
+    change->entry = drop->entry;
+    change->properties = drop->properties;
+    TRY(change->judge(change, STEP_UNDROP, &change->id, &change->entry, err));
+    TRY(fence_name(change, &name, err));
+    claim.deleting = false;
+    TRY(announce(change, &claim, &name, err));
+    return bind(change, &name, claim.intent.token, err);
+}
+
+enum status lifecycle_undrop(struct lifecycle_change *change, struct error *err)
+{
+    assert(change->drop != NULL && change->drop->kept_until_ns != 0);
+    return keep_trying(try_undrop, change, err);
+}
+
+enum status lifecycle_withdraw(struct store *store, struct arena *arena, const struct object_id *id,
+                               const char *uid, struct error *err)
+{
+    struct name name = {0};
+    bool has_version;
+    TRY(name_read(store, arena, id, &name, NULL, err));
+    if (!name.entry.declared || name.move.generation > 0 || !text_equal(name.entry.uid, uid))
+        return STATUS_OK;
+    TRY(listing_has_version(store, arena, name.entry.location, &has_version, err));
+    name.entry.declared = false;
+    name.entry.withdrawn = true;
+    return has_version ? STATUS_OK : name_write(store, arena, &name, NULL, err);
 }

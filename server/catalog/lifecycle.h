@@ -11,6 +11,7 @@ enum lifecycle_step {
     STEP_DEREGISTER,
     STEP_RENAME,
     STEP_REGISTER,
+    STEP_UNDROP,
     STEP_TAKE_LOCATION, /* use a location that belongs, or last belonged, to that other name */
 };
 
@@ -22,19 +23,30 @@ struct lifecycle_change {
     const char *location;    /* register, and optionally declare; as the client gave it */
     json_t *properties;      /* declare and register, or NULL; afterwards, the table's */
     bool overwrite;          /* register */
+    const struct drop *drop; /* undrop: a kept one, of any name */
+    const char *caller;
+    uint64_t keep_ms; /* drop: how long the files are kept; the judge sets it */
     /* May refuse a step. Called again if a race is lost. */
     enum status (*judge)(struct lifecycle_change *change, enum lifecycle_step step,
                          const struct object_id *id, const struct table_entry *entry,
                          struct error *err);
     void *context;
 
-    id_list former_names; /* at STEP_REGISTER: the other names that the location has had */
+    id_list former_names;     /* at STEP_REGISTER: the other names that the location has had */
     struct table_entry entry; /* afterwards, the table's */
+    int64_t kept_until_ns;    /* after a drop; 0 if the files were not kept */
 };
 
 MUST_USE enum status lifecycle_declare(struct lifecycle_change *change, struct error *err);
 MUST_USE enum status lifecycle_register(struct lifecycle_change *change, struct error *err);
 MUST_USE enum status lifecycle_deregister(struct lifecycle_change *change, struct error *err);
 MUST_USE enum status lifecycle_rename(struct lifecycle_change *change, struct error *err);
-/* Also deletes the table's files. The table is dropped even if that fails, which is logged. */
+/* Also deletes the table's files, unless they are to be kept. The table is dropped even if that
+ * fails, which is logged. */
 MUST_USE enum status lifecycle_drop(struct lifecycle_change *change, struct error *err);
+MUST_USE enum status lifecycle_undrop(struct lifecycle_change *change, struct error *err);
+/* Takes back the declaration of the table `uid`, unless it has a version. The name keeps its
+ * location, so a first version that is published there all the same makes the table. */
+MUST_USE enum status lifecycle_withdraw(struct store *store, struct arena *arena,
+                                        const struct object_id *id, const char *uid,
+                                        struct error *err);

@@ -24,6 +24,7 @@ enum status claim_read(struct store *store, struct arena *arena, const char *loc
         .generation = record.generation,
         .intent = intent_from_json(json_member(&root, "intent")),
         .deleting = json_read_bool(json_member(&root, "deleting"), false),
+        .kept = json_read_text(json_member(&root, "kept")),
         .drops = json_read_u64(json_member(&root, "drops"), UINT64_MAX),
         .dropped_name = json_read_text(json_member(&root, "dropped_name")),
     };
@@ -38,20 +39,55 @@ enum status claim_read(struct store *store, struct arena *arena, const char *loc
         return intent_give_way(store, arena, &out->intent, attempt, err);
     if (fate == INTENT_DONE)
         out->holder = out->intent.id;
-    else
-        out->deleting = false;
+    else /* a drop that failed deletes nothing, and an undrop that failed leaves the table dropped
+          */
+        out->deleting = !out->deleting && out->kept != NULL;
+    if (!out->deleting)
+        out->kept = NULL;
     out->intent = (struct intent){0};
+    return STATUS_OK;
+}
+
+enum status claim_of_first_uid(struct store *store, struct arena *arena, const char *uid,
+                               struct claim *out, struct error *err)
+{
+    const char *folder = layout_location(store, arena, uid);
+    struct record record;
+    TRY(record_read(store, arena, folder, &record, NULL, err));
+    struct json_reader reader;
+    struct json_at root = document_open(&reader, arena, &record, err);
+    const char *location = json_read_text(json_member(&root, "location"));
+    TRY(document_close(&root, folder));
+    *out = (struct claim){0};
+    enum status status =
+        location == NULL
+            ? STATUS_OK
+            : claim_read(store, arena, location_absolute(store, arena, location), 0, out, err);
+    return status == STATUS_CONFLICT ? STATUS_OK
+                                     : status; /* a pending intent leaves `drops` as it is */
+}
+
+enum status claim_written_at(struct store *store, struct arena *arena, const struct claim *claim,
+                             int64_t *out, struct error *err)
+{
+    struct store_call stat = {
+        .verb = STORE_STAT,
+        .location =
+            record_location(arena, folder_of(store, arena, claim->location), claim->generation)};
+    TRY(store_do(store, arena, &stat, err));
+    *out = stat.modified_ns;
     return STATUS_OK;
 }
 
 enum status claim_write(struct store *store, struct arena *arena, struct claim *claim,
                         struct error *err)
 {
-    json_t *body = json_pack("{s:o, s:s?, s:o, s:b, s:o, s:s?}", "location",
-                             json_text(location_stored(store, claim->location)), "holder",
-                             claim->holder.count > 0 ? claim->holder.text : NULL, "intent",
-                             intent_to_json(&claim->intent), "deleting", claim->deleting, "drops",
-                             json_u64(claim->drops), "dropped_name", claim->dropped_name);
+    json_t *body =
+        json_pack("{s:o, s:s?, s:o, s:b, s:o, s:s?, s:s*}", "location",
+                  json_text(location_stored(store, claim->location)), "holder",
+                  claim->holder.count > 0 ? claim->holder.text : NULL, "intent",
+                  intent_to_json(&claim->intent), "deleting", claim->deleting, "drops",
+                  json_u64(claim->drops), "dropped_name", claim->dropped_name, "kept", claim->kept);
     TRY(document_write(store, arena, folder_of(store, arena, claim->location), claim->generation,
                        NULL, body, err));
     claim->generation++;

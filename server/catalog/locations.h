@@ -12,7 +12,10 @@ struct claim {
     uint64_t generation;
     struct object_id holder; /* the last name that it was given to; no parts if none */
     struct intent intent;
-    bool deleting;            /* the intent is a drop */
+    bool deleting; /* the intent is a drop */
+    /* The token of the drop whose files are kept, or NULL. Without `deleting`, the intent undoes
+     * it. */
+    const char *kept;
     uint64_t drops;           /* tables that were dropped here */
     const char *dropped_name; /* of the last of them, or NULL */
 };
@@ -21,6 +24,12 @@ struct claim {
  * For a pending intent, fails as intent_give_way does. */
 MUST_USE enum status claim_read(struct store *store, struct arena *arena, const char *location,
                                 unsigned attempt, struct claim *out, struct error *err);
+/* The same for the location whose first table had `uid`. All zeros if there is no such claim. */
+MUST_USE enum status claim_of_first_uid(struct store *store, struct arena *arena, const char *uid,
+                                        struct claim *out, struct error *err);
+/* When the claim's generation was stored. */
+MUST_USE enum status claim_written_at(struct store *store, struct arena *arena,
+                                      const struct claim *claim, int64_t *out, struct error *err);
 /* Writes `claim` as its next generation, and counts that in it. */
 MUST_USE enum status claim_write(struct store *store, struct arena *arena, struct claim *claim,
                                  struct error *err);

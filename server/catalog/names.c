@@ -113,6 +113,7 @@ static enum status decode(struct store *store, struct arena *arena, const struct
     const char *location = json_read_text(json_need(&root, "location"));
     name->entry.uid = json_read_text(json_need(&root, "uid"));
     name->entry.declared = json_read_bool(json_member(&root, "declared"), false);
+    name->entry.withdrawn = json_read_bool(json_member(&root, "withdrawn"), false);
     name->properties = json_members(&properties);
     name->fenced = json_read_bool(json_member(&root, "contested"), false);
     name->move = intent_from_json(json_member(&root, "move"));
@@ -173,6 +174,8 @@ enum status name_write(struct store *store, struct arena *arena, struct name *na
         json_pack("{s:o, s:s, s:b, s:O*}", "location",
                   json_text(location_stored(store, name->entry.location)), "uid", name->entry.uid,
                   "declared", name->entry.declared, "properties", name->properties);
+    if (name->entry.withdrawn)
+        json_object_set_new(body, "withdrawn", json_true());
     if (name->fenced)
         json_object_set_new(body, "contested", json_true());
     if (name->move.generation > 0) {

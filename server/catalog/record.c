@@ -4,22 +4,28 @@
 #include <string.h>
 
 /* Generations count down in their names, so that a listing starts with the newest. */
-enum { name_digits = 20, names_listed = 4, record_bytes_max = 256 << 20 };
+enum { name_digits = 20, names_listed = 4, record_bytes_max = 256 << 20, deletes_per_batch = 256 };
 
 char *record_location(struct arena *arena, const char *folder, uint64_t generation)
 {
     return arena_printf(arena, "%s/%020" PRIu64, folder, UINT64_MAX - generation);
 }
 
+/* 0 for a stray file. */
+static uint64_t generation_named(const char *name)
+{
+    uint64_t number;
+    return strlen(name) == name_digits && text_to_u64(name, name_digits, &number)
+               ? UINT64_MAX - number
+               : 0;
+}
+
 static uint64_t first_generation(const struct store_call *listing)
 {
-    for (size_t i = 0; i < listing->entries.count; i++) {
-        const char *name = listing->entries.items[i].name;
-        uint64_t number;
-        if (strlen(name) == name_digits && text_to_u64(name, name_digits, &number))
-            return UINT64_MAX - number;
-    }
-    return 0;
+    uint64_t generation = 0;
+    for (size_t i = 0; i < listing->entries.count && generation == 0; i++)
+        generation = generation_named(listing->entries.items[i].name);
+    return generation;
 }
 
 static enum status newest_generation(struct store *store, struct arena *arena,
@@ -112,4 +118,40 @@ enum status record_write(struct store *store, const char *folder, uint64_t previ
     error_set(err, STATUS_CONFLICT, "another request changed the catalog first; try again");
     err->retryable = true;
     return STATUS_CONFLICT;
+}
+
+enum status record_list_old(struct store *store, struct arena *arena, const char *folder,
+                            struct old_generations *out, struct error *err)
+{
+    struct store_call list = {.verb = STORE_LIST, .location = folder, .details = true};
+    TRY(store_do(store, arena, &list, err));
+    *out = (struct old_generations){0};
+    uint64_t newest = first_generation(&list);
+    for (size_t i = 0; i < list.entries.count; i++) {
+        uint64_t generation = generation_named(list.entries.items[i].name);
+        if (generation == 0 || generation == newest)
+            continue;
+        LIST_PUSH(arena, &out->locations, record_location(arena, folder, generation));
+        out->oldest_ns = list.entries.items[i].modified_ns;
+    }
+    return STATUS_OK;
+}
+
+enum status records_delete(struct store *store, const text_list *locations, struct error *err)
+{
+    enum status status = STATUS_OK;
+    for (size_t first = 0; first < locations->count && status == STATUS_OK;
+         first += deletes_per_batch) {
+        struct arena *arena = arena_new();
+        size_t count = MIN((size_t)deletes_per_batch, locations->count - first);
+        struct store_call *calls = NEW_ARRAY(arena, struct store_call, count);
+        for (size_t i = 0; i < count; i++)
+            calls[i] =
+                (struct store_call){.verb = STORE_DELETE, .location = locations->items[first + i]};
+        store_run(store, arena, calls, count);
+        for (size_t i = 0; i < count && status == STATUS_OK; i++)
+            status = store_call_status(&calls[i], err);
+        arena_free(arena);
+    }
+    return status;
 }

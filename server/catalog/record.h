@@ -27,3 +27,16 @@ MUST_USE enum status record_write(struct store *store, const char *folder, uint6
                                   struct bytes content, struct error *err);
 /* Where a generation is stored. */
 char *record_location(struct arena *arena, const char *folder, uint64_t generation);
+
+/* All generations of a record but the newest. */
+struct old_generations {
+    text_list locations;
+    int64_t oldest_ns; /* when the first of them was written */
+};
+
+MUST_USE enum status record_list_old(struct store *store, struct arena *arena, const char *folder,
+                                     struct old_generations *out, struct error *err);
+/* Deletes objects under _catalog/, in batches and in order of batch. To delete a generation revives
+ * the cached answers that watch its name, so those must have been ended in another way. */
+MUST_USE enum status records_delete(struct store *store, const text_list *locations,
+                                    struct error *err);

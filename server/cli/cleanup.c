@@ -1,10 +1,10 @@
 /* `lance-commitd cleanup`. */
-#include "server/maintenance/cleanup.h"
 #include "core/policy/rules.h"
 #include "server/audit/audit.h"
 #include "server/cli/client/terminal.h"
 #include "server/cli/commands.h"
 #include "server/cli/place.h"
+#include "server/maintenance/leftovers.h"
 #include "server/maintenance/temporaries.h"
 #include "server/policy/policies.h"
 
@@ -17,6 +17,7 @@
 struct cleaning {
     struct place place;
     struct retention given;
+    uint64_t audit_age_ms;
     bool deletes, json, verbose;
     struct cleanup cleanup;
     bool found_any, failed;
@@ -106,6 +107,46 @@ static void clean_one(struct cleaning *run, const struct listed_table *table)
     arena_free(arena);
 }
 
+/* Scripts take each object that --json prints for a table's, so with it this goes to standard
+ * error. */
+static void print_leftovers(const struct cleaning *run, struct arena *arena,
+                            const struct leftovers *leftovers, size_t segments)
+{
+    FILE *out = run->json ? stderr : stdout;
+    for (size_t i = 0; i < leftovers->purged.count; i++)
+        fprintf(out, "%s: %s the dropped table\n", terminal_text(arena, leftovers->purged.items[i]),
+                run->deletes ? "purged" : "would purge");
+    fprintf(out,
+            "The catalog: %s the records of %zu dropped tables, %zu old horizons and %zu audit "
+            "segments\n",
+            run->deletes ? "removed" : "would remove", leftovers->forgotten, leftovers->generations,
+            segments);
+}
+
+/* `table` is NULL for the whole warehouse. Sets `*found` if there was anything to remove. */
+static enum status clean_catalog(struct cleaning *run, struct arena *arena,
+                                 const struct listed_table *table, struct audit *audit, bool *found,
+                                 struct error *err)
+{
+    const struct table_list *all = run->cleanup.tables;
+    struct leftovers leftovers = {
+        .cleanup = &run->cleanup,
+        .grace_ms = run->given.grace_ms == NOT_GIVEN ? GRACE_BY_POLICY : run->given.grace_ms};
+    size_t segments = 0;
+    enum status status = table == NULL ? leftovers_of_drops(&leftovers, arena, err) : STATUS_OK;
+    if (status == STATUS_OK)
+        status = leftovers_of_horizons(&leftovers, arena, table == NULL ? all->tables.items : table,
+                                       table == NULL ? all->tables.count : 1, err);
+    if (status == STATUS_OK && run->audit_age_ms != NOT_GIVEN)
+        status = audit_trim(audit, run->audit_age_ms, run->cleanup.caller, !run->deletes, &segments,
+                            err);
+    *found = leftovers.purged.count + leftovers.forgotten + leftovers.generations + segments > 0;
+    if (*found)
+        print_leftovers(run, arena, &leftovers, segments);
+    TRY(status);
+    return run->deletes ? temporaries_remove_from_catalog(run->place.store, err) : STATUS_OK;
+}
+
 static enum status clean(struct cleaning *run, struct arena *arena, const char *path,
                          struct error *err)
 {
@@ -116,23 +157,31 @@ static enum status clean(struct cleaning *run, struct arena *arena, const char *
                          "no folder above %s has a _catalog; give --warehouse, where cleanup "
                          "records its horizon for the daemons",
                          place->table);
+    if (place->table != NULL && run->audit_age_ms != NOT_GIVEN)
+        return error_set(
+            err, STATUS_INVALID,
+            "the audit log is the whole warehouse's; give its path for --audit-older-than");
     struct table_list *tables = NEW(arena, struct table_list);
     TRY(table_list_read(place->store, arena, tables, err));
     TRY(table_list_find_loans(place->store, arena, tables, NULL, err));
-    run->cleanup = (struct cleanup){place->store, run->deletes ? audit_open(place->store) : NULL,
-                                    tables, NULL, "command line"};
-    size_t matched = 0;
+    struct audit *audit = audit_open(place->store);
+    run->cleanup =
+        (struct cleanup){place->store, run->deletes ? audit : NULL, tables, NULL, "command line"};
+    const struct listed_table *matched = NULL;
     for (size_t i = 0; i < tables->tables.count; i++) {
         if (place->table == NULL ||
-            text_equal(place->table, tables->tables.items[i].entry.location)) {
-            clean_one(run, &tables->tables.items[i]);
-            matched++;
-        }
+            text_equal(place->table, tables->tables.items[i].entry.location))
+            clean_one(run, matched = &tables->tables.items[i]);
     }
-    if (run->deletes)
-        audit_close(run->cleanup.audit);
-    if (matched > 0)
-        return run->deletes ? temporaries_remove_from_catalog(place->store, err) : STATUS_OK;
+    enum status status = STATUS_OK;
+    bool found = false;
+    if (place->table == NULL || matched != NULL)
+        status =
+            clean_catalog(run, arena, place->table == NULL ? NULL : matched, audit, &found, err);
+    run->found_any |= found;
+    audit_close(audit);
+    if (status != STATUS_OK || matched != NULL || found)
+        return status;
     return error_set(err, STATUS_TABLE_NOT_FOUND, "the warehouse %s has no table%s%s",
                      store_warehouse(place->store), place->table == NULL ? "" : " at ",
                      place->table == NULL ? "" : place->table);
@@ -140,8 +189,8 @@ static enum status clean(struct cleaning *run, struct arena *arena, const char *
 
 int cleanup_main(struct arena *arena, int argc, char **argv)
 {
-    struct cleaning run = {.given = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN}};
-    struct cli_option options[6 + place_option_count] = {
+    struct cleaning run = {.given = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN}, .audit_age_ms = NOT_GIVEN};
+    struct cli_option options[7 + place_option_count] = {
         {"delete", NULL, "Remove it; without this, only report", .flag = &run.deletes},
         {"older-than", "TIME",
          "Expire versions that were replaced this long ago (the policy's, or 7d)",
@@ -150,17 +199,22 @@ int cleanup_main(struct arena *arena, int argc, char **argv)
          .number = &run.given.keep_versions, .min = 1, .max = INT64_MAX},
         {"grace", "TIME", "Keep every file younger than this (the policy's, or 7d)",
          .milliseconds = &run.given.grace_ms, .max = RETENTION_MS_MAX},
+        {"audit-older-than", "TIME",
+         "For a warehouse: also remove the audit events that are this old",
+         .milliseconds = &run.audit_age_ms, .max = RETENTION_MS_MAX},
         {"verbose", NULL, "Name each object", .flag = &run.verbose},
         {"json", NULL, "Print one JSON object for each table", .flag = &run.json},
     };
-    place_options(&run.place, options + 6);
+    place_options(&run.place, options + 7);
     const struct cli_usage usage = {
         .synopsis = "cleanup PATH [OPTIONS]",
-        .description = "Expires the old versions of a table, or of each table in a warehouse, and "
-                       "removes the files\n"
-                       "that nothing needs. Heads, tags and branches stay. It is safe beside "
-                       "running daemons, and\n"
-                       "needs none. Exits 1 if a table was refused or could not be finished.\n",
+        .description =
+            "Expires the old versions of a table, or of each table in a warehouse, and "
+            "removes the files\n"
+            "that nothing needs. Heads, tags and branches stay. It is safe beside "
+            "running daemons, and\n"
+            "needs none. For a warehouse it also purges the dropped tables whose period is over.\n"
+            "Exits 1 if a table was refused or could not be finished.\n",
         .examples =
             "  lance-commitd cleanup ./warehouse\n"
             "  lance-commitd cleanup s3://bucket/lake/events.lance --older-than 6h --delete\n",

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 enum { config_bytes_max = 1 << 20, help_column = 30, help_width = 96 };
 
@@ -60,6 +61,48 @@ static enum status read_number(const struct cli_option *option, const char *text
     return STATUS_OK;
 }
 
+static bool takes_path(const struct cli_option *option)
+{
+    const char *kind = option->placeholder == NULL ? "" : option->placeholder;
+    return text_equal(kind, "LOCATION") || text_equal(kind, "FILE") || text_equal(kind, "DIR");
+}
+
+/* The first release took every value literally, so a warehouse may have grown under the odd name.
+ */
+static enum status check_not_in_use(const char *literal, const char *meant, struct error *err)
+{
+    if (access(literal, F_OK) != 0)
+        return STATUS_OK;
+    return error_set(err, STATUS_INVALID,
+                     "this stands for \"%s\", but something is called \"%s\" too; move that, or "
+                     "give its whole path in double quotes",
+                     meant, literal);
+}
+
+/* A path that a shell has not seen, or a URI that lacks a slash, would name a local folder. */
+static enum status read_path(struct arena *arena, const char **text, struct error *err)
+{
+    const char *path = *text, *home = getenv("HOME");
+    size_t scheme = strspn(path, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+");
+    bool like_uri =
+        scheme > 0 && (text_after(path + scheme, ":/") != NULL ||
+                       strncasecmp(path, "s3:", 3) == 0 || strncasecmp(path, "s3//", 4) == 0);
+    if (like_uri && text_after(path, "s3://") == NULL && text_after(path, "file://") == NULL)
+        return error_set(err, STATUS_INVALID,
+                         "\"%s\" is neither a path nor of the form s3://bucket/prefix; for a local "
+                         "folder of that name, put ./ in front",
+                         path);
+    if (*path == '$' ||
+        (*path == '~' && ((path[1] != '/' && path[1] != '\0') || home == NULL || *home != '/')))
+        return error_set(err, STATUS_INVALID, "\"%s\": %s here; write the path out", path,
+                         *path == '$' ? "variables are not expanded"
+                                      : "that home directory is not known");
+    if (*path != '~')
+        return STATUS_OK;
+    *text = arena_printf(arena, "%s%s", home, path + 1);
+    return check_not_in_use(path, *text, err);
+}
+
 static enum status store_value(struct arena *arena, const struct cli_option *option,
                                const char *text, struct error *err)
 {
@@ -70,6 +113,8 @@ static enum status store_value(struct arena *arena, const struct cli_option *opt
     if (option->milliseconds != NULL)
         return read_number(option, text, time_units, "a time such as 500ms, 30s, 5m, 24h or 7d",
                            option->milliseconds, err);
+    if (takes_path(option))
+        TRY(read_path(arena, &text, err));
     if (option->flag != NULL) {
         *option->flag = strcasecmp(text, "true") == 0 || text_equal(text, "1");
         if (!*option->flag && strcasecmp(text, "false") != 0 && !text_equal(text, "0"))
@@ -170,6 +215,35 @@ static char *trim(char *text)
     return text;
 }
 
+/* Takes the quotes and the comment off a value. A comment starts with a # after a space. */
+static enum status unwrap_value(struct arena *arena, const struct cli_option *option,
+                                const char *written, const char **out, struct error *err)
+{
+    if (*written == '"' || *written == '\'') {
+        for (const char *end = written; (end = strchr(end + 1, *written)) != NULL;) {
+            char next = end[1 + strspn(end + 1, " \t")];
+            *out = arena_strndup(arena, written + 1, (size_t)(end - written - 1));
+            if (next == '\0' || next == '#')
+                return STATUS_OK;
+        }
+        return error_set(err, STATUS_INVALID,
+                         "the value has no closing quote, or goes on after it");
+    }
+    if (text_after(written, "\u201c") != NULL || text_after(written, "\u2018") != NULL ||
+        strstr(written, "\u00a0") != NULL)
+        return error_set(err, STATUS_INVALID,
+                         "the value has a typographic quote or a no-break space; use plain ones");
+    const char *end = written;
+    while (*end != '\0' && !(*end == '#' && (end == written || isblank((unsigned char)end[-1]))))
+        end++;
+    *out = trim(arena_strndup(arena, written, (size_t)(end - written)));
+    if (strstr(*out, " ;") != NULL || strstr(*out, " //") != NULL)
+        return error_set(
+            err, STATUS_INVALID,
+            "a comment starts with #; if all this is the value, put it in double quotes");
+    return *end == '#' && takes_path(option) ? check_not_in_use(written, *out, err) : STATUS_OK;
+}
+
 static enum status read_config_line(struct parser *parser, char *line, const char *place,
                                     struct error *err)
 {
@@ -179,14 +253,11 @@ static enum status read_config_line(struct parser *parser, char *line, const cha
     const struct cli_option *option = find_option(parser, name);
     if (option == NULL || option->text == &parser->config_path)
         return error_set(err, STATUS_INVALID, "%s: unknown option \"%s\"", place, name);
-    char *value = trim(line);
-    size_t length = strlen(value);
-    if (length >= 2 && value[0] == '"' && value[length - 1] == '"') {
-        value[length - 1] = '\0';
-        value++;
-    }
-    return assign(parser, option, SOURCE_FILE, arena_printf(parser->arena, "%s: %s", place, name),
-                  value, err);
+    place = arena_printf(parser->arena, "%s: %s", place, name);
+    const char *value = NULL;
+    if (unwrap_value(parser->arena, option, trim(line), &value, err) != STATUS_OK)
+        return error_wrap(err, STATUS_INVALID, "%s", place);
+    return assign(parser, option, SOURCE_FILE, place, value, err);
 }
 
 static enum status read_config(struct parser *parser, struct error *err)

@@ -6,8 +6,9 @@
 
 /* Exactly one of the pointers is set. It says what kind of value this is, and receives it. */
 struct cli_option {
-    const char *name;        /* --name, LANCE_COMMITD_NAME, and `name = value` in a file */
-    const char *placeholder; /* for the value in --help; NULL for a flag */
+    const char *name; /* --name, LANCE_COMMITD_NAME, and `name = value` in a file */
+    const char
+        *placeholder; /* for --help; NULL for a flag. LOCATION, FILE and DIR are read as paths. */
     const char *help;
     const char *fallback; /* the default, as a user would write it; NULL leaves the target alone */
     bool from_environment;

@@ -7,6 +7,7 @@
 #include "server/cli/options.h"
 #include "server/cli/serve_options.h"
 #include "server/maintenance/schedule.h"
+#include "server/maintenance/sweep.h"
 #include "server/routes/areas.h"
 #include "server/table/object_cache.h"
 #include "server/table/tables.h"
@@ -99,9 +100,11 @@ static enum status serve(struct serve_settings *settings, struct error *err)
         status = open_service(settings, &daemon.service, err);
     if (status == STATUS_OK) {
         router_start(daemon.router);
+        sweep_adopt_lancedb(&daemon.service);
         if (settings->load != NULL)
             status = ephemeral_load(&daemon.service, settings->load, err);
-        struct schedule *schedule = schedule_start(&daemon.service, settings->cleanup_interval_ms);
+        struct schedule *schedule = schedule_start(&daemon.service, settings->cleanup_interval_ms,
+                                                   settings->audit_retention_ms);
         if (status == STATUS_OK)
             http_run(daemon.http);
         schedule_stop(schedule);

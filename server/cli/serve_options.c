@@ -1,5 +1,6 @@
 #include "server/cli/serve_options.h"
 
+#include "core/history/retention.h"
 #include "server/base/log.h"
 #include "server/cli/options.h"
 
@@ -64,6 +65,9 @@ static bool read_options(struct arena *arena, int argc, char **argv, struct serv
          .milliseconds = &raw->idempotency_window_ms, .min = 1000},
         {"cleanup-interval", "TIME", "How often retention policies are applied; 0s for never", "1h",
          .milliseconds = &out->cleanup_interval_ms},
+        {"audit-retention", "TIME",
+         "Remove audit events once they are this old; without it they stay",
+         .milliseconds = &out->audit_retention_ms, .min = 1000, .max = RETENTION_MS_MAX},
         {"cache-size", "SIZE", "Memory for tables that are not in use", "48MiB",
          .bytes = &out->cache_bytes},
         {"max-queue", "N", "Commits that may wait for one table", "1024",
@@ -101,6 +105,8 @@ static const char *find_mistake(const struct serve_settings *settings,
         return "--warehouse and --ephemeral exclude each other";
     if (settings->load != NULL && !settings->ephemeral)
         return "--load needs --ephemeral";
+    if (settings->audit_retention_ms != 0 && settings->cleanup_interval_ms == 0)
+        return "--audit-retention is applied by cleanup, which --cleanup-interval 0s turns off";
     if (!log_set_level(raw->log_level))
         return "--log-level: expected debug, info, warn or error";
     if ((settings->http.tls_certificate == NULL) != (settings->http.tls_key == NULL))

@@ -5,7 +5,16 @@
  * 3. Record the horizon, and wait for the commits that may have checked the old one.
  * 4. Plan again. Only what both the horizon and this plan give up is removed.
  * 5. Remove versions, oldest first, and files only after all of them. So whatever version is
- *    still there, at any moment, reads in full. */
+ *    still there, at any moment, reads in full.
+ *
+ * The ways of failing:
+ *
+ * - The table has something that we do not understand, or has lost a feature, in step 1 or 2. It is
+ *   refused, and nothing has been recorded or removed.
+ * - Another cleanup writes a horizon during step 3 or 4, or a pin stays. We give up as busy. Our
+ *   horizon stays, so commits are refused what it gives up, although nothing has been removed.
+ * - Storage fails, or we are stopped or killed, in step 5. The audit log already has the event, and
+ *   the next cleanup removes the rest. */
 #include "server/maintenance/cleanup.h"
 
 #include "server/audit/audit.h"
@@ -15,6 +24,7 @@
 #include "server/maintenance/temporaries.h"
 #include "server/table/follower.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -74,6 +84,7 @@ static struct horizon advance(const struct horizon *old, const struct cleanup_pl
     for (size_t i = 0; i < next.branches.count; i++) {
         struct branch_horizon *branch = &next.branches.items[i];
         const struct branch_horizon *was = horizon_of_branch(old, branch->branch);
+        assert(next.branches.count == plan->inventory.branches.count);
         const version_list *versions = &plan->inventory.branches.items[i].versions;
         if (was != NULL && versions->items[0].modified_ns <= was->recorded_ns &&
             versions->items[versions->count - 1].version >= was->first_version)
@@ -118,6 +129,7 @@ static enum status record(const struct cleanup_plan *plan, const char *uid,
 static enum status close_in(struct cleanup_plan *plan, const struct cleanup_plan *first,
                             const char *uid, struct stored_horizon *stored, struct error *err)
 {
+    assert(plan->limit == NULL && plan->now_ns == first->now_ns);
     stored->horizon = advance(&stored->horizon, first);
     TRY(record(plan, uid, stored, err));
     /* Commits of young files take no pin, but look again if over a second has passed. */
@@ -200,6 +212,7 @@ enum status cleanup_table(const struct cleanup *cleanup, struct arena *arena,
                           const struct listed_table *table, const struct retention *retention,
                           struct cleanup_report *out, struct error *err)
 {
+    assert(retention->keep_versions >= 1 && retention->grace_ms <= RETENTION_MS_MAX);
     const char *uid = table->entry.uid;
     struct cleanup_plan first = {.store = cleanup->store,
                                  .arena = arena,
@@ -223,6 +236,7 @@ enum status cleanup_table(const struct cleanup *cleanup, struct arena *arena,
         return STATUS_OK;
     TRY(checkpoint(cleanup, table, &first.inventory, err));
     TRY(close_in(&second, &first, uid, &stored, err));
+    assert(second.limit == &stored.horizon && stored.generation > 0);
     *out = report_of(&second);
     return carry_out(cleanup, arena, table, out, err);
 }

@@ -1,4 +1,5 @@
-/* A daemon's thread that cleans up the tables whose policy has a retention rule. */
+/* A daemon's thread that cleans up: the tables whose policy has a retention rule, what drops
+ * have left, and the audit log. */
 #pragma once
 
 #include "server/service.h"
@@ -7,7 +8,9 @@
 
 struct schedule;
 
-/* Uses the service's store and audit. NULL, for no thread, if the interval is 0. */
-struct schedule *schedule_start(const struct service *service, uint64_t interval_ms);
+/* Uses the service's store and audit. NULL, for no thread, if the interval is 0. An audit
+ * retention of 0 keeps every event. */
+struct schedule *schedule_start(const struct service *service, uint64_t interval_ms,
+                                uint64_t audit_retention_ms);
 /* Cuts a cleanup short, and ends the thread. Accepts NULL. */
 void schedule_stop(struct schedule *schedule);

@@ -1,5 +1,6 @@
 #include "server/maintenance/table_list.h"
 
+#include "server/catalog/drops.h"
 #include "server/catalog/listing.h"
 #include "server/maintenance/cleanup_plan.h"
 
@@ -81,18 +82,23 @@ enum status table_list_find_loans(struct store *store, struct arena *arena,
                                   struct error *err)
 {
     tables->borrowed.arena = arena;
-    for (size_t i = 0; i < tables->tables.count; i++) {
+    /* A dropped table that is being kept must find its borrowed files when it comes back. */
+    drop_list kept;
+    TRY(drops_kept(store, arena, NULL, &kept, err));
+    for (size_t i = 0; i < tables->tables.count + kept.count; i++) {
+        const struct drop *drop = i < kept.count ? &kept.items[i] : NULL;
+        struct listed_table table = drop != NULL
+                                        ? (struct listed_table){drop->intent.id, drop->entry}
+                                        : tables->tables.items[i - kept.count];
         TRY(cleanup_plan_check_stop(stopping, err));
         struct arena *scratch = arena_new();
-        enum status status =
-            add_loans(store, scratch, tables, &tables->tables.items[i], stopping, err);
+        enum status status = add_loans(store, scratch, tables, &table, stopping, err);
         if (status == STATUS_VERSION_NOT_FOUND) /* its head was replaced and cleaned up meanwhile */
-            status = add_loans(store, scratch, tables, &tables->tables.items[i], stopping, err);
+            status = add_loans(store, scratch, tables, &table, stopping, err);
         arena_free(scratch);
         /* A table that nobody can open must not stop the cleanup of all others. */
         if (status != STATUS_OK && status != STATUS_DAMAGED && status != STATUS_FORBIDDEN)
-            return error_wrap(err, status, "looking for clones, in \"%s\"",
-                              tables->tables.items[i].id.text);
+            return error_wrap(err, status, "looking for clones, in \"%s\"", table.id.text);
     }
     /* What a borrower keeps in its own folder is for its own cleanup to judge. */
     tables->borrowed.locations = (struct map){0};

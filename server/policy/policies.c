@@ -424,3 +424,17 @@ enum status policies_has_former(struct store *store, struct arena *arena,
     *out = stored.name.json != NULL;
     return STATUS_OK;
 }
+
+enum status policies_touch(struct store *store, struct arena *arena,
+                           const struct table_entry *entry, struct error *err)
+{
+    const char *folder = layout_table_policy(store, arena, entry->uid);
+    struct record record;
+    struct document document;
+    TRY(record_read(store, arena, folder, &record, NULL, err));
+    TRY(open_document(arena, folder, &record, &document, err));
+    enum status status =
+        document_write(store, arena, folder, record.generation, NULL,
+                       document.json == NULL ? json_object() : json_copy(document.json), err);
+    return status == STATUS_CONFLICT ? STATUS_OK : status; /* the other write does as well */
+}

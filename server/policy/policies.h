@@ -67,3 +67,6 @@ MUST_USE enum status policies_adopt(struct store *store, struct arena *arena,
 /* Whether a table that was under a policy has left this name. */
 MUST_USE enum status policies_has_former(struct store *store, struct arena *arena,
                                          const struct object_id *id, bool *out, struct error *err);
+/* Writes the table's own policy again as it is, which ends every cached answer about the table. */
+MUST_USE enum status policies_touch(struct store *store, struct arena *arena,
+                                    const struct table_entry *entry, struct error *err);

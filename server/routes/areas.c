@@ -10,6 +10,7 @@
     X(table_description_routes) \
     X(table_name_routes) \
     X(namespace_routes) \
+    X(dropped_routes) \
     X(ref_routes) \
     X(index_routes) \
     X(alter_routes) \

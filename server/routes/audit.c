@@ -109,6 +109,7 @@ static json_t *hit_json(const struct audit_hit *hit)
                              "time", json_time(event->time_ns), "object", event->object, "kind",
                              event->is_table ? "table" : "namespace", "action", event->action,
                              "outcome", event->outcome);
+    json_object_set_new(json, "cursor", position_json(hit->position + 1));
     set_text(json, "caller", event->caller);
     set_text(json, "request_id", event->request_id);
     if (event->version != 0)

@@ -8,7 +8,7 @@ struct commit_job *job_for_request(struct request *request, const char *branch)
     job->branch = branch;
     job->request.operation = OPERATION_UNKNOWN;
     job->request.features = request->features;
-    job->request.may_alter = request_may(request, ROLE_ALTER, &request->id, true);
+    job->request.may_alter = request_may_ask(request, ROLE_ALTER, &request->id, true);
     job->request.caller = request->caller;
     job->request.request_id = request->request_id;
     return job;

@@ -61,11 +61,10 @@ static void print_stream(const struct remote *remote, const json_t *body, bool b
 }
 
 /* Runs until it is interrupted. It outlasts a restart of the daemon, and misses nothing. */
-static int follow(struct remote *remote, const char *path, const json_t *recent)
+static int follow(struct remote *remote, const char *path, const char *after)
 {
-    print_stream(remote, recent, true);
     char cursor[32];
-    snprintf(cursor, sizeof(cursor), "%s", terminal_member(remote->arena, recent, "cursor"));
+    snprintf(cursor, sizeof(cursor), "%s", after);
     int exit_code = 0;
     for (int failures = 0; exit_code == 0;) {
         struct remote poll = *remote;
@@ -91,7 +90,7 @@ static int follow(struct remote *remote, const char *path, const json_t *recent)
 
 int audit_main(struct arena *arena, int argc, char **argv)
 {
-    const char *filters[6] = {0};
+    const char *filters[6] = {0}, *after = NULL;
     bool refused = false, following = false;
     uint64_t limit = 0;
     const struct cli_option options[] = {
@@ -100,18 +99,22 @@ int audit_main(struct arena *arena, int argc, char **argv)
         {"namespace", "ID", "Only this namespace and all below it", .text = &filters[1]},
         {"caller", "NAME", "Only this token's requests", .text = &filters[2]},
         {"action", "NAME", "Such as append, drop_table or set_policy", .text = &filters[3]},
-        {"since", "TIME", "From this date or RFC 3339 time", .text = &filters[4]},
-        {"until", "TIME", "Up to this date or RFC 3339 time", .text = &filters[5]},
+        {"since", "TIME", "From this date or RFC 3339 time, or this long ago, such as 1h",
+         .text = &filters[4]},
+        {"until", "TIME", "Up to such a time", .text = &filters[5]},
         {"refused", NULL, "Short for --outcome refused", .flag = &refused},
         {"limit", "N", "How many events; 0 for all", "20", .number = &limit},
         {"follow", NULL, "Print oldest first and wait for more; with --json, an event a line",
          .flag = &following},
+        {"after", "CURSOR",
+         "With --follow: go on after the event that had this `cursor`, or from the start with 0",
+         .text = &after},
     };
     const struct cli_usage usage = {
         .synopsis = "audit [TABLE] [OPTIONS]",
         .description = "Prints who did what, newest first, with the cause of each refusal.\n",
         .examples = "  lance-commitd audit --refused --limit 1\n"
-                    "  lance-commitd audit 'team$events' --since 2026-03-01\n"
+                    "  lance-commitd audit 'team$events' --since 1h\n"
                     "  lance-commitd audit --namespace team --follow --json\n",
         .options = options,
         .option_count = ARRAY_LEN(options),
@@ -123,6 +126,8 @@ int audit_main(struct arena *arena, int argc, char **argv)
         return exit_code;
     if (refused && filters[0] != NULL)
         return cli_fail(EXIT_USAGE, "--refused and --outcome exclude each other");
+    if (after != NULL && !following)
+        return cli_fail(EXIT_USAGE, "--after goes with --follow");
     if (refused)
         filters[0] = "refused";
 
@@ -130,8 +135,11 @@ int audit_main(struct arena *arena, int argc, char **argv)
                                     remote.operands.count > 0 ? remote.operands.items[0] : NULL);
     for (size_t i = 0; i < ARRAY_LEN(filters); i++)
         path = remote_query(&remote, path, options[i].name, filters[i]);
+    if (after != NULL)
+        return follow(&remote, path, after);
     struct answer answer = remote_pages(&remote, path, "events", limit);
-    if (following && answer_ok(&answer))
-        return follow(&remote, path, answer.body);
-    return remote_show(&remote, &answer, print_events);
+    if (!following || !answer_ok(&answer))
+        return remote_show(&remote, &answer, print_events);
+    print_stream(&remote, answer.body, true);
+    return follow(&remote, path, terminal_member(arena, answer.body, "cursor"));
 }

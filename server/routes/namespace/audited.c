@@ -1,4 +1,5 @@
 #include "server/audit/audit.h"
+#include "server/catalog/drops.h"
 #include "server/routes/namespace/protocol.h"
 
 /* NULL if there is none or it is damaged: a damaged table must still be droppable. */
@@ -22,10 +23,9 @@ static enum status judge(struct lifecycle_change *lifecycle, enum lifecycle_step
                          struct error *err)
 {
     static const enum table_action actions[] = {
-        [STEP_DROP] = ACTION_DROP,
-        [STEP_DEREGISTER] = ACTION_DEREGISTER,
-        [STEP_RENAME] = ACTION_RENAME,
-        [STEP_REGISTER] = ACTION_REGISTER,
+        [STEP_DROP] = ACTION_DROP,       [STEP_DEREGISTER] = ACTION_DEREGISTER,
+        [STEP_RENAME] = ACTION_RENAME,   [STEP_REGISTER] = ACTION_REGISTER,
+        [STEP_UNDROP] = ACTION_REGISTER,
     };
     struct audited_change *change = lifecycle->context;
     if (step == STEP_TAKE_LOCATION) {
@@ -44,8 +44,12 @@ static enum status judge(struct lifecycle_change *lifecycle, enum lifecycle_step
     /* One request may drop many tables, and must not hold all their manifests. */
     struct arena *scratch = arena_new();
     enum status status = read_head(lifecycle->store, scratch, entry->location, &guarded.head, err);
+    if (step == STEP_UNDROP)
+        guarded.dropped_as = &lifecycle->drop->intent.id;
     if (status == STATUS_OK)
         status = guard_table(change->request, &guarded, &change->findings, err);
+    if (step == STEP_DROP)
+        lifecycle->keep_ms = guarded.keep_dropped_ms;
     for (size_t i = 0; i < change->findings.count; i++) {
         const char **field = &change->findings.items[i].field;
         if (*field != NULL) /* it may point into the head's schema */
@@ -67,6 +71,7 @@ struct audited_change *audited_begin(struct request *request, const char *action
         .lifecycle = {.store = request->service->store,
                       .arena = request->arena,
                       .id = *id,
+                      .caller = request->caller,
                       .judge = judge,
                       .context = change},
     };

@@ -87,7 +87,7 @@ static enum status handle_describe(struct request *request, struct error *err)
     TRY(read_described(request, &body, &state, &manifest, err));
 
     struct name name = {0};
-    if (state.entry.declared)
+    if (state.entry.declared || state.entry.withdrawn)
         TRY(name_read(request->service->store, request->arena, &request->id, &name, NULL, err));
     json_t *reply = json_pack("{s:o}", "properties", protocol_properties_json(name.properties));
     protocol_add_access(request, state.entry.location, reply);

@@ -3,13 +3,37 @@
 #include "core/policy/inherit.h"
 #include "server/policy/policies.h"
 
-static enum status judge(struct request *request, const struct guarded_change *change,
+/* A table that gets its own name back is as it was, unless another schema has had the name since.
+ * To come back under another name is a rename. */
+static enum status judge_undrop(struct request *request, const struct guarded_change *change,
+                                const struct policy *next, finding_list *violations,
+                                finding_list *warnings, struct error *err)
+{
+    struct store *store = request->service->store;
+    struct arena *arena = request->arena;
+    bool renames = !text_equal(change->dropped_as->text, change->id->text);
+    if (renames) {
+        const struct policy *policy = NULL;
+        TRY(policies_resolve(store, arena, change->dropped_as, change->entry, &policy, NULL, err));
+        TRY(policy_check_action(arena, policy, ACTION_RENAME, next, violations, warnings, err));
+    }
+    if (change->head == NULL || next == NULL ||
+        (!renames &&
+         (next->former_schema == NULL || schema_equal(next->former_schema, change->head->schema))))
+        return STATUS_OK;
+    return policy_check_arrival(arena, next, change->head, violations, warnings, err);
+}
+
+static enum status judge(struct request *request, struct guarded_change *change,
                          finding_list *violations, finding_list *warnings, struct error *err)
 {
     struct store *store = request->service->store;
     struct arena *arena = request->arena;
     const struct policy *policy = NULL, *next = NULL;
     TRY(policies_resolve(store, arena, change->id, change->entry, &policy, NULL, err));
+    change->keep_dropped_ms = policy == NULL ? 0 : policy->keep_dropped_ms;
+    if (change->dropped_as != NULL)
+        return judge_undrop(request, change, policy, violations, warnings, err);
     if (change->action == ACTION_REGISTER)
         next = policy;
     if (change->action == ACTION_RENAME) {
@@ -30,7 +54,7 @@ static enum status judge(struct request *request, const struct guarded_change *c
     return policy_check_arrival(arena, next, change->head, violations, warnings, err);
 }
 
-enum status guard_table(struct request *request, const struct guarded_change *change,
+enum status guard_table(struct request *request, struct guarded_change *change,
                         finding_list *findings, struct error *err)
 {
     finding_list violations = {0}, warnings = {0};

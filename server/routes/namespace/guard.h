@@ -12,12 +12,16 @@ struct guarded_change {
     const struct table_entry *entry;
     const struct manifest *head;    /* NULL if it has no version that can be read */
     const struct object_id *new_id; /* for ACTION_RENAME */
-    id_list former_names; /* for ACTION_REGISTER: those that the location has had, whose locks still
-                             bind */
+    /* For ACTION_REGISTER: the names that the location has had, whose locks still bind, or the name
+     * of the drop that is being undone. */
+    id_list former_names;
+    const struct object_id *dropped_as;
+
+    uint64_t keep_dropped_ms; /* afterwards, as the table's policy has it */
 };
 
 /* Call just before the change is written. Judges it, and lets a name that is being left keep its
  * schema and rules for its next table. `findings` receives the violations or, with STATUS_OK, the
  * warnings; auditing them is up to the caller. */
-MUST_USE enum status guard_table(struct request *request, const struct guarded_change *change,
+MUST_USE enum status guard_table(struct request *request, struct guarded_change *change,
                                  finding_list *findings, struct error *err);

@@ -173,7 +173,9 @@ static enum status prepare(struct staging *staging, struct error *err)
     struct request *request = staging->request;
     TRY(read_request(staging, err));
     enum status found = protocol_table(request, staging->branch, &staging->table, err);
-    if (found != STATUS_BRANCH_NOT_FOUND)
+    bool tries_again = found == STATUS_TABLE_NOT_FOUND && staging->branch == NULL &&
+                       staging->table.entry.withdrawn;
+    if (found != STATUS_BRANCH_NOT_FOUND && !tries_again)
         TRY(found);
     TRY(locate(staging, err));
     enum status status = read_manifest_file(staging, staging->location, &staging->staged.file, err);
@@ -225,10 +227,30 @@ static void finish_published(void *argument)
     reply_and_tidy(job->context, job->manifest_tag);
 }
 
+/* A Lance client declares a table before it writes it, and does not clear up after a refusal. */
+static void finish_refused_create(void *argument)
+{
+    const struct commit_job *job = argument;
+    const struct staging *staging = job->context;
+    struct request *request = staging->request;
+    struct error err;
+    if (lifecycle_withdraw(request->service->store, request->arena, &request->id,
+                           staging->table.entry.uid, &err) != STATUS_OK)
+        log_line(LOG_LEVEL_WARN, request->request_id, "\"%s\" stays declared: %s", request->id.text,
+                 err.message);
+    job_reply_if_refused(request, job);
+}
+
 static void finish(struct commit_job *job)
 {
-    struct request *request = ((struct staging *)job->context)->request;
-    if (!job_reply_if_refused(request, job))
+    const struct staging *staging = job->context;
+    struct request *request = staging->request;
+    enum status status = job->error.status;
+    bool is_final = status != STATUS_OK && status != STATUS_CONFLICT &&
+                    status != STATUS_OUTCOME_UNKNOWN && !job->error.retryable;
+    if (is_final && staging->branch == NULL && staging->table.head == NULL)
+        pool_submit_urgent(request->service->pool, finish_refused_create, job);
+    else if (!job_reply_if_refused(request, job))
         pool_submit_urgent(request->service->pool, finish_published, job);
 }
 

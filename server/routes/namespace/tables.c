@@ -61,6 +61,8 @@ static enum status remove_name(struct request *request, const char *action,
     for (size_t i = 0; i < request->id.count; i++)
         json_array_append_new(id, json_text(request->id.parts[i]));
     json_object_set_new(reply, "id", id);
+    if (change->lifecycle.kept_until_ns != 0)
+        json_object_set_new(reply, "kept_until", json_time(change->lifecycle.kept_until_ns));
     return audited_reply(change, reply);
 }
 
