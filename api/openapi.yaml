@@ -256,6 +256,82 @@ paths:
                   page_token: {type: string, description: Present while more rows match.}
         default: {$ref: '#/components/responses/Error'}
 
+  /v1/table/{id}/definition:
+    parameters:
+      - $ref: '#/components/parameters/id'
+      - $ref: '#/components/parameters/delimiter'
+      - $ref: '#/components/parameters/branch'
+      - $ref: '#/components/parameters/features'
+    get:
+      operationId: getTableDefinition
+      tags: [governance]
+      summary: The definition that would create an empty table like this one
+      responses:
+        '200':
+          description: What `export` writes into a TABLE.schema.json file.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Definition'}
+        default: {$ref: '#/components/responses/Error'}
+    put:
+      operationId: putTableDefinition
+      tags: [governance]
+      summary: Create the table, or make the commits that bring it to this definition
+      description: >-
+        Every commit is judged before the first is made, and none writes data. A refusal also has
+        the members of a reply that were known by then.
+      parameters:
+        - {name: dry_run, in: query, description: Only plan., schema: {type: boolean, default: false}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [definition]
+              additionalProperties: false
+              properties:
+                definition: {$ref: '#/components/schemas/Definition'}
+                allow_drop: {type: boolean, default: false, description: Whether it may drop a field or stop tracking one.}
+                fingerprint: {type: string, description: From a dry run. It is a conflict if the table's definition has changed since.}
+                message: {type: string}
+                policy: {type: object, description: 'In a dry run, rules that stand in for the table''s own.'}
+                assuming:
+                  type: object
+                  description: In a dry run, policies by namespace id that stand in for the stored ones.
+                  additionalProperties: {type: object}
+            example: {definition: {fields: [{name: key, type: int64, renamed_from: id}]}}
+      responses:
+        '200':
+          description: What was done, or would be.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [exists, fingerprint, version, operations, schema_changes, other_changes, drops]
+                properties:
+                  exists: {type: boolean, description: Whether there was a table before.}
+                  fingerprint: {type: string, description: Of the table's identity and definition before.}
+                  version: {$ref: '#/components/schemas/Version'}
+                  operations: {$ref: '#/components/schemas/Names'}
+                  schema_changes: {$ref: '#/components/schemas/SchemaChanges'}
+                  other_changes: {type: array, items: {type: string}}
+                  drops: {$ref: '#/components/schemas/Names'}
+                  warnings: {$ref: '#/components/schemas/Findings'}
+                  dry_run: {type: boolean}
+                  schema: {type: object, description: 'After a dry run, the schema that would result.'}
+                  features: {$ref: '#/components/schemas/Names'}
+                  faults:
+                    $ref: '#/components/schemas/Findings'
+                    description: After a dry run, the rules that the resulting table would break.
+                  drift:
+                    type: object
+                    description: After a dry run, what has changed since a definition was last applied, if one ever was.
+                    properties:
+                      schema_changes: {$ref: '#/components/schemas/SchemaChanges'}
+                      other_changes: {type: array, items: {type: string}}
+        default: {$ref: '#/components/responses/Error'}
+
   /v1/table/{id}/policy:
     parameters:
       - $ref: '#/components/parameters/id'
@@ -751,6 +827,15 @@ paths:
       parameters:
         - $ref: '#/components/parameters/id'
         - $ref: '#/components/parameters/delimiter'
+        - {name: dry_run, in: query, description: Only ask the policy., schema: {type: boolean, default: false}}
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                table_uid: {type: string, description: Drop nothing if the name stands for another table.}
+                assuming: {type: object, description: 'In a dry run, policies by namespace id that stand in for the stored ones.'}
       responses:
         '200':
           description: Done.
@@ -764,6 +849,8 @@ paths:
                   location: {type: string}
                   properties: {$ref: '#/components/schemas/Strings'}
                   kept_until: {$ref: '#/components/schemas/Time'}
+                  dry_run: {type: boolean}
+                  table_uid: {type: string, description: After a dry run.}
         default: {$ref: '#/components/responses/Error'}
 
   /v1/namespace/{id}/dropped:
@@ -2250,6 +2337,11 @@ components:
         fragments: {$ref: '#/components/schemas/Fragments'}
         page_token: {$ref: '#/components/schemas/PageToken'}
 
+    Definition:
+      type: object
+      description: >-
+        A schema, or the keys of a create with its `schema`. A field may also have `renamed_from`,
+        the name that it has had under the same parent.
     Policy:
       type: object
       description: For each rule, the setting nearest to a table is in force, unless it loosens a locked one.

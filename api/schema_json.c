@@ -232,3 +232,16 @@ json_t *schema_diff_to_json(const diff_list *diffs)
     }
     return array;
 }
+
+static void forget_in_fields(json_t *fields, const char *key)
+{
+    for (size_t i = 0; i < json_array_size(fields); i++) {
+        json_object_del(json_array_get(fields, i), key);
+        forget_in_fields(json_object_get(json_array_get(fields, i), "children"), key);
+    }
+}
+
+void schema_json_forget(json_t *schema, const char *key)
+{
+    forget_in_fields(json_object_get(schema, "fields"), key);
+}

@@ -22,3 +22,5 @@ json_t *schema_to_json(const struct schema *schema, struct entries metadata,
                        const char *const *encodings);
 /* [{"field", "changes": ["renamed", ...], "before", "after"}] */
 json_t *schema_diff_to_json(const diff_list *diffs);
+/* Removes a key, such as "id", from every field of a schema in JSON, well formed or not. */
+void schema_json_forget(json_t *schema, const char *key);

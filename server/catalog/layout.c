@@ -104,6 +104,11 @@ const char *layout_horizon(const struct store *store, struct arena *arena, const
     return of_table(store, arena, uid, "horizon");
 }
 
+const char *layout_applied(const struct store *store, struct arena *arena, const char *uid)
+{
+    return of_table(store, arena, uid, "applied");
+}
+
 const char *layout_pins(const struct store *store, struct arena *arena, const char *uid)
 {
     return of_table(store, arena, uid, "holds");

@@ -30,5 +30,6 @@ const char *layout_journal(const struct store *store, struct arena *arena, const
 const char *layout_lease(const struct store *store, struct arena *arena, const char *uid,
                          const char *branch_path);
 const char *layout_horizon(const struct store *store, struct arena *arena, const char *uid);
+const char *layout_applied(const struct store *store, struct arena *arena, const char *uid);
 const char *layout_pins(const struct store *store, struct arena *arena, const char *uid);
 const char *layout_receipts(const struct store *store, struct arena *arena, const char *uid);

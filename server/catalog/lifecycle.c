@@ -91,6 +91,10 @@ static enum status read_leaving(struct lifecycle_change *change, enum lifecycle_
     /* A refused create can leave files, which a drop removes. */
     if (!exists && !(step == STEP_DROP && name->entry.withdrawn))
         return error_set(err, STATUS_TABLE_NOT_FOUND, "there is no table \"%s\"", change->id.text);
+    if (change->uid != NULL && !text_equal(change->uid, name->entry.uid))
+        return error_set(err, STATUS_TABLE_NOT_FOUND,
+                         "\"%s\" now stands for the table %s, not %.64s", change->id.text,
+                         name->entry.uid, change->uid);
     change->entry = name->entry;
     change->properties = name->properties;
     return change->judge(change, step, &change->id, &name->entry, err);

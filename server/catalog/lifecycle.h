@@ -25,6 +25,7 @@ struct lifecycle_change {
     bool overwrite;          /* register */
     const struct drop *drop; /* undrop: a kept one, of any name */
     const char *caller;
+    const char *uid;  /* drop: refuse if the name stands for another table; or NULL */
     uint64_t keep_ms; /* drop: how long the files are kept; the judge sets it */
     /* May refuse a step. Called again if a race is lost. */
     enum status (*judge)(struct lifecycle_change *change, enum lifecycle_step step,

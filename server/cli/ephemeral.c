@@ -1,12 +1,12 @@
 #include "server/cli/ephemeral.h"
 
-#include "api/commit_json.h"
+#include "api/definition_json.h"
 #include "core/format/features.h"
-#include "server/cli/json_file.h"
+#include "server/catalog/namespaces.h"
+#include "server/cli/schema_folder.h"
 #include "server/commit/queue.h"
 #include "server/policy/policies.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <ftw.h>
 #include <semaphore.h>
@@ -17,8 +17,6 @@
 #include <unistd.h>
 
 enum { open_folders_max = 16 };
-
-static const char schema_suffix[] = ".schema.json", policy_suffix[] = ".policy.json";
 
 static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place)
 {
@@ -45,46 +43,17 @@ enum status ephemeral_make(struct arena *arena, const char **directory, struct e
     return STATUS_OK;
 }
 
-struct loader {
-    const struct service *service;
-    struct arena *arena;
-};
-
-static bool exists(const char *path)
-{
-    return access(path, F_OK) == 0;
-}
-
-/* A missing file is no policy. `entry` is NULL for a namespace. */
-static enum status load_policy(const struct loader *loader, const char *path,
-                               const struct object_id *id, const struct table_entry *entry,
-                               struct error *err)
-{
-    json_t *document = NULL;
-    if (!exists(path))
-        return STATUS_OK;
-    TRY(json_file_read(loader->arena, path, &document, err));
-    json_object_del(document, "version"); /* of the warehouse that it was exported from */
-    if (policies_replace(loader->service->store, loader->arena, id, entry, document, "", err) !=
-        STATUS_OK)
-        return error_wrap(err, err->status, "%s", path);
-    return STATUS_OK;
-}
-
 static void note_answer(struct commit_job *job)
 {
     sem_post(job->context);
 }
 
-static enum status create_table(const struct loader *loader, const struct object_id *id,
-                                json_t *document, struct error *err)
+static enum status create_table(const struct service *service, struct arena *arena,
+                                const struct folder_entry *entry, struct error *err)
 {
-    json_t *body = json_object_get(document, "schema") != NULL
-                       ? document
-                       : json_give(loader->arena, json_pack("{s:O}", "schema", document));
-    json_object_set_new(body, "operation", json_string("create"));
-    struct commit_job job = {.arena = loader->arena, .id = *id};
-    TRY(commit_from_json(loader->arena, body, &job.request, err));
+    struct definition definition;
+    TRY(definition_from_json(arena, entry->definition, &definition, err));
+    struct commit_job job = {.arena = arena, .id = entry->id, .request = definition.create};
     job.request.features = FEATURES_ALL;
     job.request.may_alter = true;
     /* This is the main thread, before any request is served. */
@@ -92,95 +61,44 @@ static enum status create_table(const struct loader *loader, const struct object
     sem_init(&answered, 0, 0);
     job.done = note_answer;
     job.context = &answered;
-    queue_submit(loader->service->queues, &job);
+    queue_submit(service->queues, &job);
     while (sem_wait(&answered) != 0) {
     }
     sem_destroy(&answered);
     return job.error.status == STATUS_OK ? STATUS_OK : error_copy(err, &job.error);
 }
 
-/* `stem` is the files' path without their suffixes. The policy comes first, to judge the schema. */
-static enum status load_table(const struct loader *loader, const char *stem,
-                              const struct object_id *parent, struct error *err)
+/* A table's policy comes first, to judge its schema. */
+static enum status load_entry(const struct service *service, struct arena *arena,
+                              const char *folder, const struct folder_entry *entry,
+                              struct error *err)
 {
-    struct arena *arena = loader->arena;
-    const char *path = arena_printf(arena, "%s%s", stem, schema_suffix);
-    struct object_id id;
-    struct table_entry entry;
-    json_t *document = NULL;
-    if (object_id_child(arena, parent, strrchr(stem, '/') + 1, &id, err) != STATUS_OK)
-        return error_wrap(err, err->status, "%s", path);
-    TRY(catalog_resolve(loader->service->store, arena, &id, &entry, NULL, err));
-    TRY(load_policy(loader, arena_printf(arena, "%s%s", stem, policy_suffix), &id, &entry, err));
-    TRY(json_file_read(arena, path, &document, err));
-    if (create_table(loader, &id, document, err) != STATUS_OK)
-        return error_wrap(err, err->status, "%s", path);
-    return STATUS_OK;
-}
-
-static const char *without(struct arena *arena, const char *path, const char *suffix)
-{
-    return text_ends_with(path, suffix) ? arena_strndup(arena, path, strlen(path) - strlen(suffix))
-                                        : NULL;
-}
-
-/* Other files may lie about, but JSON that would be passed over is likely misnamed. */
-static enum status load_file(const struct loader *loader, const char *path,
-                             const struct object_id *parent, struct error *err)
-{
-    const char *stem = without(loader->arena, path, schema_suffix);
-    if (stem != NULL)
-        return load_table(loader, stem, parent, err);
-    stem = without(loader->arena, path, policy_suffix);
-    if (stem != NULL && !exists(arena_printf(loader->arena, "%s%s", stem, schema_suffix)))
-        return error_set(err, STATUS_INVALID, "%s: there is no %s%s", path, stem, schema_suffix);
-    if (stem == NULL && text_ends_with(path, ".json") && !text_ends_with(path, "/policy.json"))
-        return error_set(err, STATUS_INVALID, "%s: expected policy.json, TABLE%s or TABLE%s", path,
-                         schema_suffix, policy_suffix);
-    return STATUS_OK;
-}
-
-static enum status list_folder(struct arena *arena, const char *folder, text_list *names,
-                               struct error *err)
-{
-    struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, NULL, alphasort);
-    if (count < 0)
-        return error_set(err, STATUS_INVALID, "cannot read %s: %s", folder, strerror(errno));
-    for (int i = 0; i < count; i++) {
-        if (entries[i]->d_name[0] != '.')
-            LIST_PUSH(arena, names, arena_strdup(arena, entries[i]->d_name));
-        free(entries[i]);
-    }
-    free(entries);
-    return STATUS_OK;
-}
-
-static enum status load_namespace(const struct loader *loader, const char *folder,
-                                  const struct object_id *id, struct error *err)
-{
-    struct arena *arena = loader->arena;
-    text_list names = {0};
-    TRY(list_folder(arena, folder, &names, err));
-    TRY(load_policy(loader, arena_printf(arena, "%s/policy.json", folder), id, NULL, err));
-    for (size_t i = 0; i < names.count; i++) {
-        const char *path = arena_printf(arena, "%s/%s", folder, names.items[i]);
-        struct stat info;
-        struct object_id child;
-        if (stat(path, &info) != 0 || !S_ISDIR(info.st_mode))
-            TRY(load_file(loader, path, id, err));
-        else if (object_id_child(arena, id, names.items[i], &child, err) != STATUS_OK)
-            return error_wrap(err, err->status, "%s", path);
-        else
-            TRY(load_namespace(loader, path, &child, err));
-    }
+    bool is_table = entry->definition != NULL;
+    struct table_entry table;
+    if (is_table)
+        TRY(catalog_resolve(service->store, arena, &entry->id, &table, NULL, err));
+    else if (entry->id.count > 0)
+        TRY(namespace_write(service->store, arena, &entry->id,
+                            &(struct namespace_state){.exists = true}, err));
+    struct policy_change change = {.document = entry->policy, .caller = ""};
+    if (entry->policy != NULL &&
+        policies_change(service->store, arena, &entry->id, is_table ? &table : NULL, &change,
+                        err) != STATUS_OK)
+        return error_wrap(err, err->status, "%s",
+                          schema_folder_policy(arena, folder, &entry->id, is_table));
+    if (is_table && create_table(service, arena, entry, err) != STATUS_OK)
+        return error_wrap(err, err->status, "%s",
+                          schema_folder_definition(arena, folder, &entry->id));
     return STATUS_OK;
 }
 
 enum status ephemeral_load(const struct service *service, const char *folder, struct error *err)
 {
-    struct loader loader = {service, arena_new()};
-    enum status status = load_namespace(&loader, folder, &(struct object_id){.text = "$"}, err);
-    arena_free(loader.arena);
+    struct arena *arena = arena_new();
+    schema_folder entries;
+    enum status status = schema_folder_read(arena, folder, &entries, err);
+    for (size_t i = 0; status == STATUS_OK && i < entries.count; i++)
+        status = load_entry(service, arena, folder, &entries.items[i], err);
+    arena_free(arena);
     return status;
 }

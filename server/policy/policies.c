@@ -352,14 +352,6 @@ enum status policies_change(struct store *store, struct arena *arena, const stru
     return status;
 }
 
-enum status policies_replace(struct store *store, struct arena *arena, const struct object_id *id,
-                             const struct table_entry *entry, json_t *document, const char *caller,
-                             struct error *err)
-{
-    return policies_change(store, arena, id, entry,
-                           &(struct policy_change){.document = document, .caller = caller}, err);
-}
-
 json_t *policies_read_assumed(struct json_at at)
 {
     struct arena *arena = at.reader->arena;

@@ -50,10 +50,6 @@ struct policy_change {
 MUST_USE enum status policies_change(struct store *store, struct arena *arena,
                                      const struct object_id *id, const struct table_entry *entry,
                                      struct policy_change *change, struct error *err);
-/* The same, for a caller with no use for the findings. */
-MUST_USE enum status policies_replace(struct store *store, struct arena *arena,
-                                      const struct object_id *id, const struct table_entry *entry,
-                                      json_t *document, const char *caller, struct error *err);
 
 /* Call before a table leaves its name. The name keeps the table's rules and `schema` (NULL if it
  * has none) for its next table. Nothing changes for this table, so the drop or rename may fail. */

@@ -17,6 +17,7 @@
     X(unsupported_routes) \
     X(operations_routes) \
     X(policy_routes) \
+    X(definition_routes) \
     X(audit_routes) \
     X(console_routes) \
     /* the end of the list */

@@ -46,11 +46,24 @@ text_list list_causes(struct arena *arena, const json_t *body)
     return lines;
 }
 
+text_list list_changes(struct arena *arena, const json_t *body)
+{
+    text_list lines = {0};
+    const json_t *changes = json_object_get(body, "schema_changes"),
+                 *others = json_object_get(body, "other_changes");
+    for (size_t i = 0; i < json_array_size(changes); i++)
+        LIST_PUSH(arena, &lines, describe_change(arena, json_array_get(changes, i)));
+    for (size_t i = 0; i < json_array_size(others); i++)
+        LIST_PUSH(arena, &lines,
+                  arena_printf(arena, "~ %s", json_string_value(json_array_get(others, i))));
+    return lines;
+}
+
 void print_changes(struct arena *arena, const json_t *body, const char *indent)
 {
-    const json_t *changes = json_object_get(body, "schema_changes");
-    for (size_t i = 0; i < json_array_size(changes); i++)
-        terminal_line(arena, "%s%s", indent, describe_change(arena, json_array_get(changes, i)));
+    text_list changes = list_changes(arena, body);
+    for (size_t i = 0; i < changes.count; i++)
+        terminal_line(arena, "%s%s", indent, changes.items[i]);
     text_list causes = list_causes(arena, body);
     for (size_t i = 0; i < causes.count; i++)
         terminal_line(arena, "%s%s", indent, causes.items[i]);

@@ -1,5 +1,6 @@
 /* The routes that give tables their names and take them away. */
 #include "server/catalog/namespaces.h"
+#include "server/policy/policies.h"
 #include "server/routes/namespace/protocol.h"
 
 static json_t *table_to_json(const struct lifecycle_change *change)
@@ -45,6 +46,14 @@ static enum status handle_register(struct request *request, struct error *err)
     return audited_reply(change, table_to_json(&change->lifecycle));
 }
 
+static json_t *id_to_json(const struct object_id *id)
+{
+    json_t *parts = json_array();
+    for (size_t i = 0; i < id->count; i++)
+        json_array_append_new(parts, json_text(id->parts[i]));
+    return parts;
+}
+
 static enum status remove_name(struct request *request, const char *action,
                                enum status (*remove)(struct lifecycle_change *, struct error *),
                                struct error *err)
@@ -52,15 +61,15 @@ static enum status remove_name(struct request *request, const char *action,
     struct audited_change *change = audited_begin(request, action, &request->id, true);
     struct json_reader reader;
     struct json_at body;
-    TRY(protocol_body(request, "", &reader, &body, err));
+    TRY(protocol_body(request, "table_uid", &reader, &body, err));
+    change->lifecycle.uid = json_read_text(json_member(&body, "table_uid"));
+    TRY(json_status(&body));
     if (remove(&change->lifecycle, err) != STATUS_OK)
         return audited_refuse(change, err);
 
     change->detail = change->lifecycle.entry.location;
-    json_t *reply = table_to_json(&change->lifecycle), *id = json_array();
-    for (size_t i = 0; i < request->id.count; i++)
-        json_array_append_new(id, json_text(request->id.parts[i]));
-    json_object_set_new(reply, "id", id);
+    json_t *reply = table_to_json(&change->lifecycle);
+    json_object_set_new(reply, "id", id_to_json(&request->id));
     if (change->lifecycle.kept_until_ns != 0)
         json_object_set_new(reply, "kept_until", json_time(change->lifecycle.kept_until_ns));
     return audited_reply(change, reply);
@@ -71,8 +80,44 @@ static enum status handle_deregister(struct request *request, struct error *err)
     return remove_name(request, "deregister_table", lifecycle_deregister, err);
 }
 
+/* It reads no version, so it answers for a damaged table too. */
+static enum status try_drop(struct request *request, struct error *err)
+{
+    struct store *store = request->service->store;
+    struct json_reader reader;
+    struct json_at body;
+    TRY(protocol_body(request, "table_uid assuming", &reader, &body, err));
+    struct policy_proposal proposal = {.namespaces =
+                                           policies_read_assumed(json_member(&body, "assuming"))};
+    TRY(json_status(&body));
+    struct table_entry entry;
+    TRY(catalog_resolve(store, request->arena, &request->id, &entry, NULL, err));
+    bool exists = entry.declared;
+    if (!exists)
+        TRY(listing_has_version(store, request->arena, entry.location, &exists, err));
+    if (!exists)
+        return error_set(err, STATUS_TABLE_NOT_FOUND, "there is no table \"%s\"", request->id.text);
+
+    const struct policy *policy;
+    finding_list violations = {0}, warnings = {0};
+    TRY(policies_resolve_proposed(store, request->arena, &request->id, &entry, &proposal, &policy,
+                                  err));
+    if (policy_check_action(request->arena, policy, ACTION_DROP, NULL, &violations, &warnings,
+                            err) != STATUS_OK)
+        return reply_error(request, err,
+                           json_pack("{s:o}", "violations", json_findings(&violations)));
+    return reply_json(request, 200,
+                      json_pack("{s:b, s:o, s:o, s:s, s:o}", "dry_run", true, "id",
+                                id_to_json(&request->id), "location", json_text(entry.location),
+                                "table_uid", entry.uid, "warnings", json_findings(&warnings)));
+}
+
 static enum status handle_drop(struct request *request, struct error *err)
 {
+    bool dry_run = false;
+    TRY(request_query_bool(request, "dry_run", &dry_run, err));
+    if (dry_run)
+        return try_drop(request, err);
     return remove_name(request, "drop_table", lifecycle_drop, err);
 }
 
@@ -119,7 +164,7 @@ const struct route table_name_routes[] = {
     {"POST", "/v1/table/{id}/declare", SCOPE_TABLE, ROLE_ALTER, handle_declare, .query = NULL},
     {"POST", "/v1/table/{id}/register", SCOPE_TABLE, ROLE_ADMIN, handle_register, .query = ""},
     {"POST", "/v1/table/{id}/deregister", SCOPE_TABLE, ROLE_ALTER, handle_deregister, .query = ""},
-    {"POST", "/v1/table/{id}/drop", SCOPE_TABLE, ROLE_ALTER, handle_drop, .query = ""},
+    {"POST", "/v1/table/{id}/drop", SCOPE_TABLE, ROLE_ALTER, handle_drop, .query = "dry_run"},
     {"POST", "/v1/table/{id}/rename", SCOPE_TABLE, ROLE_ALTER, handle_rename, .query = ""},
     {0},
 };

@@ -298,21 +298,88 @@ def test_the_guides_commands_print_what_it_says(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("proposed", "code"),
+    ("proposed", "code", "says"),
     [
-        ({"a/t.schema.json": {"fields": [ID, TEXT, EXTRA]}, "u.schema.json": {"fields": [ID]}}, 0),
-        ({"a/t.schema.json": {"fields": [ID]}, "policy.json": {}}, 1),
-        ({"policy.json": {}}, 1),
-        ({"a/t.schema.json": "{"}, 2),
+        (
+            {"a/t.schema.json": {"fields": [ID, TEXT, EXTRA]}, "u.schema.json": {"fields": [ID]}},
+            0,
+            "+ extra",
+        ),
+        ({"a/t.schema.json": {"fields": [ID]}, "policy.json": {}}, 1, "keep_readers forbids"),
+        ({"policy.json": {}}, 1, "drop is denied"),
+        ({"a/t.schema.json": "{"}, 2, "t.schema.json"),
+        (
+            {"a/t.schema.json": {"fields": [ID, TEXT]}, "a/policy.json": {"evolution": "no"}},
+            2,
+            "policy.json",
+        ),
     ],
 )
-def test_the_sample_workflow_stops_a_breaking_change(tmp_path, proposed, code):
+def test_the_sample_script_stops_a_breaking_change(tmp_path, proposed, code, says):
     policy = {"evolution": "keep_readers", "deny_operations": ["drop"]}
-    base = {"policy.json": policy, "a/t.schema.json": {"fields": [ID, TEXT]}}
-    write_files(tmp_path / "base/schemas", base)
-    write_files(tmp_path / "proposed/schemas", proposed)
-    (tmp_path / "commitd").symlink_to(REPOSITORY)
+    write_files(
+        tmp_path / "base", {"policy.json": policy, "a/t.schema.json": {"fields": [ID, TEXT]}}
+    )
+    write_files(tmp_path / "proposed", proposed)
+    script = REPOSITORY / "deploy/ci/check-schemas.sh"
+    found, output = run_shell([script, "base", "proposed"], tmp_path)
+    assert (found, says in output) == (code, True), output
+
+
+def test_the_sample_workflow_plans_and_applies(tmp_path, start_disk_daemon):
+    tokens = tmp_path / "tokens.json"
+    secrets = {
+        step: run_cli(
+            "token", "create", step, "--grant", role, "--token-file", tokens
+        ).stdout.strip()
+        for step, role in [("Plan", "dry_run"), ("Apply", "admin")]
+    }
+    daemon = start_disk_daemon("--token-file", tokens)
     workflow = yaml.safe_load((REPOSITORY / "deploy/ci/schemas.yml").read_text())
-    step = workflow["jobs"]["check"]["steps"][-1]["run"]
-    found, output = run_shell(["bash", "-c", step], tmp_path)
-    assert (found, "== a$t" in output) == (code, True), output
+    scripts = {step.get("name"): step.get("run") for step in workflow["jobs"]["schemas"]["steps"]}
+
+    def step(name):
+        variables = [f"LANCE_COMMITD_URL={daemon.url}", f"LANCE_COMMITD_TOKEN={secrets[name]}"]
+        return run_shell(["env", *variables, "sh", "-ec", scripts[name]], tmp_path)[0]
+
+    files = {
+        "a/policy.json": {"evolution": "keep_readers"},
+        "a/t.schema.json": {"fields": [ID, TEXT]},
+    }
+    write_files(tmp_path / "proposed/schemas", files)
+    assert (step("Plan"), step("Apply")) == (0, 0)
+    assert "+ create table a$t: ok" in (tmp_path / "plan.md").read_text()
+    write_files(
+        tmp_path / "proposed/schemas", {"a/policy.json": {}, "a/t.schema.json": {"fields": [ID]}}
+    )
+    assert step("Plan") == 1
+    assert "! change table a$t: refused" in (tmp_path / "plan.md").read_text()
+
+
+def test_a_tables_life_on_the_command_line(run, disk_daemon):
+    space = disk_daemon.table().id
+    first, second = f"{space}$first", f"{space}$second"
+    definition = json.dumps({"schema": {"fields": [ID, TEXT]}, "data_storage_version": "2.1"})
+    assert run("create", first, "-", stdin=definition).startswith(f"Created {first}")
+    assert "already" in run("create", first, "-", stdin=definition, code=2)
+    table = disk_daemon.table(first)
+    run("tag", first, "empty")
+    table.append(ROW)
+    run("tag", first, "full", "1")
+    run("tag", first, "full", "--move")
+    assert run("tag", first).split()[3:] == ["empty", "1", "-", "full", "2", "-"]
+    assert run("restore", first, "--tag", "empty") == "Restored as version 3.\n"
+    assert table.rows() == []
+    run("restore", first, "2", "--message", "undo")
+    run("tag", first, "empty", "--delete")
+    assert list(json.loads(run("tag", first, "--json"))["tags"]) == ["full"]
+
+    run("rename", first, second)
+    run("policy", "set", "--namespace", space, "-", stdin='{"keep_dropped": "1h"}')
+    assert "can be brought back until" in run("drop", second)
+    assert second in run("dropped", space)
+    assert run("undrop", second, "--as", "third") == f"{space}$third is back.\n"
+    assert (table.open().data_storage_version, len(table.rows())) == ("2.1", 1)
+    run("drop", f"{space}$third")
+    run("purge", f"{space}$third")
+    assert (table.objects(), run("dropped", space)) == ([], "No dropped table is being kept.\n")
