@@ -26,6 +26,7 @@ SCENARIOS = {
         contention.deletes,
         contention.lancedb_clients,
         scale.fragments,
+        scale.index_segments,
         scale.old_warehouse,
         scale.million_commits,
     )

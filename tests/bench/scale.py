@@ -4,6 +4,7 @@ import os
 import shutil
 import statistics
 import time
+import uuid
 from pathlib import Path
 
 from contention import appends, ready_fragments
@@ -84,6 +85,25 @@ def fragments(bench):
                 small_beside(bench, daemon, commits[40:])
                 runs["upgrade"] = by_daemon(daemon, [(table.id, {"operation": "upgrade"})], 1)
             bench.record(f"{count:,} fragments", runs)
+
+
+def index_segments(bench):
+    """Deletes of one row, from a table whose index has a segment for each fragment."""
+    runs = {}
+    for count in 1000, 10000:
+        with bench.daemon() as daemon:
+            table, _ = large_table(daemon, count, 1)
+            segments = [
+                {"uuid": str(uuid.uuid4()), "name": "i", "fields": [0], "fragment_ids": [each]}
+                for each in range(count)
+            ]
+            built = table.commit("create_index", read_version=table.version, new_indices=segments)
+            body = {"operation": "delete", "read_version": built.ok()["version"]}
+            deletes = [(table.id, body | {"deleted_rows": {str(i): [0]}}) for i in range(40)]
+            runs[f"{count:,} index segments"] = by_daemon(daemon, deletes, 1)
+    bench.record("A delete", runs)
+    usual, large = (run.cpu_seconds for run in runs.values())
+    bench.target("A delete: CPU with 10,000 index segments over 1,000", large / usual, at_most=15)
 
 
 def warm_commits(daemons_and_tables):
