@@ -4,11 +4,13 @@
 #include "core/format/map_update.h"
 #include "core/history/transaction.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 /* The operation of that kind among the two, where the rule guarantees one. */
 static const Pb__Transaction *race_side(const struct race *race, enum operation operation)
 {
+    assert(race->theirs != NULL);
     return operation_of(race->mine) == operation ? race->mine : race->theirs;
 }
 
@@ -89,6 +91,8 @@ const char *race_common_key(const struct race *race, const Pb__MapUpdate *a, con
 
 static const Pb__MapUpdate *config_update(struct arena *arena, const Pb__Transaction *transaction)
 {
+    assert(operation_of(transaction) == OPERATION_UPDATE_CONFIG ||
+           operation_of(transaction) == OPERATION_OVERWRITE);
     if (operation_of(transaction) == OPERATION_UPDATE_CONFIG)
         return transaction->update_config->config;
     const Pb__Overwrite *overwrite = transaction->overwrite;

@@ -4,6 +4,7 @@
 #include "core/format/deletion.h"
 #include "core/format/features.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 /* An uncompressed .arrow file takes a little over 4 bytes a row. */
@@ -38,6 +39,7 @@ bool draft_starts_afresh(const struct draft *draft)
 
 enum status draft_base(struct draft *draft, const struct manifest **out, struct error *err)
 {
+    assert(draft->head != NULL || draft->read_version == 0);
     *out = draft->head;
     if (draft->read_version == 0 || draft->read_version == draft->head->version)
         return STATUS_OK;
@@ -59,6 +61,7 @@ enum status draft_fragment(struct draft *draft, const struct manifest *manifest,
 enum status draft_target_fragment(struct draft *draft, uint64_t id, Pb__Fragment **out,
                                   struct error *err)
 {
+    assert(draft->head != NULL && draft->origin == draft->head);
     const struct fragment_edit *earlier = draft_earlier_edit(draft, id);
     if (earlier != NULL)
         *out = earlier->after;
@@ -67,7 +70,7 @@ enum status draft_target_fragment(struct draft *draft, uint64_t id, Pb__Fragment
     if (*out != NULL)
         return STATUS_OK;
     if (id < manifest_next_fragment_id(draft->head))
-        return error_conflict(err, draft_last_toucher(draft, id), true,
+        return error_conflict(err, draft_last_writer(draft, id), true,
                               "fragment %" PRIu64 " is no longer part of the table", id);
     return error_set(err, STATUS_INVALID, "the table has no fragment %" PRIu64, id);
 }
@@ -152,6 +155,7 @@ enum status draft_new_deletions(struct draft *draft, const Pb__Fragment *fragmen
 enum status draft_write_deletions(struct draft *draft, Pb__Fragment *fragment, const rowset *rows,
                                   struct error *err)
 {
+    assert(draft->head != NULL);
     Pb__DeletionFile *file = wire_new(draft->arena, &pb__deletion_file__descriptor);
     file->file_type = DELETION_BITMAP;
     file->read_version = draft->head->version;
@@ -181,6 +185,7 @@ const struct change *draft_field_ended(const struct draft *draft, int32_t field_
 
 const struct fragment_edit *draft_earlier_edit(const struct draft *draft, uint64_t fragment_id)
 {
+    assert(draft->first_edit <= draft->edits.count);
     for (size_t i = draft->first_edit; i > 0; i--) {
         if (draft->edits.items[i - 1].id == fragment_id)
             return &draft->edits.items[i - 1];
@@ -188,7 +193,7 @@ const struct fragment_edit *draft_earlier_edit(const struct draft *draft, uint64
     return NULL;
 }
 
-uint64_t draft_last_toucher(const struct draft *draft, uint64_t fragment_id)
+uint64_t draft_last_writer(const struct draft *draft, uint64_t fragment_id)
 {
     if (draft_earlier_edit(draft, fragment_id) != NULL)
         return draft->version;
@@ -228,6 +233,9 @@ enum status draft_take_fragment_ids(struct draft *draft, uint64_t count, struct 
 
 void draft_edit(struct draft *draft, const Pb__Fragment *before, Pb__Fragment *after)
 {
+    assert(before != NULL || after != NULL);
+    assert(after == NULL ||
+           (after->id <= UINT32_MAX && (before == NULL || before->id == after->id)));
     uint32_t id = (uint32_t)(after != NULL ? after->id : before->id);
     LIST_PUSH(draft->arena, &draft->edits, (struct fragment_edit){id, before, after});
 }
@@ -235,7 +243,7 @@ void draft_edit(struct draft *draft, const Pb__Fragment *before, Pb__Fragment *a
 /* SplitMix64, keyed by each half of the seed in turn. */
 uint64_t draft_random(struct draft *draft)
 {
-    uint64_t drawn = ++draft->names_drawn;
+    uint64_t drawn = ++draft->random_count;
     uint64_t value = load_le(draft->context->seed + drawn % 2 * 8, 8) + drawn * 0x9e3779b97f4a7c15U;
     value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9U;
     value = (value ^ value >> 27) * 0x94d049bb133111ebU;
@@ -254,6 +262,7 @@ char *draft_uuid(struct draft *draft)
 
 void draft_write(struct draft *draft, const char *path, struct bytes content)
 {
+    assert(*path != '/' && draft->request->staged == NULL);
     const char *location = arena_printf(draft->arena, "%s/%s", draft->context->location, path);
     LIST_PUSH(draft->arena, &draft->side_objects, (struct side_object){location, content, false});
 }

@@ -61,10 +61,10 @@ struct draft {
     side_object_list side_objects;
 
     bool *conversions_used;   /* one for each of the request's */
-    bool *standing;           /* false once the request at hand has failed */
-    struct map new_files;     /* from a data file's location to its request's `standing` */
+    bool *in_plan;            /* false once the request at hand has failed */
+    struct map new_files;     /* from a data file's location to its request's `in_plan` */
     struct map deletion_sets; /* by location */
-    uint64_t names_drawn;
+    uint64_t random_count;
 };
 
 /* Whether the operation at hand has any of those effects. */
@@ -109,7 +109,7 @@ void draft_edit(struct draft *draft, const Pb__Fragment *before, Pb__Fragment *a
 /* The last edit that an earlier member of the group made to the fragment, or NULL. */
 const struct fragment_edit *draft_earlier_edit(const struct draft *draft, uint64_t fragment_id);
 /* The newest version since read_version that touched the fragment; the head if none says so. */
-uint64_t draft_last_toucher(const struct draft *draft, uint64_t fragment_id);
+uint64_t draft_last_writer(const struct draft *draft, uint64_t fragment_id);
 
 /* Unpredictable values for the names of new files. */
 uint64_t draft_random(struct draft *draft);

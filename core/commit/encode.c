@@ -3,6 +3,7 @@
 #include "core/format/features.h"
 #include "core/history/transaction.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 static char *or_empty(const char *text)
@@ -35,6 +36,7 @@ Pb__Member *encode_member(struct draft *draft)
 
 enum status encode_join(struct draft *draft, struct error *err)
 {
+    assert(operation_type_of(draft->operation)->join != NULL);
     struct commit_request joined;
     request_begin(draft->arena, &joined, draft->operation);
     draft->transaction = joined.transaction;
@@ -112,6 +114,11 @@ static void encode_header(struct draft *draft)
 enum status encode_draft(struct draft *draft, const struct manifest **out, bytes_list *file,
                          struct error *err)
 {
+    assert(draft->schema != NULL && draft->schema->count == draft->header.n_fields);
+    assert(draft->head == NULL || draft->version == draft->head->version + 1);
+    assert(draft->head == NULL ||
+           draft->next_fragment_id >= manifest_next_fragment_id(draft->head));
+    assert(draft->head == NULL || draft->header.next_row_id >= draft->head->header->next_row_id);
     static const struct fragments none;
     struct manifest_parts parts = {
         .header = &draft->header,

@@ -2,6 +2,7 @@
 
 #include "core/format/paths.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,6 +42,7 @@ static uint64_t hash_name(struct bytes path)
 
 static void place(struct file_index *index, uint64_t slot)
 {
+    assert(slot != 0 && index->count < index->capacity);
     size_t at = (slot >> 32) & (index->capacity - 1);
     while (index->slots[at] != 0 && index->slots[at] != slot)
         at = (at + 1) & (index->capacity - 1);

@@ -3,6 +3,7 @@
 #include "core/format/fragment_data.h"
 #include "core/format/row_ids.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -68,6 +69,7 @@ static ProtobufCBinaryData this_version(struct draft *draft, uint64_t rows)
 
 static void add_fresh_ids(struct draft *draft, Pb__Fragment *fragment, run_list *ids)
 {
+    assert(runs_length(ids) <= fragment->physical_rows);
     uint64_t missing = fragment->physical_rows - runs_length(ids);
     if (missing > 0)
         row_ids_push(draft->arena, ids, draft->header.next_row_id, missing);

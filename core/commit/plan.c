@@ -9,6 +9,7 @@
 #include "core/format/features.h"
 #include "core/history/transaction.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 bool commit_can_share(const struct commit_request *request)
@@ -30,6 +31,7 @@ bool commit_can_share(const struct commit_request *request)
 void commit_foresee(struct inputs *inputs, const char *location, const struct manifest *head,
                     const struct commit_request *append)
 {
+    assert(head != NULL && append->operation == OPERATION_APPEND);
     const Pb__Append *added = append->transaction->append;
     for (size_t i = 0; i < added->n_fragments; i++) {
         for (size_t j = 0; j < added->fragments[i]->n_files; j++) {
@@ -153,7 +155,7 @@ static struct draft start_draft(struct arena *arena, const struct commit_context
 /* Takes back all that a refused request did. The maps stay, as their entries cannot be undone. */
 static void roll_back(struct draft *draft, const struct draft *saved)
 {
-    *draft->standing = false;
+    *draft->in_plan = false;
     struct map new_files = draft->new_files, deletion_sets = draft->deletion_sets;
     *draft = *saved;
     draft->new_files = new_files;
@@ -163,6 +165,7 @@ static void roll_back(struct draft *draft, const struct draft *saved)
 static enum status finish(struct draft *draft, const struct manifest *staged, Pb__Member **members,
                           size_t count, struct commit_plan *plan, struct error *err)
 {
+    assert(count > 0 && (staged == NULL || count == 1));
     if (count > 1) {
         draft->first_edit = 0;
         TRY(encode_join(draft, err));
@@ -191,9 +194,11 @@ enum status commit_plan(struct arena *arena, const struct commit_context *contex
     LIST(Pb__Member *) members = {0};
     bool pending = false;
     for (size_t i = 0; i < count; i++) {
+        assert(count == 1 || (commit_can_share(slots[i].request) &&
+                              slots[i].request->operation == slots[0].request->operation));
         struct draft saved = draft;
-        draft.standing = NEW(arena, bool);
-        *draft.standing = true;
+        draft.in_plan = NEW(arena, bool);
+        *draft.in_plan = true;
         *slots[i].result = (struct commit_result){0};
         enum status status = slots[i].error->status = take_request(&draft, &slots[i], &staged);
         slots[i].result->operation = draft.operation;

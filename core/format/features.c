@@ -2,6 +2,7 @@
 
 #include "core/wire/entries.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
@@ -67,6 +68,7 @@ unsigned features_of(const Pb__Manifest *header)
 
 const char *features_describe(const Pb__Manifest *header, uint64_t bit)
 {
+    assert(bit != 0 && (bit & (bit - 1)) == 0);
     unsigned features = features_of(header);
     if (bit == FLAG_SEMANTIC_TYPES && (features & FEATURE_SEMANTIC_TYPES))
         return "semantic types";

@@ -62,11 +62,11 @@ static void list_columns(struct arena *arena, struct footer *footer)
 static enum status take_schema(const struct reader *reader, struct bytes encoded,
                                struct footer *footer)
 {
-    const struct footer *twin = map_get(reader->schemas, encoded);
-    if (twin != NULL && twin->version == footer->version) {
-        footer->schema = twin->schema;
-        footer->columns = twin->columns;
-        footer->column_count = twin->column_count;
+    const struct footer *known = map_get(reader->schemas, encoded);
+    if (known != NULL && known->version == footer->version) {
+        footer->schema = known->schema;
+        footer->columns = known->columns;
+        footer->column_count = known->column_count;
         return STATUS_OK;
     }
     Pb__FileSchema *stored;

@@ -1,6 +1,7 @@
 /* Makes fragment lists: from a manifest's bytes, and from another list and some edits. */
 #include "core/format/fragment_chunk.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,6 +85,7 @@ static void flush(struct builder *builder)
         struct fragment_totals one = totals_of(&entry);
         add_totals(&chunk->totals, &one);
     }
+    assert((size_t)(at - start) <= builder->pending_bytes + count * 6);
     chunk->encoded = (struct bytes){start, (size_t)(at - start)};
     chunk->totals.encoded_bytes = chunk->encoded.len;
     LIST_PUSH(builder->arena, builder->chunks, chunk);
@@ -93,6 +95,7 @@ static void flush(struct builder *builder)
 /* The entry's bytes are borrowed until the next flush. */
 static void add(struct builder *builder, const struct fragment_entry *entry)
 {
+    assert(builder->pending_count < chunk_count_max);
     builder->pending[builder->pending_count++] = *entry;
     builder->pending_bytes += entry->encoded.len;
     if (builder->pending_count == chunk_count_max || builder->pending_bytes >= chunk_bytes_max)
@@ -101,6 +104,7 @@ static void add(struct builder *builder, const struct fragment_entry *entry)
 
 static void share(struct builder *builder, struct fragment_chunk *chunk)
 {
+    assert(chunk->count > 0);
     flush(builder);
     atomic_fetch_add(&chunk->references, 1);
     LIST_PUSH(builder->arena, builder->chunks, chunk);
@@ -207,8 +211,8 @@ static enum status sort_fragments(struct arena *arena, struct fragments *list, s
 }
 
 /* The chunk of `like` that starts with fragment `id`, if `at` goes on with the same bytes. */
-static struct fragment_chunk *find_twin(const struct fragments *like, size_t *next, uint32_t id,
-                                        struct bytes at)
+static struct fragment_chunk *find_same_chunk(const struct fragments *like, size_t *next,
+                                              uint32_t id, struct bytes at)
 {
     while (like != NULL && *next < like->chunk_count && like->chunks[*next]->entries[0].id < id)
         ++*next;
@@ -238,14 +242,14 @@ enum status fragments_parse(struct arena *arena, struct bytes message, const str
         sorted &= entry.id > last_id;
         last_id = entry.id;
         struct bytes at = {field.whole.data, field.whole.len + message.len};
-        struct fragment_chunk *twin = find_twin(like, &next_like, entry.id, at);
-        if (twin == NULL) {
+        struct fragment_chunk *same = find_same_chunk(like, &next_like, entry.id, at);
+        if (same == NULL) {
             add(&builder, &entry);
             continue;
         }
-        share(&builder, twin);
-        last_id = twin->entries[twin->count - 1].id;
-        message = (struct bytes){at.data + twin->encoded.len, at.len - twin->encoded.len};
+        share(&builder, same);
+        last_id = same->entries[same->count - 1].id;
+        message = (struct bytes){at.data + same->encoded.len, at.len - same->encoded.len};
     }
     if (message.len > 0)
         return error_set(err, STATUS_DAMAGED, "the manifest is cut short or is not protobuf");
@@ -282,6 +286,7 @@ static enum status apply_edits(struct builder *builder, struct edit_queue *queue
             continue;
         struct fragment_entry entry;
         TRY(scan(wire_pack(queue->scratch, queue->next->after), &entry, err));
+        assert(entry.id == queue->next->id);
         add(builder, &entry);
     }
     return STATUS_OK;

@@ -10,6 +10,7 @@
 
 #include "core/format/features.h"
 
+#include <assert.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -232,6 +233,7 @@ enum status manifest_build(struct arena *arena, const struct manifest_parts *par
                                           const Pb__IndexSection *),
                            const struct manifest **out, bytes_list *file, struct error *err)
 {
+    assert(parts->base != NULL && parts->indices != NULL);
     struct owned_manifest *owned = owned_new();
     struct fragments *fragments = &owned->manifest.fragments;
     enum status status = fragments_edit(owned->arena, parts->base, parts->edits, fragments, err);

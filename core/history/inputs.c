@@ -1,5 +1,6 @@
 #include "core/history/inputs.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -59,6 +60,7 @@ enum status inputs_manifest(struct inputs *inputs, uint64_t version, const struc
 {
     const struct input *input;
     TRY(ask(inputs, &(struct input){INPUT_MANIFEST, .version = version}, &input, err));
+    assert(input->manifest != NULL);
     *out = input->manifest;
     return STATUS_OK;
 }
@@ -68,12 +70,14 @@ enum status inputs_change(struct inputs *inputs, uint64_t version, const struct 
 {
     const struct input *input;
     TRY(ask(inputs, &(struct input){INPUT_CHANGE, .version = version}, &input, err));
+    assert(input->change != NULL);
     *out = input->change;
     return STATUS_OK;
 }
 
 void inputs_supply_tail(struct inputs *inputs, struct input *input, struct bytes tail)
 {
+    assert(input->kind == INPUT_FOOTER && input->status == STATUS_NEEDS_INPUTS);
     struct error err;
     uint64_t needed = 0;
     enum status status = footer_parse(inputs->arena, &inputs->footer_schemas, tail, input->size,
@@ -93,6 +97,7 @@ void inputs_supply_tail(struct inputs *inputs, struct input *input, struct bytes
 void inputs_fail(struct inputs *inputs, struct input *input, enum status status,
                  const char *message)
 {
+    assert(status != STATUS_OK && status != STATUS_NEEDS_INPUTS);
     input->status = status;
     input->failure = arena_strdup(inputs->arena, message);
 }

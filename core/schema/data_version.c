@@ -2,10 +2,13 @@
 
 #include "core/base/bytes.h"
 
+#include <assert.h>
+
 static const char *const data_version_names[] = {"0.1", "2.0", "2.1", "2.2", "2.3", "unknown"};
 
 const char *data_version_name(enum data_version version)
 {
+    assert(version < ARRAY_LEN(data_version_names));
     return data_version_names[version];
 }
 

@@ -35,8 +35,8 @@ static enum status check_unreferenced(struct draft *draft, const char *location,
     const bool *claimed = map_get(&draft->new_files, bytes_of_text(location));
     if (claimed != NULL && *claimed)
         return error_set(err, STATUS_FILE_MISMATCH, "%s, which would double its rows",
-                         claimed == draft->standing ? "it is listed twice"
-                                                    : "another request is committing it");
+                         claimed == draft->in_plan ? "it is listed twice"
+                                                   : "another request is committing it");
     const struct fragment_entry *holder = NULL;
     if (draft->origin != NULL)
         TRY(file_index_find(draft->arena, draft->context->files, draft->head,
@@ -46,7 +46,7 @@ static enum status check_unreferenced(struct draft *draft, const char *location,
                          "it is already part of the table, in fragment %" PRIu32
                          ", and committing it again would double its rows",
                          holder->id);
-    map_put(draft->arena, &draft->new_files, bytes_of_text(location), draft->standing);
+    map_put(draft->arena, &draft->new_files, bytes_of_text(location), draft->in_plan);
     return STATUS_OK;
 }
 

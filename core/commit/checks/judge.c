@@ -7,6 +7,8 @@
 #include "core/policy/policy.h"
 #include "core/schema/types.h"
 
+#include <assert.h>
+
 static enum status check_conversions_used(struct draft *draft, struct error *err)
 {
     for (size_t i = 0; i < draft->request->conversions.count; i++) {
@@ -72,6 +74,7 @@ static enum status check_permission(struct draft *draft, struct error *err)
 
 enum status judge_draft(struct draft *draft, struct error *err)
 {
+    assert(draft->schema != NULL && draft->first_edit <= draft->edits.count);
     enum status pending = STATUS_OK;
     if (!draft_does(draft, EFFECT_COPIES_VERSION)) {
         TRY(judge_schema(draft, err));

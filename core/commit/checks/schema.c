@@ -5,10 +5,12 @@
 #include "core/schema/storable.h"
 #include "core/schema/validate.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 struct schema_effect judge_schema_effect(struct draft *draft)
 {
+    assert(draft->head != NULL);
     struct schema_effect effect = {0};
     const struct schema *before = draft->head->schema;
     for (size_t i = 0; i < draft->schema->count; i++) {

@@ -5,6 +5,7 @@
 #include "core/history/transaction.h"
 #include "core/schema/types.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 bool columns_drop_dead_files(struct draft *draft, Pb__Fragment *fragment)
@@ -35,6 +36,7 @@ static bool is_superseded(const struct draft *draft, const struct field *field,
 enum status columns_supersede(struct draft *draft, Pb__Fragment *fragment,
                               const Pb__Fragment *newer, struct error *err)
 {
+    assert(newer->n_files > 0);
     struct arena *arena = draft->arena;
     const Pb__DataFile **was = fragment_holders(arena, fragment, draft->schema);
     const Pb__DataFile **added = fragment_holders(arena, newer, draft->schema);
@@ -113,7 +115,7 @@ enum status columns_add_files(struct draft *draft, Pb__Fragment *fragment,
                                        : replaces || actual[i] == NULL ||
                                              fragment_find_file(requested, actual[i]) != NULL;
         if (field->child_count == 0 && !agrees)
-            return error_conflict(err, draft_last_toucher(draft, fragment->id), true,
+            return error_conflict(err, draft_last_writer(draft, fragment->id), true,
                                   "the table has field \"%s\" of fragment %" PRIu64
                                   " in file \"%.200s\", but the request has it in \"%.200s\"",
                                   field->path, fragment->id, actual[i] ? actual[i]->path : "(none)",
@@ -140,6 +142,7 @@ bool *columns_find_listed(struct arena *arena, const struct schema *schema,
 
 const struct field *columns_find_unlisted(struct draft *draft, const bool *moved, bool deletes)
 {
+    assert(draft->operation == OPERATION_UPDATE);
     const Pb__Update *update = draft->transaction->update;
     /* One that lists nothing is taken at its files, if rewriting columns is all that it can mean.
      */

@@ -3,6 +3,7 @@
 #include "core/format/fragment_data.h"
 #include "core/history/transaction.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 /* How many versions are searched for the one that took a row first. */
@@ -11,7 +12,7 @@ enum { first_writer_candidates_max = 64 };
 static enum status refuse_overlap(struct draft *draft, const Pb__Fragment *current,
                                   const rowset *overlap, struct error *err)
 {
-    uint64_t first_writer = draft_last_toucher(draft, current->id);
+    uint64_t first_writer = draft_last_writer(draft, current->id);
     enum status pending = STATUS_OK;
     for (size_t i = draft->since.count, tried = 0; i > 0 && tried < first_writer_candidates_max;
          i--) {
@@ -45,6 +46,7 @@ static enum status add_deletions(struct draft *draft, const Pb__Fragment *curren
                                  const rowset *theirs, const rowset *rows, bool has_file,
                                  Pb__Fragment **fragment, struct error *err)
 {
+    assert(*fragment != NULL && (*fragment)->id == current->id);
     uint64_t physical_rows;
     TRY(draft_rows(draft, current, &physical_rows, err));
     if (roaring_bitmap_intersect(rows, theirs))
@@ -112,7 +114,7 @@ enum status deletions_add_requested(struct draft *draft, const Pb__Fragment *see
     TRY(pending);
 
     if (!roaring_bitmap_is_subset(before, wanted))
-        return error_conflict(err, draft_last_toucher(draft, current->id), true,
+        return error_conflict(err, draft_last_writer(draft, current->id), true,
                               "the request's fragment %" PRIu64 " would bring back rows that were "
                               "deleted by read_version %" PRIu64,
                               current->id, draft->read_version);

@@ -4,6 +4,7 @@
 #include "core/commit/indices.h"
 #include "core/commit/lineage.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 static enum status check_reserved(struct draft *draft, uint32_t id, rowset **taken,
@@ -38,6 +39,7 @@ enum status new_fragments_number(struct draft *draft, Pb__Fragment **fragments, 
     size_t kept = 0;
     for (size_t i = 0; i < *count; i++) {
         Pb__Fragment *fragment = fragments[i];
+        assert(fragment->n_files > 0);
         if (fragment->deletion_file != NULL)
             return error_set(err, STATUS_INVALID,
                              "new fragment %zu has a deletion file; commit the fragment first and "

@@ -5,6 +5,7 @@
 #include "core/commit/lineage.h"
 #include "core/format/fragment_data.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -108,14 +109,14 @@ static enum status write_columns(struct draft *draft, const Pb__Fragment *seen,
     const struct field *unlisted =
         columns_find_unlisted(draft, moved, !fragment_same_deletions(requested, seen));
     if (unlisted != NULL)
-        return error_conflict(err, draft_last_toucher(draft, current->id), true,
+        return error_conflict(err, draft_last_writer(draft, current->id), true,
                               "the request gives field \"%s\" of fragment %" PRIu64
                               " another file than the table has, without naming it in "
                               "fields_modified",
                               unlisted->path, current->id);
     if (!fragment_same_deletions(seen, current) ||
         fragment_moved_fields(draft->arena, seen, current, draft->schema))
-        return error_conflict(err, draft_last_toucher(draft, current->id), true,
+        return error_conflict(err, draft_last_writer(draft, current->id), true,
                               "fragment %" PRIu64 " changed while its columns were being rewritten",
                               current->id);
     return stamp_written(draft, seen, requested, fragment, err);
@@ -145,7 +146,7 @@ static enum status change_fragment(struct draft *draft, uint64_t id, const Pb__F
     else if (draft->operation == OPERATION_UPDATE &&
              fragment_moved_fields(draft->arena, seen, current, draft->schema))
         return error_conflict(
-            err, draft_last_toucher(draft, id), true,
+            err, draft_last_writer(draft, id), true,
             "the columns of fragment %" PRIu64 " changed after its rows were read", id);
     if (selected != NULL && selected->rows != NULL)
         GATHER(pending,
@@ -158,6 +159,7 @@ static enum status change_fragment(struct draft *draft, uint64_t id, const Pb__F
 
 enum status rows_change(struct draft *draft, struct row_changes *changes, struct error *err)
 {
+    assert(draft_does(draft, EFFECT_DELETES_ROWS) && draft->read_version != 0);
     rowset *removed = rowset_new(draft->arena), *updated = rowset_new(draft->arena);
     enum status pending = STATUS_OK;
     for (size_t i = 0; i < changes->removed_count; i++) {

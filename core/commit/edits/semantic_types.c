@@ -4,6 +4,8 @@
 #include "core/schema/semantic.h"
 #include "core/schema/types.h"
 
+#include <assert.h>
+
 static void add_obstacle(struct draft *draft, const char *field, const char *message)
 {
     LIST_PUSH(draft->arena, &draft->result->violations,
@@ -39,6 +41,7 @@ static enum status refuse_upgrade(struct draft *draft, struct error *err)
 
 enum status semantic_types_enable(struct draft *draft, struct error *err)
 {
+    assert(draft->origin != NULL);
     struct arena *arena = draft->arena;
     const struct schema *schema = draft->schema;
     Pb__Field **fields = schema_copy_fields(arena, schema);

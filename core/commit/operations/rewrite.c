@@ -16,7 +16,7 @@ static enum status check_old(struct draft *draft, Pb__Fragment **old, uint64_t *
     TRY(draft_target_fragment(draft, (*old)->id, &current, err));
     if (!fragment_same_deletions(*old, current) ||
         fragment_moved_fields(draft->arena, *old, current, draft->schema) != NULL)
-        return error_conflict(err, draft_last_toucher(draft, current->id), true,
+        return error_conflict(err, draft_last_writer(draft, current->id), true,
                               "fragment %" PRIu64 " has other rows or columns than were compacted",
                               current->id);
     *old = current;

@@ -6,6 +6,7 @@
 #include "core/format/features.h"
 #include "core/history/transaction.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 enum { transaction_bytes_max = 1 << 30 };
@@ -245,6 +246,7 @@ static enum status load_history(struct draft *draft, struct error *err)
 
 enum status staged_take(struct draft *draft, const struct manifest *staged, struct error *err)
 {
+    assert(draft->request->staged != NULL && draft->edits.count == 0);
     TRY(check_version(draft, staged, err));
     TRY(check_flags(draft, staged, err));
     TRY(check_counters(draft, staged, err));
