@@ -20,8 +20,10 @@ pytestmark = pytest.mark.stores("disk")
 _DEFAULT_SEEDS = "0:600" if os.environ.get("COMMITD_LONG") else "0:12"
 SEEDS = range(*map(int, os.environ.get("COMMITD_CLIENT_SEEDS", _DEFAULT_SEEDS).split(":")))
 STEPS = 12
-# What the client refuses and pylance does not. docs/python-client.md has the reasons.
-REFUSALS = "more different values than its dictionary's keys|it is too large|can get no values"
+# What we refuse and pylance does not. docs/python-client.md has the reasons.
+REFUSALS = (
+    "more different values than its dictionary's keys|it is too large|can get no values|a map needs"
+)
 LITERALS = [
     "1",
     "2.5",
@@ -55,7 +57,9 @@ class Pair:
         fields = [drawing.field(rng, self.name()) for _ in range(rng.randint(1, 3))]
         schema = pa.schema([("id", pa.int64()), *fields])
         options = {"enable_stable_row_ids": rng.random() < 0.3, "max_rows_per_file": 25}
-        options["data_storage_version"] = rng.choice(["2.1", "2.2"])
+        options["data_storage_version"] = (
+            "2.2" if "map" in str(schema) else rng.choice(["2.1", "2.2"])
+        )
         columns = drawing.rows(rng, schema, self.new_ids(40))
         self.theirs = lance.write_dataset(drawing.arrow(columns, schema), folder, **options)
         options |= {"semantic_types": flavour == "semantic"}
@@ -135,8 +139,10 @@ class Pair:
 
     def update(self):
         sql = self.rng.choice([*LITERALS, *[self.column().name] * 6])
-        # pylance takes a number's bytes for the text when it casts to a dictionary.
-        field = self.column(lambda f: sql[0] == "'" or "dictionary" not in str(f.type))
+        # pylance takes a number's bytes for the text when it casts to a dictionary or to JSON.
+        field = self.column(
+            lambda f: sql[0] == "'" or not re.search("dictionary|json", str(f.type))
+        )
         return self.same("update", {field.name: sql}, self.where())
 
     def add_by_sql(self):

@@ -59,6 +59,8 @@ LOSSY = [
     (pa.string(), b"\xff", "xff"),
     (pa.list_(pa.string()), "abc", "abc"),
     (PAIR, [1, 2, 3], "3 items"),
+    (PAIR, [0.5, 1e300], r"1e\+300"),
+    (pa.list_(pa.float64()), [0.5, 2**53 + 1], str(2**53 + 1)),
 ]
 NESTINGS = {
     "top": (lambda kind: kind, lambda v: v),
@@ -352,3 +354,7 @@ def test_members_for_a_list_must_match_its_lengths(create):
     )
     with pytest.raises(InvalidInputError, match='"a" is required'):
         table.add_columns({"s": "named_struct('b', 1)"})
+    with pytest.raises(InvalidInputError, match=r"2\.2 or later"):
+        create({"s": [{"a": 1}]}, data_storage_version="2.1").add_columns(
+            {"s": "named_struct('b', 1)"}
+        )

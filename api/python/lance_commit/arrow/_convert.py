@@ -44,7 +44,8 @@ def as_list(array: pa.Array) -> pa.Array:
 def items_of(lists: pa.Array) -> pa.Array:
     """The items of the lists that are not null. Arrow's `flatten` fails if there are none and they
     are of an extension type."""
-    if not pc.sum(pc.list_value_length(lists)).as_py():
+    has_extension = _types.holds(lists.type, lambda kind: isinstance(kind, pa.BaseExtensionType))
+    if has_extension and not pc.sum(pc.list_value_length(lists)).as_py():
         return lists.values[:0]
     return lists.flatten()
 
@@ -122,10 +123,10 @@ def _to_dictionary(array: pa.Array, kind: pa.DataType, path: str, rule: Rule) ->
 def _to_scalars(array: pa.Array, kind: pa.DataType, path: str, rule: Rule) -> pa.Array:
     array = array.cast(_types.roomy_layout(array.type))
     array = _scalars.convert(array, _types.roomy_layout(kind), path, rule)
-    if kind in (pa.string(), pa.binary(), pa.string_view(), pa.binary_view()):
+    is_large = array.get_total_buffer_size() > OFFSET_MAX
+    if is_large and kind in (pa.string(), pa.binary(), pa.string_view(), pa.binary_view()):
         _check_offsets(pc.sum(pc.binary_length(array)).as_py(), kind, path)
-        if array.get_total_buffer_size() > OFFSET_MAX:
-            array = pa.concat_arrays([array])  # a slice's offsets count from its parent's start
+        array = pa.concat_arrays([array])  # a slice's offsets count from its parent's start
     return array.cast(kind)
 
 

@@ -5,6 +5,7 @@ letters. Without the type, it cannot make a map, drops nanoseconds, and takes a 
 for UTC when it stands beside one that has a zone. So the nesting is walked here, and pyarrow gets
 only scalars of one Python type at a time, which it holds exactly."""
 
+import contextlib
 import datetime
 import decimal
 import itertools
@@ -107,7 +108,7 @@ class Builder:
     def _structs(self, values: list[Any], kind: pa.DataType, path: str) -> pa.Array:
         """With only the members that some value has, so that an update can keep the others."""
         rows: list[Any] = [{} if value is None else value for value in values]
-        for row in rows:
+        for row in {type(row): row for row in rows}.values():
             if not isinstance(row, Mapping):
                 raise misfit(path, kind, row, "a struct is given as a dict")
         seen = set().union(*rows)
@@ -132,19 +133,25 @@ class Builder:
         return pa.StructArray.from_arrays(sides, names)
 
     def _lists(self, values: list[Any], kind: pa.DataType, path: str) -> pa.Array:
-        rows: list[Any] = []
-        for value in values:
-            if pa.types.is_map(kind) and isinstance(value, Mapping):
-                rows.append(value.items())
-            elif isinstance(value, str | bytes | Mapping) or not hasattr(value, "__len__"):
-                if value is not None:
-                    raise misfit(path, kind, value, "it is not a list")
-                rows.append(())
-            else:
-                rows.append(value)
+        is_map = pa.types.is_map(kind)
+        samples = {type(value): value for value in values if value is not None}
+        for value in samples.values():
+            is_wrong = isinstance(value, str | bytes) or (isinstance(value, Mapping) and not is_map)
+            if is_wrong or not hasattr(value, "__len__"):
+                raise misfit(path, kind, value, "it is not a list")
+        if samples.keys() == {list} and pa.types.is_floating(kind.field(0).type):
+            # A quick way for vectors. Given doubles as the type, pyarrow changes no value.
+            with contextlib.suppress(pa.ArrowException, OverflowError):
+                doubles = pa.array(
+                    values, pa.large_list(pa.float64()), from_pandas=self.nan_is_null
+                )
+                return self._typed(doubles, pa.field("", pa.large_list(kind.value_field)), path)
+        rows: list[Any] = [() if value is None else value for value in values]
+        if is_map:
+            rows = [row.items() if isinstance(row, Mapping) else row for row in rows]
         filled = [row for row in rows if len(row)]
         forms = {(row.dtype, row.ndim) if type(row) is np.ndarray else None for row in filled}
-        if pa.types.is_map(kind):
+        if is_map:
             items = self._entries(list(itertools.chain.from_iterable(filled)), kind, path)
         else:
             are_arrays = len(forms) == 1 and None not in forms and filled[0].ndim == 1
@@ -179,7 +186,8 @@ class Builder:
         values = self._without_missing(values)
         if not _types.is_nested(kind):
             return self._scalars(values, roomy, path)
-        values = [value.as_py() if isinstance(value, pa.Scalar) else value for value in values]
+        if any(issubclass(sort, pa.Scalar) for sort in set(map(type, values))):
+            values = [value.as_py() if isinstance(value, pa.Scalar) else value for value in values]
         if isinstance(field.type, pa.FixedShapeTensorType):
             values = [self._flat_tensor(value, field.type, path) for value in values]
         return (self._structs if pa.types.is_struct(kind) else self._lists)(values, kind, path)

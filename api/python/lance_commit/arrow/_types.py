@@ -101,6 +101,8 @@ def map_field(field: pa.Field, change: Callable[[pa.Field], pa.Field]) -> pa.Fie
     """Applies `change` at every depth. Blobs and JSONB have no other layouts, and stay."""
     if is_blob(field) or is_jsonb(field):
         return field
+    if not field.type.num_fields:
+        return change(field)
     changed = [map_field(child, change) for child in children(field.type)]
     return change(field.with_type(with_children(field.type, changed)))
 

@@ -134,6 +134,7 @@ def substitute(sql: str, states: dict[str, bool]) -> str:
     return replace_calls(sql, lambda field: "true" if states[field] else "false")
 
 
+@functools.lru_cache(maxsize=32)
 def split_assignment(sql: str) -> tuple[list[str], str | None]:
     """Splits a filter into conditions that the daemon can answer, being made of `is_assigned`, AND,
     OR and NOT, and the filter that is left for the rows that meet them, if any is."""

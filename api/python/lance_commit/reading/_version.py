@@ -45,6 +45,7 @@ class Endpoint:
         self._store: Store | None = None
         # A session forgets an object store, and its connections, once no dataset holds it.
         self.last_views: list[View] = []
+        self.last_schema: tuple[Json | None, pa.Schema] = None, None  # the daemon's, and Arrow's
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (self.client, self.name, self.branch, self.storage_options)
@@ -171,9 +172,13 @@ class Version:
 
     @lazy
     def schema(self) -> pa.Schema:
-        stored = self.views[0].dataset.schema
-        nodes = self.table_schema["fields"]
-        return pa.schema(map(_types.output_field, stored, nodes), stored.metadata)
+        # Most versions have the last one's schema, and an append has no other use for the views.
+        described, schema = self.endpoint.last_schema
+        if described != self.table_schema:
+            stored, nodes = self.views[0].dataset.schema, self.table_schema["fields"]
+            schema = pa.schema(map(_types.output_field, stored, nodes), stored.metadata)
+            self.endpoint.last_schema = self.table_schema, schema
+        return schema
 
     def file_schema(self, schema: pa.Schema, respell: bool = True) -> pa.Schema:
         """The layouts in which to write values that were read from this table. With `respell`, an

@@ -45,6 +45,17 @@ def _extended(old: list[Json], new: list[Json]) -> list[Json]:
     return fields + [node for node in new if node["name"] in added]
 
 
+def _next_fields(version: Version, new: list[Json]) -> list[Json]:
+    old, storage = fields_of(version), version.info["data_storage_version"]
+    fields = _extended(old, new)
+    # pylance refuses this too, and stock clients must be able to read the table.
+    if fields[: len(old)] != old and storage in ("0.1", "2.0", "2.1"):
+        raise InvalidInputError(
+            f"a struct gets new members only in data storage version 2.2 or later, not {storage}"
+        )
+    return fields
+
+
 def _nests_alike(old: Json, new: Json) -> bool:
     kinds = {node["type"].removeprefix("large_").removesuffix(".struct") for node in (old, new)}
     return kinds in ({"struct"}, {"list"})
@@ -154,7 +165,7 @@ def write_new(change: Change, source: Source) -> NewColumns:
     new = _schema.to_json(source.schema)["fields"]
     # The dry run has no files, and without them a column must be nullable.
     relaxed = list(map(_relaxed, new))
-    change.check("merge", schema={"fields": _extended(fields_of(change.base), relaxed)})
+    change.check("merge", schema={"fields": _next_fields(change.base, relaxed)})
     return NewColumns(new, write_columns(change, _aligned(change.base, source)))
 
 
@@ -165,13 +176,13 @@ def add(change: Change, shares: Sequence[NewColumns], track: dict[str, str] | No
             f"the new columns are {new} for some rows and {other} for others; "
             "return Arrow data, whose types do not depend on the values"
         )
-    schema = {"fields": _extended(fields_of(change.base), new)}
+    schema = {"fields": _next_fields(change.base, new)}
     fragments = [fragment for share in shares for fragment in share.fragments]
     return Commit(change.commit("merge", schema=schema, fragments=fragments, track=tracking(track)))
 
 
 def add_nulls(change: Change, schema: pa.Schema, track: dict[str, str] | None) -> Commit:
-    fields = _extended(fields_of(change.base), _schema.to_json(schema)["fields"])
+    fields = _next_fields(change.base, _schema.to_json(schema)["fields"])
     return Commit(change.commit("merge", schema={"fields": fields}, track=tracking(track)))
 
 
