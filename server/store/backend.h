@@ -31,4 +31,7 @@ struct store_backend {
     void (*remove_tree)(struct arena *arena, const struct store_task *task);
     /* As store_client_options. */
     text_list (*client_options)(void *state, struct arena *arena, const struct store_root *root);
+    /* As store_issue_keys, for the roots that have `issues_keys`. */
+    enum status (*issue_keys)(void *state, struct arena *arena, const struct store_scope *scope,
+                              struct store_keys *out, struct error *err);
 };

@@ -233,11 +233,15 @@ static enum status open_roots(struct store *store, const struct store_settings *
     TRY(add_root(store, settings, settings->warehouse, !settings->read_only, err));
     for (size_t i = 0; i < settings->root_count; i++)
         TRY(add_root(store, settings, settings->roots[i], false, err));
+    bool issues_keys = false;
     for (size_t i = 0; i < store->roots.count; i++) {
         struct store_root *root = &store->roots.items[i];
         if (root->backend->probe_root != NULL)
             TRY(root->backend->probe_root(store, store->arena, settings, root, err));
+        issues_keys |= root->issues_keys;
     }
+    if (settings->s3_vend_role != NULL && !issues_keys)
+        return error_set(err, STATUS_INVALID, "--s3-vend-role needs a warehouse or a root on S3");
     return STATUS_OK;
 }
 
@@ -272,6 +276,23 @@ text_list store_client_options(const struct store *store, struct arena *arena, c
     if (root == NULL || root->backend->client_options == NULL)
         return (text_list){0};
     return root->backend->client_options(root->state, arena, root);
+}
+
+bool store_issues_keys(const struct store *store, const char *location)
+{
+    const char *path = NULL;
+    const struct store_root *root = find_root(store, location, &path);
+    return root != NULL && root->issues_keys && path_fault(path) == NULL;
+}
+
+enum status store_issue_keys(struct store *store, struct arena *arena,
+                             const struct store_scope *scope, struct store_keys *out,
+                             struct error *err)
+{
+    assert(store_issues_keys(store, scope->table));
+    const char *path = NULL;
+    const struct store_root *root = find_root(store, scope->table, &path);
+    return root->backend->issue_keys(root->state, arena, scope, out, err);
 }
 
 uint64_t store_call_count(const struct store *store, enum store_verb verb)

@@ -97,6 +97,8 @@ struct store_settings {
     const char *s3_ca_file;
     const char *s3_addressing; /* "path", "virtual" or NULL to choose */
     bool s3_instance_metadata; /* may ask the instance metadata service for credentials */
+    const char *s3_vend_role;  /* the ARN of the role whose keys store_issue_keys gives; or NULL */
+    unsigned s3_vend_duration_s;
     /* Serves every root, in place of the backend that its location calls for; or NULL. */
     const struct store_backend *backend;
     void *backend_state;
@@ -115,5 +117,28 @@ MUST_USE enum status store_remove_tree(struct store *store, const char *location
 /* What a Lance client needs to reach the location, without secrets: keys and values in turn. */
 text_list store_client_options(const struct store *store, struct arena *arena,
                                const char *location);
+
+/* What keys for a client may reach. */
+struct store_scope {
+    const char *table;
+    bool may_write; /* add files and stage manifests; never publish or delete a version */
+    /* To read only: other tables, and folders of data files, without any table inside them. */
+    text_list base_tables, base_folders;
+};
+
+struct store_keys {
+    const char *id, *secret, *token;
+    int64_t expires_ns;       /* on the wall clock */
+    const char *session_name; /* under which the store's own logs show them; no secret */
+};
+
+/* Whether store_issue_keys can cover the location. */
+bool store_issues_keys(const struct store *store, const char *location);
+/* Short-lived keys, in `arena`, for locations of which store_issues_keys holds. May wait for the
+ * network. STATUS_UNSUPPORTED if keys cannot be limited to this scope. */
+MUST_USE enum status store_issue_keys(struct store *store, struct arena *arena,
+                                      const struct store_scope *scope, struct store_keys *out,
+                                      struct error *err);
+
 /* Calls made so far; any thread. */
 uint64_t store_call_count(const struct store *store, enum store_verb verb);

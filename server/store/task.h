@@ -12,6 +12,7 @@ struct store_root {
     const char *bucket;     /* on S3, else NULL */
     int fd;                 /* on disk */
     const char *unwritable; /* why nothing may be written there, or NULL */
+    bool issues_keys;
 };
 
 /* A call whose location has been checked. */

@@ -4,6 +4,7 @@
 #include "core/format/features.h"
 #include "server/catalog/names.h"
 #include "server/catalog/refs.h"
+#include "server/routes/credentials.h"
 #include "server/routes/namespace/protocol.h"
 
 #include <ctype.h>
@@ -78,10 +79,12 @@ static enum status handle_describe(struct request *request, struct error *err)
     struct json_at body;
     TRY(protocol_body(request, NULL, &reader, &body, err));
     /* Unasked, LanceDB takes a reply without version and schema for a table yet to be written. */
-    bool with_uri = false, detailed = true, check_declared = false;
+    bool with_uri = false, detailed = true, check_declared = false, vend = true;
     TRY(read_flag(request, &body, "with_table_uri", &with_uri, err));
     TRY(read_flag(request, &body, "load_detailed_metadata", &detailed, err));
     TRY(read_flag(request, &body, "check_declared", &check_declared, err));
+    /* Lance leaves it unset when it opens a table, and expects keys all the same. */
+    TRY(read_flag(request, &body, "vend_credentials", &vend, err));
     struct table_state state;
     const struct manifest *manifest = NULL;
     TRY(read_described(request, &body, &state, &manifest, err));
@@ -90,7 +93,11 @@ static enum status handle_describe(struct request *request, struct error *err)
     if (state.entry.declared || state.entry.withdrawn)
         TRY(name_read(request->service->store, request->arena, &request->id, &name, NULL, err));
     json_t *reply = json_pack("{s:o}", "properties", protocol_properties_json(name.properties));
-    protocol_add_access(request, state.entry.location, reply);
+    if (protocol_add_access(request, state.entry.location, manifest, vend, reply, err) !=
+        STATUS_OK) {
+        json_decref(reply);
+        return err->status;
+    }
     if (with_uri)
         json_object_set_new(reply, "table_uri",
                             json_text(uri_of(request->arena, state.entry.location)));

@@ -3,6 +3,7 @@
 #include "core/format/features.h"
 #include "server/base/system.h"
 #include "server/catalog/refs.h"
+#include "server/routes/credentials.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -160,17 +161,13 @@ enum status protocol_snapshot(struct request *request, const char *branch, uint6
     return features_check_read((*out)->header, FEATURES_ALL, err);
 }
 
-void protocol_add_access(struct request *request, const char *location, json_t *reply)
+enum status protocol_add_access(struct request *request, const char *location,
+                                const struct manifest *manifest, bool vend, json_t *reply,
+                                struct error *err)
 {
     json_object_set_new(reply, "location", json_text(location));
     json_object_set_new(reply, "managed_versioning", json_true());
-    text_list options = store_client_options(request->service->store, request->arena, location);
-    if (options.count == 0)
-        return;
-    json_t *by_key = json_object();
-    for (size_t i = 0; i + 1 < options.count; i += 2)
-        json_object_set_new(by_key, options.items[i], json_text(options.items[i + 1]));
-    json_object_set_new(reply, "storage_options", by_key);
+    return credentials_add_options(request, location, manifest, vend, reply, err);
 }
 
 const char *protocol_store_path(const char *location)

@@ -53,8 +53,10 @@ MUST_USE enum status protocol_snapshot(struct request *request, const char *bran
                                        struct error *err);
 /* The names of a version's indices, sorted, without Lance's own. */
 text_list protocol_index_names(struct arena *arena, const struct manifest *manifest);
-/* Adds the location and what a client needs to commit there. */
-void protocol_add_access(struct request *request, const char *location, json_t *reply);
+/* Adds the location and what a client needs to commit there; see credentials_add_options. */
+MUST_USE enum status protocol_add_access(struct request *request, const char *location,
+                                         const struct manifest *manifest, bool vend, json_t *reply,
+                                         struct error *err);
 
 /* A location as Lance's object store names it: without scheme, bucket or leading slash. */
 const char *protocol_store_path(const char *location);

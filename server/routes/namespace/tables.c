@@ -17,6 +17,7 @@ static enum status handle_declare(struct request *request, struct error *err)
     TRY(protocol_body(request, NULL, &reader, &body, err));
     change->lifecycle.location = json_read_text(json_member(&body, "location"));
     change->lifecycle.properties = protocol_properties(json_member(&body, "properties"));
+    bool vend = json_read_bool(json_member(&body, "vend_credentials"), true);
     TRY(json_status(&body));
     if (change->lifecycle.location != NULL)
         TRY(request_require(request, ROLE_ADMIN, &request->id, true, err));
@@ -25,8 +26,12 @@ static enum status handle_declare(struct request *request, struct error *err)
         return audited_refuse(change, err);
     change->detail = change->lifecycle.entry.location;
     json_t *reply = table_to_json(&change->lifecycle);
-    protocol_add_access(request, change->lifecycle.entry.location, reply);
-    return audited_reply(change, reply);
+    if (protocol_add_access(request, change->lifecycle.entry.location, NULL, vend, reply, err) ==
+        STATUS_OK)
+        return audited_reply(change, reply);
+    audited_end(change, STATUS_OK, NULL);
+    json_decref(reply);
+    return error_wrap(err, err->status, "the table has been declared, so describe it next");
 }
 
 static enum status handle_register(struct request *request, struct error *err)

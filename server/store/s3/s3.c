@@ -5,6 +5,7 @@
 #include "server/store/s3/s3_batch.h"
 #include "server/store/s3/s3_probe.h"
 #include "server/store/s3/s3_state.h"
+#include "server/store/s3/s3_vending.h"
 
 #include <string.h>
 #include <strings.h>
@@ -62,7 +63,7 @@ static enum status open_s3(struct arena *arena, const struct store_settings *set
         .patience_ns = (int64_t)MIN(deadline_ms / 3, fetch_ms_max) * NS_PER_MS});
     arena_defer(arena, close_s3, s3);
     *out = s3;
-    return STATUS_OK;
+    return s3_vending_open(arena, settings, s3, err);
 }
 
 static void add_option(struct arena *arena, text_list *options, const char *key, const char *value)
@@ -124,4 +125,5 @@ const struct store_backend s3_backend = {
     .probe_root = s3_probe_root,
     .run = s3_batch_run,
     .client_options = client_options,
+    .issue_keys = s3_issue_keys,
 };

@@ -5,7 +5,6 @@
 
 #include "server/base/system.h"
 #include "server/store/s3/s3_operation.h"
-#include "server/store/s3/s3_state.h"
 
 enum {
     failures_max = 8, /* of one call */
@@ -30,7 +29,7 @@ struct batch {
     struct arena *secrets; /* holds `keys` */
     struct aws_keys keys;
     unsigned key_generation;
-    bool keys_are_newest; /* their source was asked again, and had no others */
+    bool keys_are_newest; /* there are no others to try */
     struct session *session;
     int64_t started_ns, deadline_ns;
 };
@@ -100,7 +99,7 @@ static bool take_reply(struct batch *batch, struct slot *slot)
 
     bool hopeless = step == S3_NEW_KEYS && !find_newer_keys(batch, slot);
     /* The refusal of a HEAD does not say whether the keys are at fault. */
-    if (status == 403 && step == S3_DONE)
+    if (status == 403 && step == S3_DONE && !batch->keys_are_newest)
         batch->key_generation +=
             credentials_replace(s3->credentials, batch->secrets, 0, &batch->keys);
     slot->send_ns = system_monotonic_ns();
@@ -170,4 +169,13 @@ void s3_batch_run(void *state, struct arena *arena, const struct store_task *tas
     for (size_t i = 0; status != STATUS_OK && i < count; i++)
         call_fail(arena, tasks[i].call, status, "%s", err.message);
     arena_free(batch.secrets);
+}
+
+void s3_batch_run_as(struct s3 *s3, struct arena *arena, const struct aws_keys *keys,
+                     const struct store_task *tasks, size_t count)
+{
+    int64_t now_ns = system_monotonic_ns();
+    struct batch batch = {s3, .keys = *keys, .keys_are_newest = true, .started_ns = now_ns,
+                          .deadline_ns = now_ns + s3->deadline_ns};
+    run_batch(&batch, arena, tasks, count);
 }

@@ -55,8 +55,8 @@ static enum status read_encryption(struct arena *arena, struct s3_dialect *diale
     add_option(arena, dialect, "aws_server_side_encryption", kind);
     if (text_equal(kind, "sse-c"))
         return read_customer_key(arena, dialect, err);
-    dialect->uses_kms = text_equal(kind, "aws:kms") || text_equal(kind, "aws:kms:dsse");
-    if (!dialect->uses_kms && !text_equal(kind, "AES256"))
+    bool uses_kms = text_equal(kind, "aws:kms") || text_equal(kind, "aws:kms:dsse");
+    if (!uses_kms && !text_equal(kind, "AES256"))
         return error_set(err, STATUS_INVALID,
                          "AWS_SERVER_SIDE_ENCRYPTION: expected AES256, aws:kms, aws:kms:dsse or "
                          "sse-c, found %s",
@@ -64,7 +64,7 @@ static enum status read_encryption(struct arena *arena, struct s3_dialect *diale
     add_encryption_header(arena, &dialect->write_headers, "", kind);
 
     const char *key_id = aws_variable("AWS_SSE_KMS_KEY_ID");
-    if (key_id != NULL && (!dialect->uses_kms || strpbrk(key_id, " \t\r\n") != NULL))
+    if (key_id != NULL && (!uses_kms || strpbrk(key_id, " \t\r\n") != NULL))
         return error_set(err, STATUS_INVALID,
                          "AWS_SSE_KMS_KEY_ID: expected a key's id, alias or ARN with no white "
                          "space, beside AWS_SERVER_SIDE_ENCRYPTION=aws:kms");

@@ -19,7 +19,6 @@ struct s3_dialect {
     /* "name:value", for every request, and in addition for reads and for writes of objects. */
     text_list common_headers, read_headers, write_headers;
     text_list client_options; /* the same settings for Lance: keys and values in turn; no secret */
-    bool uses_kms;
 
     atomic_bool needs_checksum;
     _Atomic enum listing_order order;

@@ -5,15 +5,19 @@
  *   list objects just written     if they come in another order, listings allow for that; if some
  *                                 never come, the store would hide the newest version
  *   read a missing object         a 403 in place of 404 means that a permission is missing
+ *   use vended keys               the role lacks a permission, or the store ignores the policy
  *
- * A store that is opened read-only gets only the first and the last. */
+ * A store that is opened read-only is not written to. */
 #include "server/store/s3/s3_probe.h"
 
 #include "server/base/log.h"
 #include "server/base/system.h"
 #include "server/store/backend.h"
+#include "server/store/s3/s3_batch.h"
 #include "server/store/s3/s3_operation.h"
-#include "server/store/s3/s3_state.h"
+#include "server/store/s3/s3_vending.h"
+
+#include <string.h>
 
 /* In key order. The first three sort the other way round as names of folders. */
 static const char *const sample[] = {"a-b/", "a.b/", "a/", "b", "c", "d", "e"};
@@ -152,6 +156,33 @@ static enum status prove_absence(struct store *store, struct arena *arena, const
                      root);
 }
 
+/* An STS that ignored the session policy would give every caller all that the role may do. */
+static enum status prove_vending(struct arena *arena, const struct store_root *root,
+                                 struct error *err)
+{
+    const char *table = arena_printf(arena, "%s.lance", scratch_name(arena, root->location));
+    struct store_keys keys;
+    TRY(s3_issue_keys(root->state, arena, &(struct store_scope){.table = table, .may_write = true},
+                      &keys, err));
+    const char *path = strchr(text_after(table, root->backend->scheme), '/') + 1;
+    struct store_call own = {.verb = STORE_LIST, .limit = 1}, other = own;
+    struct store_task tasks[] = {
+        {.call = &own, .bucket = root->bucket, .path = path},
+        {.call = &other, .bucket = root->bucket, .path = arena_printf(arena, "%s2", path)}};
+    s3_batch_run_as(root->state, arena, &(struct aws_keys){keys.id, keys.secret, keys.token}, tasks,
+                    ARRAY_LEN(tasks));
+    if (own.status != STATUS_OK)
+        return error_set(err, own.status, "the role's keys cannot list a table in %s: %s",
+                         root->location, own.failure);
+    if (other.status == STATUS_OK)
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "the store ignores session policies, so keys for one table would reach "
+                         "the others");
+    if (text_after(other.failure, s3_access_denied) == NULL)
+        return error_set(err, other.status, "%s", other.failure);
+    return STATUS_OK;
+}
+
 enum status s3_probe_root(struct store *store, struct arena *arena,
                           const struct store_settings *settings, struct store_root *root,
                           struct error *err)
@@ -169,8 +200,12 @@ enum status s3_probe_root(struct store *store, struct arena *arena,
         status = prove_listing(store, arena, root, err);
     if (status == STATUS_OK)
         status = prove_absence(store, arena, root->location, err);
-    if (status == STATUS_OK || is_warehouse)
+    if (status != STATUS_OK && is_warehouse)
         return status;
-    root->unwritable = arena_strdup(arena, err->message);
+    if (status != STATUS_OK)
+        root->unwritable = arena_strdup(arena, err->message);
+    root->issues_keys = settings->s3_vend_role != NULL;
+    if (root->issues_keys && prove_vending(arena, root, err) != STATUS_OK)
+        return error_wrap(err, err->status, "--s3-vend-role");
     return STATUS_OK;
 }

@@ -17,6 +17,7 @@ struct s3 {
     int64_t deadline_ns; /* how long a batch may take */
     struct transport *transport;
     struct credentials *credentials;
+    struct s3_vending *vending;              /* NULL unless keys are vended */
     _Atomic int64_t answered_ns, gave_up_ns; /* when each last happened */
 };
 
