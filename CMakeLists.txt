@@ -68,7 +68,7 @@ add_custom_command(
 file(GLOB_RECURSE server_sources CONFIGURE_DEPENDS server/*.c)
 list(FILTER server_sources EXCLUDE REGEX "server/cli/main\\.c$")
 add_library(server STATIC ${server_sources} ${PROJECT_BINARY_DIR}/embedded_files.c)
-target_link_libraries(server PUBLIC api h2o uv curl expat ssl crypto Threads::Threads)
+target_link_libraries(server PUBLIC api h2o uv curl cjose expat ssl crypto Threads::Threads)
 add_custom_command(
   TARGET server POST_BUILD
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}

@@ -26,7 +26,7 @@ bool token_audit_is_action(const char *action)
     return text_ends_with(action, "_token");
 }
 
-/* An object with a member for each secret. */
+/* An object with a member for each secret and each rule. */
 static json_t *summarize(const token_list *tokens)
 {
     struct arena *arena = arena_new();
@@ -34,9 +34,13 @@ static json_t *summarize(const token_list *tokens)
     for (size_t i = 0; i < tokens->count; i++) {
         const struct token *token = &tokens->items[i];
         const char *hash = bytes_hex(arena, (struct bytes){token->digest, fingerprint_bytes});
-        json_object_set_new(all, arena_printf(arena, "%s %s", token->name, hash),
-                            json_pack("{s:s, s:s, s:o, s:o*}", "name", token->name, "sha256", hash,
-                                      "grants", token_grants_json(token), "expires",
+        const char *key = arena_printf(arena, "%s %s", token->name, hash);
+        while (json_object_get(all, key) != NULL) /* rules may repeat */
+            key = arena_printf(arena, "%s+", key);
+        json_object_set_new(all, key,
+                            json_pack("{s:s, s:s*, s:o, s:o*}", "name", token->name, "sha256",
+                                      token_is_rule(token) ? NULL : hash, "grants",
+                                      token_grants_json(token), "expires",
                                       token_expiry_json(token)));
     }
     arena_free(arena);

@@ -2,6 +2,7 @@
 
 #include "api/time_text.h"
 #include "server/base/local_file.h"
+#include "server/base/url.h"
 
 #include <inttypes.h>
 #include <openssl/crypto.h>
@@ -17,6 +18,25 @@ enum status token_check_name(const char *name, struct error *err)
         return error_set(err, STATUS_INVALID,
                          "a token's name is 1 to %d letters, digits and ._-@, not \"%s\"",
                          name_length_max, name);
+    return STATUS_OK;
+}
+
+enum status token_name_rule(struct arena *arena, struct token *rule, struct error *err)
+{
+    if ((rule->subject == NULL) == (rule->group == NULL))
+        return error_set(err, STATUS_INVALID, "expected either a subject or a group");
+    const char *kind = rule->subject != NULL ? "subject" : "group";
+    const char *text = rule->subject != NULL ? rule->subject : rule->group;
+    const char *star = strchr(text, '*');
+    if (*text == '\0' || !bytes_are_text(bytes_of_text(text)))
+        return error_set(err, STATUS_INVALID, "the %s is empty, or not UTF-8", kind);
+    if (star != NULL && (rule->group != NULL || star[1] != '\0'))
+        return error_set(err, STATUS_INVALID, "\"%s\": only the end of a subject may be a *", text);
+    struct url url;
+    if (rule->issuer != NULL)
+        TRY(url_parse(arena, rule->issuer, "the issuer", &url, err));
+    rule->name = arena_printf(arena, "%s %s%s%s", kind, text, rule->issuer != NULL ? " of " : "",
+                              rule->issuer != NULL ? rule->issuer : "");
     return STATUS_OK;
 }
 
@@ -63,19 +83,29 @@ static int64_t read_expiry(struct json_at at)
 
 static struct token read_token(struct arena *arena, struct json_at at, const token_list *earlier)
 {
-    json_only(&at, "name sha256 grants expires");
-    struct json_at name = json_need(&at, "name"), grants = json_need(&at, "grants");
-    struct token token = {.name = json_read_text(name)};
+    struct token token = {.subject = json_read_text(json_member(&at, "subject")),
+                          .group = json_read_text(json_member(&at, "group"))};
     struct error why;
-    if (token.name != NULL && token_check_name(token.name, &why) != STATUS_OK)
-        json_refuse(&name, "%s", why.message);
-    read_digest(json_need(&at, "sha256"), token.digest);
+    if (token_is_rule(&token)) {
+        json_only(&at, "subject group issuer grants expires");
+        token.issuer = json_read_text(json_member(&at, "issuer"));
+        if (token_name_rule(arena, &token, &why) != STATUS_OK)
+            json_refuse(&at, "%s", why.message);
+    } else {
+        json_only(&at, "name sha256 grants expires");
+        struct json_at name = json_need(&at, "name");
+        token.name = json_read_text(name);
+        if (token.name != NULL && token_check_name(token.name, &why) != STATUS_OK)
+            json_refuse(&name, "%s", why.message);
+        read_digest(json_need(&at, "sha256"), token.digest);
+    }
+    struct json_at grants = json_need(&at, "grants");
     token.expires_ns = read_expiry(json_member(&at, "expires"));
     for (size_t i = 0; i < json_count(&grants); i++)
         LIST_PUSH(arena, &token.grants, read_grant(arena, json_item(&grants, i)));
 
     /* Names may repeat, so that a secret can be replaced while the old one still works. */
-    for (size_t i = 0; i < earlier->count; i++) {
+    for (size_t i = 0; !token_is_rule(&token) && i < earlier->count; i++) {
         if (memcmp(earlier->items[i].digest, token.digest, sizeof(token.digest)) == 0)
             json_refuse(&at, "has the same secret as tokens[%zu]", i);
     }
@@ -137,9 +167,13 @@ json_t *tokens_json(struct arena *arena, const token_list *tokens)
     for (size_t i = 0; i < tokens->count; i++) {
         const struct token *token = &tokens->items[i];
         const char *digest = bytes_hex(arena, (struct bytes){token->digest, sizeof(token->digest)});
-        json_array_append_new(items, json_pack("{s:s,s:s,s:o,s:o*}", "name", token->name, "sha256",
-                                               digest, "grants", token_grants_json(token),
+        json_t *item = token_is_rule(token)
+                           ? json_pack("{s:s*,s:s*,s:s*}", "subject", token->subject, "group",
+                                       token->group, "issuer", token->issuer)
+                           : json_pack("{s:s,s:s}", "name", token->name, "sha256", digest);
+        json_object_update_new(item, json_pack("{s:o,s:o*}", "grants", token_grants_json(token),
                                                "expires", token_expiry_json(token)));
+        json_array_append_new(items, item);
     }
     return json_pack("{s:i,s:o}", "format_version", token_format, "tokens", items);
 }

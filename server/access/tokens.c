@@ -20,13 +20,19 @@ enum role role_parse(const char *name)
     return ROLE_NONE;
 }
 
+bool token_is_rule(const struct token *token)
+{
+    return token->subject != NULL || token->group != NULL;
+}
+
 const struct token *tokens_find(const token_list *tokens, const char *secret)
 {
     uint8_t digest[32];
     system_sha256(bytes_of_text(secret), digest);
     const struct token *found = NULL;
     for (size_t i = 0; i < tokens->count; i++) {
-        if (CRYPTO_memcmp(digest, tokens->items[i].digest, sizeof(digest)) == 0)
+        if (CRYPTO_memcmp(digest, tokens->items[i].digest, sizeof(digest)) == 0 &&
+            !token_is_rule(&tokens->items[i]))
             found = &tokens->items[i];
     }
     return found;

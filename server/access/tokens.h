@@ -16,10 +16,15 @@ struct grant {
     struct object_id id;
 };
 
+/* One of three things: a secret of the token file; a rule of that file, which gives its grants to
+ * the JWTs of a subject or a group; or the caller that a JWT stands for. */
 struct token {
     const char *name;
-    uint8_t digest[32]; /* SHA-256 of the secret */
-    int64_t expires_ns; /* since the Unix epoch; 0 for never */
+    const char *subject, *group; /* a rule has one of them; a subject may end in "*" */
+    const char *issuer;          /* of a rule, or NULL for the daemon's only one */
+    const char *display_name;    /* of a JWT's caller */
+    uint8_t digest[32];          /* SHA-256 of the secret */
+    int64_t expires_ns;          /* since the Unix epoch; 0 for never */
     LIST(struct grant) grants;
 };
 
@@ -28,6 +33,10 @@ typedef LIST(struct token) token_list;
 const char *role_name(enum role role);
 /* ROLE_NONE for any other name. */
 enum role role_parse(const char *name);
+
+bool token_is_rule(const struct token *token);
+/* Checks a rule's subject, group and issuer, and names it after them. */
+MUST_USE enum status token_name_rule(struct arena *arena, struct token *rule, struct error *err);
 
 /* Compares with every token, in a time that does not depend on the secret. NULL if none matches. */
 const struct token *tokens_find(const token_list *tokens, const char *secret);

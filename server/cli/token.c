@@ -22,6 +22,7 @@ struct edit {
     text_list namespace_grants, table_grants;
     const char *expires;
     bool rotate;
+    struct token rule; /* the subject, the group and the issuer that were given */
     token_list tokens;
 };
 
@@ -99,14 +100,30 @@ static enum status read_expiry(const char *text, int64_t *expires_ns, struct err
     return STATUS_OK;
 }
 
+static enum status read_terms(const struct edit *edit, struct token *token, struct error *err)
+{
+    TRY(add_grants(edit->arena, &edit->namespace_grants, false, token, err));
+    TRY(add_grants(edit->arena, &edit->table_grants, true, token, err));
+    return edit->expires != NULL ? read_expiry(edit->expires, &token->expires_ns, err) : STATUS_OK;
+}
+
+/* Rules add up, so each keeps its own expiry. */
+static enum status add_rule(struct edit *edit, struct error *err)
+{
+    TRY(read_terms(edit, &edit->rule, err));
+    if (edit->rule.grants.count == 0)
+        return error_set(err, STATUS_INVALID, "a rule needs a --grant or a --grant-table");
+    LIST_PUSH(edit->arena, &edit->tokens, edit->rule);
+    return save(edit, err);
+}
+
 static enum status create(struct edit *edit, const char *name, struct error *err)
 {
+    if (token_is_rule(&edit->rule))
+        return add_rule(edit, err);
     struct token token = {.name = name};
     TRY(token_check_name(name, err));
-    TRY(add_grants(edit->arena, &edit->namespace_grants, false, &token, err));
-    TRY(add_grants(edit->arena, &edit->table_grants, true, &token, err));
-    if (edit->expires != NULL)
-        TRY(read_expiry(edit->expires, &token.expires_ns, err));
+    TRY(read_terms(edit, &token, err));
     const struct token *known = find_named(&edit->tokens, name);
     if (known != NULL && !edit->rotate)
         return error_set(err, STATUS_EXISTS,
@@ -194,6 +211,12 @@ int token_main(struct arena *arena, int argc, char **argv)
          .list = &edit.namespace_grants},
         {"grant-table", "ROLE:TABLE", "A role on one table; may be repeated",
          .list = &edit.table_grants},
+        {"subject", "SUB", "In place of NAME: the JWTs with this subject, which may end in *",
+         .text = &edit.rule.subject},
+        {"group", "GROUP", "In place of NAME: the JWTs of this group's members",
+         .text = &edit.rule.group},
+        {"issuer", "URL", "Whose subject or group it is, if the daemon trusts several issuers",
+         .text = &edit.rule.issuer},
         {"expires", "WHEN", "With create: after this long, such as 90d, or at this date or time",
          .text = &edit.expires},
         {"rotate", NULL,
@@ -201,16 +224,18 @@ int token_main(struct arena *arena, int argc, char **argv)
          .flag = &edit.rotate},
     };
     const struct cli_usage usage = {
-        .synopsis = "token create NAME | revoke NAME | list [OPTIONS]",
+        .synopsis = "token create NAME | grant | revoke [NAME] | list [OPTIONS]",
         .description =
             "Edits a token file. `create` prints the new secret, which is stored only as a hash.\n"
+            "`grant` gives roles to a --subject or a --group of single sign-on, with no secret.\n"
             "The roles are read, write, alter and admin; each includes those before it.\n"
             "The role dry_run may read and ask what a change would do, as `plan` does.\n"
             "Send the daemon SIGHUP to put a change in force.\n",
         .examples =
             "  lance-commitd token create ops --token-file tokens.json --grant admin\n"
             "  lance-commitd token create etl --token-file tokens.json --grant read:team \\\n"
-            "      --grant-table 'write:team$events'\n",
+            "      --grant-table 'write:team$events'\n"
+            "  lance-commitd token grant --group analysts --token-file tokens.json --grant read\n",
         .options = options,
         .option_count = ARRAY_LEN(options),
         .operands_min = 1,
@@ -221,16 +246,27 @@ int token_main(struct arena *arena, int argc, char **argv)
     if (!options_parse(arena, &usage, argc, argv, &words, &exit_code))
         return exit_code;
 
-    bool creating = text_equal(words.items[0], "create");
-    bool changing = creating || text_equal(words.items[0], "revoke");
-    if (changing ? words.count != 2 : words.count != 1 || !text_equal(words.items[0], "list"))
+    const char *verb = words.items[0];
+    bool for_rule = token_is_rule(&edit.rule) || edit.rule.issuer != NULL;
+    bool creating = text_equal(verb, for_rule ? "grant" : "create");
+    bool changing = creating || text_equal(verb, "revoke");
+    if (!for_rule && text_equal(verb, "grant"))
+        return cli_fail(EXIT_USAGE, "`token grant` needs a --subject or a --group");
+    if (for_rule && (!changing || words.count != 1 || edit.rotate))
+        return cli_fail(EXIT_USAGE,
+                        "--subject and --group go with `token grant` or `token revoke`, "
+                        "and with no NAME or --rotate");
+    if (!for_rule && (changing ? words.count != 2 : words.count != 1 || !text_equal(verb, "list")))
         return cli_fail(EXIT_USAGE, "expected: lance-commitd %s", usage.synopsis);
     if (!creating && edit.namespace_grants.count + edit.table_grants.count > 0)
-        return cli_fail(EXIT_USAGE, "only `token create` takes grants");
+        return cli_fail(EXIT_USAGE, "only `token create` and `token grant` take grants");
     if (!creating && edit.expires != NULL)
-        return cli_fail(EXIT_USAGE, "only `token create` takes --expires");
+        return cli_fail(EXIT_USAGE, "only `token create` and `token grant` take --expires");
     struct error err;
-    if ((changing ? change(&edit, creating, words.items[1], &err) : list(&edit, &err)) != STATUS_OK)
+    if (for_rule && token_name_rule(arena, &edit.rule, &err) != STATUS_OK)
+        return cli_fail(EXIT_USAGE, "%s", err.message);
+    const char *name = for_rule ? edit.rule.name : words.items[words.count - 1];
+    if ((changing ? change(&edit, creating, name, &err) : list(&edit, &err)) != STATUS_OK)
         return cli_fail(EXIT_FAILURE, "%s", err.message);
     return 0;
 }

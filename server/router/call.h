@@ -1,6 +1,7 @@
 /* All that the router knows about a request; a handler sees only the first member. */
 #pragma once
 
+#include "server/access/issuer.h"
 #include "server/http/http.h"
 #include "server/router/request.h"
 #include "server/router/target.h"
@@ -21,6 +22,10 @@ struct call {
     bool guarded;              /* the daemon has tokens */
     bool dry_run;              /* the route takes ?dry_run, and it is true */
     const struct token *token;
+    struct router *router;
+    const char *jwt;         /* that has yet to be verified, on a worker; or NULL */
+    const token_list *rules; /* for that JWT */
+    struct issuer_waiter waiter;
     int64_t started_ns;
     struct parsed_budget *parsed_budget;
     LIST(struct http_header) reply_headers;

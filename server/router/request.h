@@ -79,6 +79,8 @@ MUST_USE enum status request_require(const struct request *request, enum role ro
 bool request_may_see(const struct request *request, const struct object_id *namespace_id);
 /* The caller's token; NULL when the daemon has none, and on a public route. */
 const struct token *request_token(const struct request *request);
+/* NULL without single sign-on. */
+struct oidc *request_oidc(const struct request *request);
 /* Whether the daemon is shutting down, which a handler that waits for news should not delay. */
 bool request_stopping(const struct request *request);
 

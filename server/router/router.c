@@ -28,13 +28,15 @@ struct keyring {
 struct router {
     const struct service *service;
     const struct router_settings *settings;
-    struct keyring *keyring; /* NULL without a token file */
+    struct keyring *keyring; /* NULL if everyone may do everything */
+    struct oidc *oidc;       /* NULL without an issuer */
     struct token_audit *token_audit;
     struct parsed_budget parsed_budget;
     uint32_t id_prefix;
     uint64_t request_count;
-    int64_t strangers_second;   /* by the monotonic clock */
-    unsigned strangers_audited; /* in that second */
+    pthread_mutex_t strangers_lock; /* for the rest, since workers verify JWTs */
+    int64_t strangers_second;       /* by the monotonic clock */
+    unsigned strangers_audited;     /* in that second */
 };
 
 static void release_keyring(void *argument)
@@ -50,7 +52,12 @@ static enum status load_keyring(struct router *router, struct error *err)
     struct keyring *keyring = NEW(arena, struct keyring);
     keyring->arena = arena;
     keyring->references = 1;
-    if (tokens_read(arena, router->settings->token_file, &keyring->tokens, err) != STATUS_OK) {
+    const char *path = router->settings->token_file;
+    enum status status = path != NULL ? tokens_read(arena, path, &keyring->tokens, err) : STATUS_OK;
+    if (status == STATUS_OK && router->oidc != NULL &&
+        oidc_check_rules(router->oidc, &keyring->tokens, err) != STATUS_OK)
+        status = error_wrap(err, STATUS_INVALID, "%s", path);
+    if (status != STATUS_OK) {
         arena_free(arena);
         return err->status;
     }
@@ -69,7 +76,13 @@ enum status router_open(const struct service *service, const struct router_setti
     router->parsed_budget.decoded_max =
         MAX(settings->large_body_bytes_max * decoded_bytes_per_body_byte, decoded_bytes_floor);
     system_random(&router->id_prefix, sizeof(router->id_prefix));
-    if (settings->token_file != NULL && load_keyring(router, err) != STATUS_OK) {
+    pthread_mutex_init(&router->strangers_lock, NULL);
+    enum status status = STATUS_OK;
+    if (settings->oidc.issuers.count > 0)
+        status = oidc_open(&settings->oidc, &router->oidc, err);
+    if (status == STATUS_OK && (settings->token_file != NULL || router->oidc != NULL))
+        status = load_keyring(router, err);
+    if (status != STATUS_OK) {
         router_close(router);
         return err->status;
     }
@@ -83,19 +96,23 @@ void router_close(struct router *router)
         return;
     release_keyring(router->keyring);
     token_audit_free(router->token_audit);
+    oidc_close(router->oidc);
+    pthread_mutex_destroy(&router->strangers_lock);
     free(router);
 }
 
 void router_start(struct router *router)
 {
-    if (router->keyring != NULL)
+    if (router->settings->token_file != NULL)
         router->token_audit = token_audit_start(router->service, &router->keyring->tokens);
+    else if (router->oidc != NULL)
+        log_line(LOG_LEVEL_WARN, NULL, "without --token-file, whoever signs in has no grant");
 }
 
 void router_reload(struct router *router)
 {
     struct error err;
-    if (router->keyring == NULL) {
+    if (router->settings->token_file == NULL) {
         log_line(LOG_LEVEL_INFO, NULL, "reloaded; there is no token file");
     } else if (load_keyring(router, &err) == STATUS_OK) {
         token_audit_reloaded(router->token_audit, &router->keyring->tokens);
@@ -161,11 +178,19 @@ static enum status authenticate(struct router *router, struct call *call, struct
         return error_set(err, STATUS_UNAUTHENTICATED,
                          "this daemon needs a token, as \"Authorization: Bearer TOKEN\" or "
                          "\"x-api-key: TOKEN\"");
-    call->token = tokens_find(&router->keyring->tokens, secret);
-    if (call->token == NULL)
-        return error_set(err, STATUS_UNAUTHENTICATED, "the token is not one of this daemon's");
     router->keyring->references++;
     arena_defer(call->request.arena, release_keyring, router->keyring);
+    call->rules = &router->keyring->tokens;
+    call->token = tokens_find(call->rules, secret);
+    if (call->token == NULL && router->oidc != NULL && jwt_has_shape(secret)) {
+        call->token = oidc_recall(router->oidc, call->request.arena, secret, call->rules);
+        if (call->token == NULL) {
+            call->jwt = secret;
+            return STATUS_OK;
+        }
+    }
+    if (call->token == NULL)
+        return error_set(err, STATUS_UNAUTHENTICATED, "the token is not one of this daemon's");
     call->request.caller = call->token->name;
     if (call->token->expires_ns != 0 && call->token->expires_ns <= system_now_ns())
         return error_set(
@@ -198,12 +223,15 @@ static enum status audit_stranger(struct router *router, struct call *call,
                                   const struct error *refusal)
 {
     int64_t second = call->started_ns / NS_PER_SECOND;
-    if (second != router->strangers_second) {
+    pthread_mutex_lock(&router->strangers_lock);
+    if (second > router->strangers_second) {
         router->strangers_second = second;
         router->strangers_audited = 0;
     }
-    if (only_asks_whoami(call, refusal) ||
-        ++router->strangers_audited > strangers_audited_per_second_max)
+    bool skipped = only_asks_whoami(call, refusal) ||
+                   ++router->strangers_audited > strangers_audited_per_second_max;
+    pthread_mutex_unlock(&router->strangers_lock);
+    if (skipped)
         return refusal->status;
     struct error ignored;
     bool has_id = call->route != NULL && read_id(call, &ignored) == STATUS_OK;
@@ -263,6 +291,22 @@ static enum status check_body(const struct router_settings *settings, const stru
     return STATUS_OK;
 }
 
+/* The checks that follow once the caller is known. Any thread. */
+static enum status authorize(const struct router *router, struct call *call, struct error *err)
+{
+    struct request *request = &call->request;
+    TRY(read_id(call, err));
+    enum route_scope scope = call->route->scope;
+    call->dry_run = is_dry_run(call);
+    if ((scope == SCOPE_NAMESPACE || scope == SCOPE_TABLE) &&
+        !request_may_ask(request, call->route->role, &request->id, scope == SCOPE_TABLE))
+        TRY(request_require(request, call->route->role, &request->id, scope == SCOPE_TABLE, err));
+    TRY(check_parameters(call, err));
+    TRY(check_body(router->settings, call, err));
+    request->features = features_parse(request_header(request, "lance-features"));
+    return STATUS_OK;
+}
+
 static enum status admit(struct router *router, struct call *call, struct error *err)
 {
     struct request *request = &call->request;
@@ -278,16 +322,7 @@ static enum status admit(struct router *router, struct call *call, struct error 
         return error_copy(err, http->refusal);
     if (authenticate(router, call, err) != STATUS_OK)
         return audit_stranger(router, call, err);
-    TRY(read_id(call, err));
-    enum route_scope scope = call->route->scope;
-    call->dry_run = is_dry_run(call);
-    if ((scope == SCOPE_NAMESPACE || scope == SCOPE_TABLE) &&
-        !request_may_ask(request, call->route->role, &request->id, scope == SCOPE_TABLE))
-        TRY(request_require(request, call->route->role, &request->id, scope == SCOPE_TABLE, err));
-    TRY(check_parameters(call, err));
-    TRY(check_body(router->settings, call, err));
-    request->features = features_parse(request_header(request, "lance-features"));
-    return STATUS_OK;
+    return call->jwt != NULL ? STATUS_OK : authorize(router, call, err);
 }
 
 static void run_handler(void *argument)
@@ -303,6 +338,44 @@ static void run_handler(void *argument)
     reply_error(&call->request, &err, NULL);
 }
 
+static void verify_jwt(void *argument);
+
+static void resubmit(void *argument)
+{
+    pool_submit(((struct call *)argument)->router->service->pool, verify_jwt, argument);
+}
+
+/* On a worker. A JWT that no known key verifies waits once for the issuer's newest keys. */
+static void verify_jwt(void *argument)
+{
+    struct call *call = argument;
+    struct router *router = call->router;
+    struct issuer *stale = NULL;
+    struct error err;
+    enum status status = oidc_verify(router->oidc, call->request.arena, call->jwt, call->rules,
+                                     &call->token, &stale, &err);
+    if (stale != NULL && call->waiter.wake == NULL) {
+        call->waiter = (struct issuer_waiter){.wake = resubmit, .context = call};
+        issuer_await_keys(stale, &call->waiter);
+        return;
+    }
+    if (status == STATUS_OK) {
+        call->request.caller = call->token->name;
+        status = authorize(router, call, &err);
+    } else {
+        audit_stranger(router, call, &err);
+    }
+    if (status == STATUS_OK)
+        run_handler(call);
+    else
+        reply_error(&call->request, &err, NULL);
+}
+
+struct oidc *request_oidc(const struct request *request)
+{
+    return call_of(request)->router->oidc;
+}
+
 void router_dispatch(struct router *router, struct http_request *http)
 {
     struct arena *arena = arena_new();
@@ -316,6 +389,7 @@ void router_dispatch(struct router *router, struct http_request *http)
         .body = http->body,
     };
     call->http = http;
+    call->router = router;
     call->parsed_budget = &router->parsed_budget;
     call->guarded = router->keyring != NULL;
     call->started_ns = system_monotonic_ns();
@@ -323,6 +397,8 @@ void router_dispatch(struct router *router, struct http_request *http)
     struct error err;
     if (admit(router, call, &err) != STATUS_OK)
         reply_error(&call->request, &err, NULL);
+    else if (call->jwt != NULL)
+        resubmit(call);
     else if (call->route->on_loop)
         run_handler(call);
     else

@@ -2,6 +2,7 @@
  * handler. On the loop's thread, unless a function says otherwise. */
 #pragma once
 
+#include "server/access/oidc.h"
 #include "server/http/http.h"
 #include "server/router/request.h"
 
@@ -10,7 +11,8 @@ struct router;
 struct router_settings {
     /* The routes: an array for each area, ended by a NULL method, and NULL after the last array. */
     const struct route *const *areas;
-    const char *token_file; /* NULL to let everyone do everything */
+    const char *token_file; /* with neither this nor an issuer, everyone may do everything */
+    struct oidc_settings oidc;
     text_list allowed_hosts;
     size_t body_bytes_max, large_body_bytes_max;
     size_t parsed_bytes_max; /* once the JSON under way takes more, large bodies wait */

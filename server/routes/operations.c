@@ -52,7 +52,8 @@ static enum status handle_whoami(struct request *request, struct error *err)
         token != NULL ? token_grants_json(token)
                       : json_pack("[{s:s,s:s}]", "role", role_name(ROLE_ADMIN), "namespace", "$");
     return reply_json(request, 200,
-                      json_pack("{s:s,s:b,s:o,s:o*}", "name", request->caller, "authenticated",
+                      json_pack("{s:s,s:s*,s:b,s:o,s:o*}", "name", request->caller, "display_name",
+                                token == NULL ? NULL : token->display_name, "authenticated",
                                 token != NULL, "grants", grants, "expires",
                                 token == NULL ? NULL : token_expiry_json(token)));
 }

@@ -28,6 +28,10 @@ bool remote_parse(struct remote *remote, struct arena *arena, const struct cli_u
          "http://127.0.0.1:2333", .text = &remote->url, .from_environment = true},
         {"ca-file", "FILE", "Trust these certificates for HTTPS", .text = &remote->ca_file,
          .from_environment = true},
+        {"bearer-file", "FILE", "Read the token from this file, again for each request",
+         .text = &remote->bearer.file, .from_environment = true},
+        {"bearer-command", "COMMAND", "Run this to print the token, again once it is refused",
+         .text = &remote->bearer.command, .from_environment = true},
         {"json", NULL, "Print JSON, for scripts", .flag = &remote->json},
     };
     LIST(struct cli_option) options = {0};
@@ -95,15 +99,13 @@ static void free_headers(void *headers)
     curl_slist_free_all(headers);
 }
 
-static void set_headers(struct remote *remote)
+static void set_headers(struct remote *remote, const char *token)
 {
     struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/json");
     headers = curl_slist_append(headers, "Lance-Features: semantic_types, field_assignment");
-    const char *token = getenv("LANCE_COMMITD_TOKEN");
-    if (token != NULL && *token != '\0')
-        headers =
-            curl_slist_append(headers, arena_printf(remote->arena, "Authorization: Bearer %.*s",
-                                                    (int)strcspn(token, "\r\n"), token));
+    if (token != NULL)
+        headers = curl_slist_append(headers,
+                                    arena_printf(remote->arena, "Authorization: Bearer %s", token));
     arena_defer(remote->arena, free_headers, headers);
     curl_easy_setopt(remote->curl, CURLOPT_HTTPHEADER, headers);
 }
@@ -115,8 +117,14 @@ static struct answer unanswered(struct remote *remote, const char *problem)
                            json_give(remote->arena, json_pack("{s:o}", "error", json_text(error)))};
 }
 
-struct answer remote_call(struct remote *remote, const char *method, const char *path, json_t *body)
+static struct answer send_once(struct remote *remote, const char *method, const char *path,
+                               struct bytes body)
 {
+    const char *token = NULL;
+    struct error err;
+    if (bearer_get(remote->arena, &remote->bearer, &token, &err) != STATUS_OK)
+        return (struct answer){
+            0, json_give(remote->arena, json_pack("{s:o}", "error", json_text(err.message)))};
     CURL *curl = remote->curl;
     struct download download = {.arena = remote->arena};
     char *problem = arena_alloc(remote->arena, CURL_ERROR_SIZE, 1);
@@ -132,12 +140,11 @@ struct answer remote_call(struct remote *remote, const char *method, const char 
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, problem);
     if (remote->ca_file != NULL)
         curl_easy_setopt(curl, CURLOPT_CAINFO, remote->ca_file);
-    if (body != NULL) {
-        struct bytes text = json_render(remote->arena, body);
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)text.len);
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, text.data);
+    if (body.data != NULL) {
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.len);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data);
     }
-    set_headers(remote);
+    set_headers(remote, token);
     CURLcode code = curl_easy_perform(curl);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
     if (code != CURLE_OK)
@@ -153,6 +160,16 @@ struct answer remote_call(struct remote *remote, const char *method, const char 
         return unanswered(remote,
                           arena_printf(remote->arena, "its reply (HTTP %ld) is not lance-commitd's",
                                        answer.status));
+    return answer;
+}
+
+struct answer remote_call(struct remote *remote, const char *method, const char *path, json_t *body)
+{
+    struct bytes text = body != NULL ? json_render(remote->arena, body) : (struct bytes){0};
+    struct answer answer = send_once(remote, method, path, text);
+    /* A request that got 401 did nothing, so it is safe to repeat. */
+    if (answer.status == 401 && bearer_forget(&remote->bearer))
+        answer = send_once(remote, method, path, text);
     return answer;
 }
 
@@ -179,9 +196,10 @@ int remote_fail(struct remote *remote, const struct answer *answer)
     if (remote->json)
         terminal_json(answer->body);
     const char *error = terminal_member(arena, answer->body, "error");
-    int code = cli_fail(answer_refuses(answer) ? EXIT_REFUSED : EXIT_UNANSWERED, "%s%s",
-                        terminal_text(arena, error),
-                        answer->status == 401 ? " (the token goes in LANCE_COMMITD_TOKEN)" : "");
+    int code = cli_fail(
+        answer_refuses(answer) ? EXIT_REFUSED : EXIT_UNANSWERED, "%s%s",
+        terminal_text(arena, error),
+        answer->status == 401 ? " (the token goes in LANCE_COMMITD_TOKEN or --bearer-file)" : "");
     const json_t *violations = json_object_get(answer->body, "violations");
     for (size_t i = 0; i < json_array_size(violations); i++) {
         const char *message = terminal_member(arena, json_array_get(violations, i), "message");

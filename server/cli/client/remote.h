@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/json.h"
+#include "server/cli/client/bearer.h"
 #include "server/cli/options.h"
 
 /* A subcommand exits with 0, with EXIT_REFUSED when the daemon says no, and with EXIT_UNANSWERED
@@ -11,6 +12,7 @@ enum { EXIT_REFUSED = 1, EXIT_UNANSWERED = EXIT_USAGE };
 struct remote {
     struct arena *arena;
     const char *url, *ca_file;
+    struct bearer bearer;
     bool json; /* --json */
     text_list operands;
     void *curl;
