@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from support.daemon import REPOSITORY
+from support.mem_wal import write_through_mem_wal
 
 ROW = pa.table({"id": [1]})
 
@@ -42,6 +43,14 @@ def test_a_writer_can_commit_only_through_the_daemon(daemon, s3):
     lance.write_dataset(ROW, mode="append", **managed)
     lance.dataset(**managed).delete("_rowaddr = 0")
     assert (table.open().version, len(table.rows())) == (4, 2)
+
+    dataset = lance.dataset(**managed)
+    dataset.tags.create("a", 1)
+    dataset.tags.delete("a")
+    dataset.create_branch("dev").insert(ROW)
+    dataset.branches.delete("dev")
+    assert not any(path.startswith(("_refs", "tree")) for path in table.objects())
+    write_through_mem_wal(namespace, warehouse, f"{table.id}wal", storage_options=options)
 
     with pytest.raises(OSError, match=r"AccessDenied|403"):
         table.write_dataset(ROW, mode="append")
