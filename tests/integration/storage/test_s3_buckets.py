@@ -137,10 +137,16 @@ def test_the_store_contract_holds_in_any_order(binary, s3, warehouse, order):
 def test_no_table_or_version_is_missed_in_any_order(start_daemon, cli, s3, warehouse, order):
     chance = random.Random(22)
     names = {"a" + "".join(chance.choices("a-. é", k=chance.randrange(4))) + "z" for _ in range(12)}
-    names |= {"a", "a-", "a.a", "a a"}
+    names |= {"a-", "a.a", "a a"}
+    # More than the catalog's page, all of which a file system lists after the namespace "a".
+    names |= {f"a-{number}" for number in range(64)}
     plain = start_daemon()
+    plain.table("a").commit("create", schema=schema_json(ROWS.schema)).ok()
+    [manifest] = warehouse.list("a.lance/_versions")
+    content = warehouse.read(manifest)
     for name in names:
-        plain.table(name).commit("create", schema=schema_json(ROWS.schema)).ok()
+        warehouse.write(name + manifest.removeprefix("a"), content)
+    names.add("a")
     plain.client.post("/v1/namespace/a/create", {}).ok()
     plain.table("t", "a").create(ROWS)
     for number in range(20):
@@ -149,12 +155,14 @@ def test_no_table_or_version_is_missed_in_any_order(start_daemon, cli, s3, wareh
     with reordered(s3, warehouse, order) as store:
         daemon = start_daemon(env=store.env)
         assert ("no order" in daemon.log()) == (order is by_hash)
-        listed, token = [], ""
-        while token is not None:
-            page = daemon.client.get(f"/v1/namespace/$/table/list?limit=1&page_token={token}").ok()
-            listed += page["tables"]
-            token = page.get("page_token") and quote(page["page_token"])
-        assert sorted(listed) == sorted(names)
+        for limit in (13, 1000):
+            listed, token = [], ""
+            while token is not None:
+                query = f"limit={limit}&page_token={token}"
+                page = daemon.client.get(f"/v1/namespace/$/table/list?{query}").ok()
+                listed += page["tables"]
+                token = page.get("page_token") and quote(page["page_token"])
+            assert sorted(listed) == sorted(names)
         store.listed.clear()
         assert daemon.table("a").commit("update_config", config={"n": "last"}).ok()["version"] == 22
         daemon.stop()

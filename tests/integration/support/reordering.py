@@ -5,10 +5,11 @@ Every other request goes to the real server, with its signature intact.
 
 import contextlib
 import hashlib
-import http.client
 import http.server
 import threading
 from urllib.parse import parse_qsl, quote, urlsplit
+
+from support.relay import Relay
 
 
 def by_names(key):
@@ -24,10 +25,7 @@ class _Server(http.server.ThreadingHTTPServer):
     request_queue_size = 512
 
 
-class _Handler(http.server.BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
+class _Handler(Relay):
     def page(self, query):
         order, prefix, found = self.server.order, query["prefix"], {}
         pages = self.server.warehouse.s3.get_paginator("list_objects_v2").paginate(
@@ -59,18 +57,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         query = dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True))
         if "list-type" in query:
             body = self.page(query)
-            status, headers = 200, [("Content-Length", len(body))]
+            self.reply(200, [("Content-Length", len(body))], body)
         else:
-            sent = self.rfile.read(int(self.headers["content-length"] or 0))
-            with contextlib.closing(http.client.HTTPConnection(self.server.upstream)) as upstream:
-                upstream.request(self.command, self.path, sent, dict(self.headers))
-                reply = upstream.getresponse()
-                status, headers, body = reply.status, reply.getheaders(), reply.read()
-        self.send_response_only(status)
-        for name, value in headers:
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
+            self.reply(*self.forward(self.read_body()))
 
     do_HEAD = do_PUT = do_DELETE = do_GET
 
