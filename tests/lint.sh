@@ -17,11 +17,11 @@ check() {
 
 # Some warnings appear only with the optimiser, which the tests' build leaves off.
 compile() {
-    configure build-lint && cmake --build build-lint --target lance-commitd -- --quiet -k 0
+    configure build-plain && cmake --build build-plain --target lance-commitd -- --quiet -k 0
 }
 
 tidy() {
-    sources "${@:-*.c}" | xargs -P "$(nproc)" -n 4 clang-tidy -p build-lint --quiet 2>&1 |
+    sources "${@:-*.c}" | xargs -P "$(nproc)" -n 4 clang-tidy -p build-plain --quiet 2>&1 |
         { grep -v '^[0-9]* warnings\? generated\.$' || true; }
 }
 

@@ -10,11 +10,19 @@ configure build-asan -DCOMMITD_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Deb
     -DCMAKE_C_FLAGS_DEBUG="-g -Og"
 cmake --build build-asan --target lance-commitd disk_faults store_test disk_store_test
 export COMMITD_BINARY=$root/build-asan/lance-commitd
+# The simulation needs the speed, and a test under a limit on memory cannot have a sanitizer.
+configure build-plain
+cmake --build build-plain --target lance-commitd -- --quiet
+export COMMITD_PLAIN_BINARY=$root/build-plain/lance-commitd
 
 failed=0
 if (($# == 0)); then
     cmake --build build-asan
-    ctest --test-dir build-asan --parallel 2 --output-on-failure --no-tests=error || failed=1
+    cmake --build build-plain --target simulation -- --quiet
+    ctest --test-dir build-asan --parallel 2 --output-on-failure --no-tests=error \
+        --label-exclude optimised || failed=1
+    ctest --test-dir build-plain --parallel 2 --output-on-failure --no-tests=error \
+        --label-regex optimised || failed=1
 fi
 [[ " $*" == *" tests/"* ]] || set -- tests/integration "$@"
 pytest --numprocesses 2 --dist worksteal --durations 10 "$@" || failed=1

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds with ThreadSanitizer, and runs the tests in which the daemon's threads meet.
-# With arguments, it runs pytest on those instead.
+# With --short it runs the few that CI has time for. Other arguments go to pytest instead.
 set -euo pipefail
 # shellcheck source=tests/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
@@ -13,5 +13,8 @@ export TSAN_OPTIONS=suppressions=$root/tests/tsan.suppressions
 
 if (($# == 0)); then
     set -- --numprocesses 2 tests/integration/*/test_{grouping,cluster,audit,overload,cleanup_races}.py
+elif [[ $1 == --short ]]; then
+    set -- --numprocesses 2 -k "not s3 and not soak and not 64_clients" \
+        tests/integration/*/test_{grouping,prefetch,exactly_once,cluster}.py
 fi
 pytest "$@"

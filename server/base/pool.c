@@ -12,7 +12,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-enum { idle_seconds_max = 10 };
+/* With the usual 8 MiB, the workers' stacks alone would fill a limited address space. */
+enum { idle_seconds_max = 10, stack_bytes = 1 << 20 };
 
 struct task {
     struct task *prev, *next;
@@ -57,7 +58,12 @@ static bool can_start_task(const struct pool *pool)
 static void start_worker(struct pool *pool)
 {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, work, pool) == 0) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, stack_bytes);
+    int failure = pthread_create(&thread, &attributes, work, pool);
+    pthread_attr_destroy(&attributes);
+    if (failure == 0) {
         pool->threads++;
         pool->waking = true;
         return;

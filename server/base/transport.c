@@ -1,5 +1,6 @@
 #include "server/base/transport.h"
 
+#include "server/base/descriptors.h"
 #include "server/base/system.h"
 
 #include <assert.h>
@@ -10,7 +11,8 @@
 #include <strings.h>
 #include <utlist.h>
 
-enum { idle_connections_max = 768, error_bytes_max = 1 << 16 };
+/* libcurl wakes a session through a pair of sockets. */
+enum { descriptors_per_session = 2, error_bytes_max = 1 << 16 };
 
 struct transfer {
     struct exchange *exchange;
@@ -29,7 +31,8 @@ struct session {
     CURLM *multi;
     struct transfer *transfers;
     size_t running;
-    size_t width; /* the most that ever ran at once, and so about how many connections it has */
+    size_t width;   /* the most that ever ran at once, and so about how many connections it has */
+    size_t allowed; /* the connections that it may use until it is returned */
     struct session *prev, *next;
 };
 
@@ -72,11 +75,19 @@ void transport_close(struct transport *transport)
 static void remove_idle(struct transport *transport, struct session *session)
 {
     DL_DELETE(transport->idle, session);
-    transport->idle_connections -= session->width;
+    transport->idle_connections -= session->width + descriptors_per_session;
+}
+
+/* Those that it has open beyond what it may use still count as idle. */
+static size_t spare_connections(const struct session *session)
+{
+    return session->width - MIN(session->width, session->allowed);
 }
 
 struct session *session_take(struct transport *transport, size_t width)
 {
+    width = descriptors_take(1 + descriptors_per_session, width + descriptors_per_session) -
+            descriptors_per_session;
     /* The narrowest that is wide enough, or else the widest. */
     struct session *best = NULL, *session;
     pthread_mutex_lock(&transport->mutex);
@@ -86,18 +97,23 @@ struct session *session_take(struct transport *transport, size_t width)
                                  : session->width >= width && session->width < best->width))
             best = session;
     }
-    if (best != NULL)
+    if (best != NULL) {
         remove_idle(transport, best);
+        best->allowed = width;
+        transport->idle_connections += spare_connections(best);
+    }
     pthread_mutex_unlock(&transport->mutex);
-    if (best != NULL)
-        return best;
-
-    session = heap_alloc(1, sizeof(*session));
-    *session = (struct session){.transport = transport, .multi = curl_multi_init(), .width = 1};
-    if (session->multi == NULL)
-        abort();
-    curl_multi_setopt(session->multi, CURLMOPT_MAXCONNECTS, (long)SESSION_WIDTH_MAX);
-    return session;
+    if (best == NULL) {
+        best = heap_alloc(1, sizeof(*best));
+        *best = (struct session){
+            .transport = transport, .multi = curl_multi_init(), .width = 1, .allowed = width};
+        if (best->multi == NULL)
+            abort();
+        curl_multi_setopt(best->multi, CURLMOPT_MAXCONNECTS, (long)SESSION_WIDTH_MAX);
+    }
+    /* libcurl makes any further exchange wait for a connection. */
+    curl_multi_setopt(best->multi, CURLMOPT_MAX_TOTAL_CONNECTIONS, (long)MAX(best->width, width));
+    return best;
 }
 
 void session_return(struct session *session)
@@ -107,14 +123,17 @@ void session_return(struct session *session)
     struct session *surplus = NULL;
     pthread_mutex_lock(&transport->mutex);
     DL_PREPEND(transport->idle, session);
-    transport->idle_connections += session->width;
-    while (transport->idle_connections > idle_connections_max) {
+    transport->idle_connections -= spare_connections(session);
+    transport->idle_connections += session->width + descriptors_per_session;
+    size_t taken = session->allowed + descriptors_per_session;
+    while (transport->idle_connections > descriptors_idle_max() && transport->idle != NULL) {
         struct session *oldest = transport->idle->prev;
         remove_idle(transport, oldest);
         DL_PREPEND(surplus, oldest);
     }
     pthread_mutex_unlock(&transport->mutex);
     free_sessions(surplus);
+    descriptors_return(taken);
 }
 
 static size_t send_body(char *buffer, size_t size, size_t count, void *context)
@@ -268,7 +287,7 @@ void session_start(struct session *session, struct exchange *exchange, int64_t d
         abort();
     DL_APPEND(session->transfers, transfer);
     session->running++;
-    session->width = MAX(session->width, session->running);
+    session->width = MAX(session->width, MIN(session->running, session->allowed));
 }
 
 static struct exchange *finish(struct session *session, struct transfer *transfer, CURLcode result)

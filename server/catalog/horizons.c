@@ -88,19 +88,22 @@ enum status horizons_await_pins(struct store *store, struct arena *arena, const 
     struct store_call list = {
         .verb = STORE_LIST, .location = layout_pins(store, arena, uid), .details = true};
     TRY(store_do(store, arena, &list, err));
-    int64_t lapsed_ns = system_now_ns() - (int64_t)pin_lapses_s * NS_PER_SECOND;
+    int64_t now_ns = system_now_ns(), lapses_ns = (int64_t)pin_lapses_s * NS_PER_SECOND;
     int polls = 0;
     for (size_t i = 0; i < list.entries.count; i++) {
         const struct store_entry *entry = &list.entries.items[i];
         struct store_call stat = {.verb = STORE_STAT,
                                   .location =
                                       arena_printf(arena, "%s/%s", list.location, entry->name)};
-        if (entry->modified_ns < lapsed_ns) {
+        while (store_do(store, arena, &stat, err) == STATUS_OK && polls++ < pin_polls_max)
+            system_sleep_ms(pin_poll_ms);
+        /* Only after that wait, since a step of a clock makes a new pin look like one left behind.
+         */
+        if (stat.status == STATUS_OK &&
+            (entry->modified_ns < now_ns - lapses_ns || entry->modified_ns > now_ns + lapses_ns)) {
             horizons_unpin(store, stat.location, STATUS_OK);
             continue;
         }
-        while (store_do(store, arena, &stat, err) == STATUS_OK && polls++ < pin_polls_max)
-            system_sleep_ms(pin_poll_ms);
         if (stat.status == STATUS_OK)
             return error_set(
                 err, STATUS_BUSY,

@@ -26,6 +26,7 @@ struct daemon {
 static enum status open_service(const struct serve_settings *settings, struct service *service,
                                 struct error *err)
 {
+    versions_set_budget(settings->http.buffer_bytes_max);
     TRY(store_open(&settings->store, &service->store, err));
     service->pool = pool_new(settings->workers_max);
     service->audit = audit_open(service->store);

@@ -5,6 +5,8 @@
 #include "server/cli/options.h"
 
 #include <limits.h>
+#include <sys/resource.h>
+#include <uv.h>
 
 /* The options that are not stored as they are read. */
 struct raw_options {
@@ -80,7 +82,9 @@ static bool read_options(struct arena *arena, int argc, char **argv, struct serv
          .bytes = &out->router.large_body_bytes_max, .min = 1, .max = 1 << 30},
         {"max-body", "SIZE", "The largest body of any other request", "1MiB",
          .bytes = &out->router.body_bytes_max, .min = 1, .max = 1 << 30},
-        {"max-buffered", "SIZE", "Memory for all requests and replies under way", "256MiB",
+        {"max-buffered", "SIZE",
+         "Memory for requests and replies under way; a limit on the process's memory lowers the "
+         "default (default: 256MiB)",
          .bytes = &out->http.buffer_bytes_max},
         {"client-timeout", "TIME", "For a client to send a request or take a reply, or to idle",
          "60s", .milliseconds = &out->http.timeout_ms, .min = 1, .max = INT_MAX},
@@ -116,10 +120,23 @@ static const char *find_mistake(const struct serve_settings *settings,
     return NULL;
 }
 
+/* Bodies and replies, parsed requests, and manifests may each take this much. */
+static size_t default_buffer_bytes(void)
+{
+    uint64_t limit = uv_get_constrained_memory();
+    limit = limit != 0 ? limit : UINT64_MAX;
+    struct rlimit found;
+    if (getrlimit(RLIMIT_AS, &found) == 0)
+        limit = MIN(limit, found.rlim_cur);
+    if (getrlimit(RLIMIT_DATA, &found) == 0)
+        limit = MIN(limit, found.rlim_cur);
+    return MIN(limit / 8, 256 << 20);
+}
+
 bool serve_options_parse(struct arena *arena, int argc, char **argv, struct serve_settings *out,
                          int *exit_code)
 {
-    *out = (struct serve_settings){0};
+    *out = (struct serve_settings){.http.buffer_bytes_max = default_buffer_bytes()};
     struct raw_options raw = {0};
     if (!read_options(arena, argc, argv, out, &raw, exit_code))
         return false;

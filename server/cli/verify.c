@@ -109,6 +109,14 @@ static void print_text(struct arena *arena, const char *name, enum verdict verdi
                       branch->last_good == 0 ? "none"
                                              : arena_printf(arena, "%" PRIu64, branch->last_good),
                       branch->head);
+        if (verdict == VERDICT_DAMAGED && branch->last_good != 0 &&
+            branch->last_good < branch->head)
+            terminal_line(
+                arena,
+                "    to go back to it, POST {\"operation\": \"restore\", \"version\": %" PRIu64
+                "} to a daemon's /v1/table/%s/commit%s%s",
+                branch->last_good, name,
+                branch->name == NULL ? "" : "?branch=", branch->name == NULL ? "" : branch->name);
     }
 }
 

@@ -13,6 +13,7 @@
 #include "server/commit/fairness.h"
 #include "server/commit/prefetch.h"
 #include "server/commit/publish.h"
+#include "server/commit/repair.h"
 #include "server/commit/repeats.h"
 #include "server/table/fetch.h"
 #include "server/table/object_cache.h"
@@ -23,15 +24,17 @@
 enum { attempts_max = 100, planning_rounds_max = 64 };
 
 enum state {
-    STATE_NONE,       /* no transition leads here */
-    STATE_FIND_HEAD,  /* read the new files, and in the same batch confirm the head and policy */
-    STATE_REPEATS,    /* answer the requests that have been carried out already */
-    STATE_PLAN,       /* have core/ build and check the next version */
-    STATE_FETCH,      /* read what core/ has asked for */
-    STATE_PUBLISH,    /* write the version, while the next group's files are read */
-    STATE_BACK_OFF,   /* pause before starting over */
-    STATE_TAKE_LEASE, /* wait until other daemons let us go first */
-    STATE_ANSWER,     /* the end */
+    STATE_NONE,          /* no transition leads here */
+    STATE_FIND_HEAD,     /* read the new files, and in the same batch confirm the head and policy */
+    STATE_REPEATS,       /* answer the requests that have been carried out already */
+    STATE_PLAN,          /* have core/ build and check the next version */
+    STATE_FETCH,         /* read what core/ has asked for */
+    STATE_PUBLISH,       /* write the version, while the next group's files are read */
+    STATE_BACK_OFF,      /* pause before starting over */
+    STATE_TAKE_LEASE,    /* wait until other daemons let us go first */
+    STATE_STOP_CLEANUPS, /* these two put back a horizon that lies in the future */
+    STATE_LOWER_HORIZON,
+    STATE_ANSWER, /* the end */
 };
 
 /* Any step can also end in OUTCOME_FAILED, which leads to STATE_ANSWER. */
@@ -42,13 +45,16 @@ static const enum state transitions[STATE_ANSWER][OUTCOME_COUNT] = {
                     [OUTCOME_NEEDS_INPUTS] = STATE_FETCH,
                     [OUTCOME_NO_VERSION] = STATE_ANSWER,
                     [OUTCOME_STALE] = STATE_BACK_OFF,
-                    [OUTCOME_DEFERRED] = STATE_BACK_OFF},
+                    [OUTCOME_DEFERRED] = STATE_BACK_OFF,
+                    [OUTCOME_CHECK_CLOCK] = STATE_STOP_CLEANUPS},
     [STATE_FETCH] = {[OUTCOME_DONE] = STATE_PLAN},
     [STATE_PUBLISH] = {[OUTCOME_DONE] = STATE_ANSWER,
                        [OUTCOME_STALE] = STATE_BACK_OFF,
                        [OUTCOME_LOST_RACE] = STATE_BACK_OFF},
     [STATE_BACK_OFF] = {[OUTCOME_DONE] = STATE_TAKE_LEASE},
     [STATE_TAKE_LEASE] = {[OUTCOME_DONE] = STATE_FIND_HEAD, [OUTCOME_DEFERRED] = STATE_TAKE_LEASE},
+    [STATE_STOP_CLEANUPS] = {[OUTCOME_DONE] = STATE_PLAN, [OUTCOME_STALE] = STATE_LOWER_HORIZON},
+    [STATE_LOWER_HORIZON] = {[OUTCOME_DONE] = STATE_FIND_HEAD},
 };
 
 struct committer {
@@ -71,6 +77,8 @@ struct committer {
     unsigned planning_rounds;
     input_list uncached;
     bool was_prefetched; /* some inputs may be older than some requests */
+    bool checked_clock;
+    struct stored_horizon lowered;
 };
 
 static void start_inputs(struct committer *committer)
@@ -150,21 +158,32 @@ static struct probe fetch_and_probe(struct committer *committer)
     return probe;
 }
 
+static void forget_stand_in(struct group *group)
+{
+    if (group->stand_in != NULL && group->snapshot.head == group->stand_in)
+        snapshot_set_head(&group->snapshot, NULL, "");
+    group->stand_in = NULL;
+}
+
 static enum outcome find_head(struct committer *committer, struct error *err)
 {
     struct group *group = &committer->group;
     struct follower *follower = &committer->follower;
     const struct follower_context *context = &committer->context;
     uint64_t resets = follower->resets;
+    forget_stand_in(group);
     bool is_cached = group->snapshot.binding != NULL && follower_is_at(follower, &group->snapshot);
     group->seen_ns = system_monotonic_ns();
     struct probe probe = is_cached ? fetch_and_probe(committer) : (struct probe){0};
-    if (snapshot_refresh(context->store, context->id, context->branch, &group->snapshot,
-                         is_cached ? &probe : NULL, err) != STATUS_OK)
-        return OUTCOME_FAILED;
+    enum status status = snapshot_refresh(context->store, context->id, context->branch,
+                                          &group->snapshot, is_cached ? &probe : NULL, err);
     if (!follower_is_at(follower, &group->snapshot))
         fairness_note_foreign_version(&committer->fairness);
-    if (follower_follow(follower, context, &group->snapshot, err) != STATUS_OK)
+    if (status == STATUS_OK)
+        status = follower_follow(follower, context, &group->snapshot, err);
+    else if (status == STATUS_DAMAGED)
+        status = repair_stand_in_for_head(group, err);
+    if (status != STATUS_OK)
         return OUTCOME_FAILED;
     if (follower->resets != resets)
         start_inputs(committer);
@@ -202,6 +221,8 @@ static enum outcome plan(struct committer *committer, struct error *err)
         start_inputs(committer);
         return OUTCOME_STALE;
     }
+    if (!committer->checked_clock && repair_suspects_horizon(group))
+        return OUTCOME_CHECK_CLOCK;
     if (group->plan.manifest == NULL || group->jobs[0]->request.dry_run)
         return OUTCOME_NO_VERSION;
     /* A staged manifest cannot be rebased, so to wait would be to lose. */
@@ -266,6 +287,25 @@ static enum outcome take_lease(struct committer *committer, struct error *err)
     return committer->pause_ms > 0 ? OUTCOME_DEFERRED : OUTCOME_DONE;
 }
 
+static enum outcome stop_cleanups(struct committer *committer, struct error *err)
+{
+    (void)err;
+    committer->checked_clock = true;
+    if (!repair_stop_cleanups(&committer->group, &committer->lowered))
+        return OUTCOME_DONE;
+    committer->pause_ms = repair_settle_ms;
+    return OUTCOME_STALE;
+}
+
+static enum outcome lower_horizon(struct committer *committer, struct error *err)
+{
+    (void)err;
+    repair_lower_horizon(&committer->group, &committer->lowered);
+    /* Those cleanups may have deleted a file since it was read. */
+    start_inputs(committer);
+    return OUTCOME_DONE;
+}
+
 static void fail(struct commit_job *job, const struct error *err)
 {
     error_copy(&job->error, err);
@@ -296,6 +336,7 @@ static void end_group(struct committer *committer, const struct error *failure)
         assert(committer->all_jobs[i]->error.status != STATUS_NEEDS_INPUTS);
         shared_keep(committer->all_jobs[i]->arena, committer->shared);
     }
+    forget_stand_in(group);
     table_offer_snapshot(committer->table, &group->snapshot, NULL);
     snapshot_release(&group->snapshot);
     shared_unref(committer->shared);
@@ -312,6 +353,8 @@ enum committer_progress committer_run(struct committer *committer, int64_t *resu
         [STATE_PUBLISH] = publish,
         [STATE_BACK_OFF] = back_off,
         [STATE_TAKE_LEASE] = take_lease,
+        [STATE_STOP_CLEANUPS] = stop_cleanups,
+        [STATE_LOWER_HORIZON] = lower_horizon,
     };
     struct error err;
     enum outcome outcome = OUTCOME_DONE;
@@ -335,6 +378,7 @@ void committer_begin(struct committer *committer, struct commit_job **jobs, size
     assert(committer->state == STATE_NONE && count > 0);
     committer->state = STATE_FIND_HEAD;
     committer->shared = shared_new();
+    committer->checked_clock = false;
     committer->all_jobs = jobs;
     committer->all_count = count;
     struct arena *arena = committer->shared->arena;

@@ -17,6 +17,7 @@ struct group {
     struct commit_job **jobs;
     size_t count;
     struct snapshot snapshot;
+    const struct manifest *stand_in; /* for a damaged head (see repair.h), or NULL */
     int64_t seen_ns; /* when, by the monotonic clock, we last set out to test the snapshot */
     struct inputs *inputs;
     struct commit_plan plan;
@@ -28,6 +29,7 @@ enum outcome {
     OUTCOME_NEEDS_INPUTS, /* core/ has named objects that it must see */
     OUTCOME_NO_VERSION,   /* every job was refused, was a repeat or was a dry run */
     OUTCOME_STALE,        /* the plan rested on an early reading or on an old cleanup horizon */
+    OUTCOME_CHECK_CLOCK,  /* a refusal may be due to a cleanup horizon that lies in the future */
     OUTCOME_DEFERRED,     /* another daemon has the lease and goes first */
     OUTCOME_LOST_RACE,    /* another writer took the version's number */
     OUTCOME_FAILED,       /* the error says why, and whether a write may have landed */

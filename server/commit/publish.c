@@ -245,7 +245,8 @@ static enum status check_restored(struct group *group, struct error *err)
 
 enum outcome publish_group(struct group *group, struct error *err)
 {
-    assert(group->plan.manifest != NULL && follower_is_at(group->follower, &group->snapshot));
+    assert(group->plan.manifest != NULL);
+    assert(group->stand_in != NULL || follower_is_at(group->follower, &group->snapshot));
     bool reaches_back = false;
     for (size_t i = 0; i < group->count; i++)
         reaches_back |=

@@ -7,7 +7,6 @@
 #include <utlist.h>
 
 enum {
-    surplus_max = 128,
     /* How long a client may dawdle when its place is wanted, or when we are stopping. */
     patience_ms = 2000,
     sweep_idle_ms = 200,
@@ -195,7 +194,7 @@ void connections_accept(uv_stream_t *listener, int status)
     }
     connection->surplus =
         server->admitted >= server->settings.connections_max && !make_room(server);
-    if (connection->surplus && server->surplus >= surplus_max) {
+    if (connection->surplus && server->surplus >= server->surplus_max) {
         metrics_connection_dropped(DROP_CONNECTIONS);
         uv_close((uv_handle_t *)&connection->tcp, free_connection);
         return;

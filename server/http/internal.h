@@ -45,7 +45,7 @@ struct http_server {
     h2o_accept_ctx_t accept;
 
     struct connection *connections;
-    size_t admitted, surplus;
+    size_t admitted, surplus, surplus_max;
     size_t buffered_bytes; /* at the last sweep, beside the largest holder's */
     uint64_t swept_ms, stopped_ms;
     _Atomic bool stopping;

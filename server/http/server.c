@@ -1,9 +1,9 @@
 #include "server/http/internal.h"
 
+#include "server/base/descriptors.h"
 #include "server/base/log.h"
 
 #include <netdb.h>
-#include <sys/resource.h>
 
 /* h2o refuses a larger body in plain text, and hangs up on a client that is still sending it. */
 enum { body_bytes_tolerated = 16 << 20 };
@@ -112,22 +112,30 @@ static void configure_h2o(struct http_server *server)
     server->accept = (h2o_accept_ctx_t){.ctx = &server->context, .hosts = config->hosts};
 }
 
-static void prepare_process(void)
+enum { surplus_wanted = 128 };
+
+/* Those over the limit are connected too, for as long as it takes to tell them. */
+static void fit_connections(struct http_server *server)
 {
-    signal(SIGPIPE, SIG_IGN);
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
+    size_t wanted = server->settings.connections_max;
+    size_t room = descriptors_divide(wanted + surplus_wanted);
+    server->surplus_max =
+        room == wanted + surplus_wanted ? surplus_wanted : MIN(room / 4, surplus_wanted);
+    server->settings.connections_max = MIN(wanted, room - server->surplus_max);
+    if (server->settings.connections_max < wanted)
+        log_line(LOG_LEVEL_WARN, NULL,
+                 "the limit on open files leaves room for %zu connections, where --max-connections "
+                 "is %zu",
+                 server->settings.connections_max, wanted);
 }
 
 enum status http_open(const struct http_settings *settings, struct http_server **out,
                       struct error *err)
 {
-    prepare_process();
+    signal(SIGPIPE, SIG_IGN);
     struct http_server *server = heap_alloc(1, sizeof(*server));
     server->settings = *settings;
+    fit_connections(server);
     uv_loop_t *loop = &server->loop;
     int failure = uv_loop_init(loop);
     if (failure != 0) {

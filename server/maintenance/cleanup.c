@@ -1,6 +1,6 @@
 /* The order of a cleanup, which is what makes it safe:
  *
- * 1. Plan the cleanup, to learn how far the horizon has to move.
+ * 1. Plan the cleanup, to learn how far the horizon has to move. On a full disk, make some room.
  * 2. Bring the journal and the audit log up to the head, since they are read from the versions.
  * 3. Record the horizon, and wait for the commits that may have checked the old one.
  * 4. Plan again. Only what both the horizon and this plan give up is removed.
@@ -13,14 +13,15 @@
  *   refused, and nothing has been recorded or removed.
  * - Another cleanup writes a horizon during step 3 or 4, or a pin stays. We give up as busy. Our
  *   horizon stays, so commits are refused what it gives up, although nothing has been removed.
- * - Storage fails, or we are stopped or killed, in step 5. The audit log already has the event, and
- *   the next cleanup removes the rest. */
+ * - Storage fails, the horizon is recorded anew, or we are stopped or killed, in step 5. The audit
+ * log already has the event, and the next cleanup removes the rest. */
 #include "server/maintenance/cleanup.h"
 
 #include "server/audit/audit.h"
 #include "server/base/system.h"
 #include "server/catalog/horizons.h"
 #include "server/catalog/receipts.h"
+#include "server/maintenance/full_disk.h"
 #include "server/maintenance/temporaries.h"
 #include "server/table/follower.h"
 
@@ -53,8 +54,9 @@ static enum status save_follower(const struct cleanup *cleanup,
 }
 
 static enum status checkpoint(const struct cleanup *cleanup, const struct listed_table *table,
-                              const struct inventory *inventory, struct error *err)
+                              struct cleanup_plan *plan, struct error *err)
 {
+    const struct inventory *inventory = &plan->inventory;
     /* Only a daemon knows its idempotency window, so no key expires here. */
     struct follower_context context = {cleanup->store,
                                        cleanup->audit,
@@ -68,6 +70,10 @@ static enum status checkpoint(const struct cleanup *cleanup, const struct listed
         struct snapshot snapshot = {0};
         context.branch = inventory->branches.items[i].name;
         status = save_follower(cleanup, &context, table, &follower, &snapshot, err);
+        /* A writer's clock may have been ahead of ours. */
+        int64_t *recorded_ns = &plan->horizon.branches.items[i].recorded_ns;
+        if (status == STATUS_OK)
+            *recorded_ns = MAX(*recorded_ns, journal_state(follower.journal)->latest_time_ns);
         follower_release(&follower);
         snapshot_release(&snapshot);
     }
@@ -87,8 +93,10 @@ static struct horizon advance(const struct horizon *old, const struct cleanup_pl
         assert(next.branches.count == plan->inventory.branches.count);
         const version_list *versions = &plan->inventory.branches.items[i].versions;
         if (was != NULL && versions->items[0].modified_ns <= was->recorded_ns &&
-            versions->items[versions->count - 1].version >= was->first_version)
+            versions->items[versions->count - 1].version >= was->first_version) {
             branch->first_version = MAX(branch->first_version, was->first_version);
+            branch->recorded_ns = MAX(branch->recorded_ns, was->recorded_ns);
+        }
     }
     return next;
 }
@@ -125,6 +133,25 @@ static enum status record(const struct cleanup_plan *plan, const char *uid,
     return status == STATUS_CONFLICT ? refuse_rival(err) : status;
 }
 
+static enum status check_no_rival(struct store *store, const char *uid, uint64_t generation,
+                                  struct error *err)
+{
+    struct arena *scratch = arena_new();
+    struct stored_horizon now;
+    enum status status = horizons_read(store, scratch, uid, &now, NULL, err);
+    arena_free(scratch);
+    TRY(status);
+    return now.generation == generation ? STATUS_OK : refuse_rival(err);
+}
+
+/* Whether a commit could be bringing a doomed file without a pin. It takes one for a file that is
+ * old by its own clock or beside the head, and only the second holds whatever the clocks do. */
+static bool dooms_young_files(const struct cleanup_plan *plan)
+{
+    return plan->horizon.files_before_ns >
+           MIN(plan->now_ns, plan->head_time_ns) - 2 * HORIZON_OLD_FILE_NS;
+}
+
 /* Steps 3 and 4. `plan` comes as it was set up, and `first` is its first run. */
 static enum status close_in(struct cleanup_plan *plan, const struct cleanup_plan *first,
                             const char *uid, struct stored_horizon *stored, struct error *err)
@@ -132,18 +159,22 @@ static enum status close_in(struct cleanup_plan *plan, const struct cleanup_plan
     assert(plan->limit == NULL && plan->now_ns == first->now_ns);
     stored->horizon = advance(&stored->horizon, first);
     TRY(record(plan, uid, stored, err));
-    /* Commits of young files take no pin, but look again if over a second has passed. */
-    if (first->horizon.files_before_ns > first->now_ns - 2 * HORIZON_OLD_FILE_NS)
+    /* A commit without a pin looks again if over a second has passed. */
+    bool has_settled = dooms_young_files(first);
+    if (has_settled)
         system_sleep_ms(settle_ms);
     TRY(horizons_await_pins(plan->store, plan->arena, uid, err));
 
     plan->limit = &stored->horizon;
+    struct cleanup_plan blank = *plan;
     TRY(cleanup_plan_make(plan, err));
+    if (!has_settled && dooms_young_files(plan)) {
+        system_sleep_ms(settle_ms);
+        *plan = blank;
+        TRY(cleanup_plan_make(plan, err));
+    }
     /* A listing made while a later cleanup deletes could lack both the old head and the new. */
-    struct stored_horizon now;
-    TRY(horizons_read(plan->store, plan->arena, uid, &now, NULL, err));
-    if (now.generation != stored->generation)
-        return refuse_rival(err);
+    TRY(check_no_rival(plan->store, uid, stored->generation, err));
     return spare_newcomers(plan->arena, &stored->horizon, plan) ? record(plan, uid, stored, err)
                                                                 : STATUS_OK;
 }
@@ -166,11 +197,13 @@ static enum status remove_batch(struct store *store, struct arena *scratch,
     return STATUS_OK;
 }
 
-static enum status remove_all(const struct cleanup *cleanup, const doomed_list *doomed,
-                              struct error *err)
+/* A daemon that finds the horizon in the future stops us by recording another. */
+static enum status remove_all(const struct cleanup *cleanup, const char *uid, uint64_t generation,
+                              const doomed_list *doomed, struct error *err)
 {
     for (size_t start = 0; start < doomed->count; start += deletes_per_batch) {
         TRY(cleanup_plan_check_stop(cleanup->stopping, err));
+        TRY(check_no_rival(cleanup->store, uid, generation, err));
         struct arena *scratch = arena_new();
         enum status status = remove_batch(cleanup->store, scratch, doomed->items + start,
                                           MIN(deletes_per_batch, doomed->count - start), err);
@@ -191,8 +224,8 @@ static struct cleanup_report report_of(const struct cleanup_plan *plan)
 }
 
 static enum status carry_out(const struct cleanup *cleanup, struct arena *arena,
-                             const struct listed_table *table, const struct cleanup_report *report,
-                             struct error *err)
+                             const struct listed_table *table, uint64_t generation,
+                             const struct cleanup_report *report, struct error *err)
 {
     /* On record first, so that a cleanup which is cut off still explains what is gone. */
     const char *detail =
@@ -204,8 +237,8 @@ static enum status carry_out(const struct cleanup *cleanup, struct arena *arena,
                                                        .caller = cleanup->caller,
                                                        .detail = detail});
     TRY(audit_flush(cleanup->audit, err));
-    TRY(remove_all(cleanup, &report->versions, err));
-    return remove_all(cleanup, &report->files, err);
+    TRY(remove_all(cleanup, table->entry.uid, generation, &report->versions, err));
+    return remove_all(cleanup, table->entry.uid, generation, &report->files, err);
 }
 
 enum status cleanup_table(const struct cleanup *cleanup, struct arena *arena,
@@ -234,9 +267,10 @@ enum status cleanup_table(const struct cleanup *cleanup, struct arena *arena,
     TRY(temporaries_remove(cleanup->store, table->entry.location, err));
     if (out->versions.count + out->files.count == 0)
         return STATUS_OK;
-    TRY(checkpoint(cleanup, table, &first.inventory, err));
+    TRY(full_disk_make_room(&first, uid, &second.versions, &second.files, err));
+    TRY(checkpoint(cleanup, table, &first, err));
     TRY(close_in(&second, &first, uid, &stored, err));
     assert(second.limit == &stored.horizon && stored.generation > 0);
     *out = report_of(&second);
-    return carry_out(cleanup, arena, table, out, err);
+    return carry_out(cleanup, arena, table, stored.generation, out, err);
 }

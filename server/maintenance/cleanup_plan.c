@@ -33,8 +33,10 @@ static enum status reach_version(const struct version_log *log, const struct ver
     return status;
 }
 
-enum status cleanup_plan_reach(const struct version_log *log, const u64_list *numbers,
-                               const atomic_bool *stopping, struct reach *reach, struct error *err)
+/* Also gives the time in the last of the versions. */
+static enum status reach_versions(const struct version_log *log, const u64_list *numbers,
+                                  const atomic_bool *stopping, struct reach *reach,
+                                  int64_t *last_time_ns, struct error *err)
 {
     const struct manifest *earlier = NULL;
     enum status status = STATUS_OK;
@@ -53,8 +55,16 @@ enum status cleanup_plan_reach(const struct version_log *log, const u64_list *nu
         }
         arena_free(scratch);
     }
+    *last_time_ns = earlier == NULL ? INT64_MAX : manifest_time_ns(earlier);
     manifest_unref(earlier);
     return status;
+}
+
+enum status cleanup_plan_reach(const struct version_log *log, const u64_list *numbers,
+                               const atomic_bool *stopping, struct reach *reach, struct error *err)
+{
+    int64_t last_time_ns;
+    return reach_versions(log, numbers, stopping, reach, &last_time_ns, err);
 }
 
 static rowset *referenced_positions(const struct cleanup_plan *plan,
@@ -93,6 +103,7 @@ static u64_list expire_versions(struct cleanup_plan *plan, const struct branch_i
     u64_list kept = {0};
     for (uint32_t i = 0; i < versions->count; i++) {
         const struct version_entry *entry = &versions->items[i];
+        horizon.recorded_ns = MAX(horizon.recorded_ns, entry->modified_ns);
         if (roaring_bitmap_contains(referenced, i))
             LIST_PUSH(arena, &horizon.spared, entry->version);
         if (i >= expired || roaring_bitmap_contains(referenced, i) ||
@@ -156,10 +167,13 @@ enum status cleanup_plan_make(struct cleanup_plan *plan, struct error *err)
 {
     TRY(inventory_take(plan->store, plan->arena, plan->table, true, &plan->inventory, err));
     struct reach needed = {.arena = plan->arena};
+    plan->head_time_ns = INT64_MAX;
     for (size_t i = 0; i < plan->inventory.branches.count; i++) {
         const struct branch_inventory *branch = &plan->inventory.branches.items[i];
         u64_list kept = expire_versions(plan, branch);
-        TRY(cleanup_plan_reach(&branch->log, &kept, plan->stopping, &needed, err));
+        int64_t head_time_ns;
+        TRY(reach_versions(&branch->log, &kept, plan->stopping, &needed, &head_time_ns, err));
+        plan->head_time_ns = MIN(plan->head_time_ns, head_time_ns);
     }
     for (size_t i = 0; i < plan->inventory.branches.count; i++)
         TRY(doom_files(plan, &plan->inventory.branches.items[i], &needed, err));

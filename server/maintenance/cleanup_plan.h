@@ -31,6 +31,7 @@ struct cleanup_plan {
     struct inventory inventory;
     doomed_list versions, files;
     uint64_t kept_versions;
+    int64_t head_time_ns;   /* the earliest time in a branch's newest manifest */
     struct horizon horizon; /* the least that covers what is doomed, with every branch in order */
 };
 

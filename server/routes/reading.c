@@ -12,6 +12,9 @@ enum {
     fragments_max = 100000,
     versions_default = 50,
     versions_max = 1000,
+    /* What a reply takes while it is built and sent, by what it describes. */
+    view_bytes_per_file_byte = 8,
+    page_bytes_per_fragment_byte = 32,
 };
 
 /* Takes the reference to `body`, and replies with it if `status` is STATUS_OK. */
@@ -77,6 +80,9 @@ static enum status handle_snapshot(struct request *request, struct error *err)
     TRY(request_query_u64(request, "limit", fragments_max, &limit, err));
     TRY(read_fragment_token(request, &version, &from, err));
     TRY(lookup_snapshot(request, version, &state, &manifest, err));
+    const struct fragment_totals *totals = &manifest->fragments.totals;
+    uint64_t page_bytes = totals->encoded_bytes / MAX(totals->count, 1) * MIN(limit, totals->count);
+    TRY(request_reserve(request, request->arena, page_bytes * page_bytes_per_fragment_byte, err));
     TRY(snapshot_outline(request->arena, manifest, request_query(request, "output_encodings"),
                          &body, err));
     snapshot_add_details(request->arena, manifest, body);
@@ -91,6 +97,8 @@ static enum status handle_view(struct request *request, struct error *err)
     json_t *body;
     TRY(request_query_bool(request, "indices", &indices, err));
     TRY(lookup_snapshot(request, 0, &state, &manifest, err));
+    TRY(request_reserve(request, request->arena, manifest->file_size * view_bytes_per_file_byte,
+                        err));
     TRY(snapshot_outline(request->arena, manifest, request_query(request, "output_encodings"),
                          &body, err));
     return reply_with_place(request, &state, body,

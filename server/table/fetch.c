@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { objects_per_batch = 256 };
+enum { objects_per_batch = 256, kept_bytes_always = 64 << 20 };
 
 static struct store_call call_for(const struct input *input)
 {
@@ -72,29 +72,50 @@ static void supply_version(struct inputs *inputs, struct input *input, const str
     }
 }
 
+/* Returns an input that storage failed to give, or NULL. */
+static const struct input *fetch_batch(const struct version_log *log, const struct manifest *head,
+                                       struct recent *recent, struct inputs *inputs,
+                                       struct input **wanted, size_t count, size_t *kept_bytes)
+{
+    struct arena *scratch = arena_new();
+    struct version *read = NEW_ARRAY(scratch, struct version, count);
+    for (size_t i = 0; i < count; i++)
+        read[i].number = wanted[i]->version;
+    versions_read(log, scratch, head, read, count);
+    const struct input *failed = NULL;
+    size_t before = arena_size(inputs->arena);
+    for (size_t i = 0; i < count; i++) {
+        supply_version(inputs, wanted[i], &read[i], head, recent);
+        failed = read[i].status == STATUS_UNAVAILABLE ? wanted[i] : failed;
+        if (wanted[i]->manifest != NULL)
+            *kept_bytes += manifest_memory(wanted[i]->manifest, head);
+    }
+    *kept_bytes += arena_size(inputs->arena) - before;
+    arena_free(scratch);
+    return failed;
+}
+
 static void fetch_versions(const struct version_log *log, const struct manifest *head,
                            struct recent *recent, struct inputs *inputs, const input_list *wanted)
 {
-    size_t batch = versions_batch_size(head);
+    static const struct input too_many = {
+        .status = STATUS_BUSY,
+        .failure = "the versions since read_version take more memory than --max-buffered allows; "
+                   "do the work again on a newer version"};
+    size_t batch = versions_batch_size(head), kept_bytes = 0, done = 0;
     const struct input *failed = NULL;
-    for (size_t start = 0; start < wanted->count; start += batch) {
-        size_t count = MIN(batch, wanted->count - start);
-        struct arena *scratch = arena_new();
-        struct version *read = NEW_ARRAY(scratch, struct version, count);
-        for (size_t i = 0; i < count; i++) {
-            read[i].number = wanted->items[start + i]->version;
-            read[i].status = STATUS_UNAVAILABLE;
-            read[i].failure = failed == NULL ? NULL : failed->failure;
-        }
-        /* With the store down, one wait for its deadline is enough. */
-        if (failed == NULL)
-            versions_read(log, scratch, head, read, count);
-        for (size_t i = 0; i < count; i++) {
-            supply_version(inputs, wanted->items[start + i], &read[i], head, recent);
-            failed = read[i].status == STATUS_UNAVAILABLE ? wanted->items[start + i] : failed;
-        }
-        arena_free(scratch);
+    /* With the store down, one wait for its deadline is enough. */
+    while (done < wanted->count && failed == NULL) {
+        size_t count = MIN(batch, wanted->count - done);
+        failed = fetch_batch(log, head, recent, inputs, wanted->items + done, count, &kept_bytes);
+        done += count;
+        if (failed == NULL && kept_bytes > MAX(versions_budget(), kept_bytes_always))
+            failed = &too_many;
     }
+    for (; done < wanted->count; done++)
+        inputs_fail(inputs, wanted->items[done], failed->status, failed->failure);
+    /* At most half, or this commit's next read would wait for the commit itself. */
+    versions_charge(inputs->arena, MIN(kept_bytes, versions_budget() / 2));
 }
 
 static bool supply_from_memory(struct inputs *inputs, struct input *input,

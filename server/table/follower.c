@@ -213,7 +213,7 @@ static enum status skip_missing(struct follower *follower, const struct follower
 {
     TRY(journal_load(follower->journal, err));
     uint64_t missing = *next;
-    *gap = journal_state(follower->journal)->version < missing;
+    *gap = false;
     *next = MAX(missing, journal_reported(follower->journal)) + 1;
     if (journal_reported(follower->journal) >= missing)
         return STATUS_OK;
@@ -226,6 +226,7 @@ static enum status skip_missing(struct follower *follower, const struct follower
     *next = snapshot->head->version;
     for (size_t i = all.count; i > 0 && all.items[i - 1].version > missing; i--)
         *next = MIN(*next, all.items[i - 1].version);
+    *gap = *next > journal_state(follower->journal)->version + 1;
     return STATUS_OK;
 }
 

@@ -172,6 +172,10 @@ static enum status conclude(struct store *store, struct arena *arena, const stru
         snapshot_set_head(snapshot, version.manifest, version.tag);
     else
         snapshot->stamp = 0;
+    if (status == STATUS_DAMAGED)
+        return error_set(err, status,
+                         "%.800s; to go on, put the file back or restore an earlier version",
+                         version.failure);
     return status == STATUS_VERSION_NOT_FOUND ? STATUS_OK : status;
 }
 

@@ -1,12 +1,34 @@
 #include "server/table/versions.h"
 
 #include "core/history/transaction.h"
+#include "server/base/budget.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { batch_bytes = 16 << 20, batch_size_max = 64, list_slack = 16 };
+enum {
+    expected_bytes_min = 256 << 10, /* a manifest's size is not known until it has been read */
+    bytes_per_file_byte = 3,        /* the file, and the parsed manifest */
+};
+
+static struct budget budget = BUDGET_INITIALIZER(SIZE_MAX);
+
+void versions_set_budget(size_t bytes)
+{
+    budget.bytes_max = bytes;
+}
+
+void versions_charge(struct arena *arena, size_t bytes)
+{
+    budget_charge(&budget, arena, arena, bytes);
+}
+
+size_t versions_budget(void)
+{
+    return budget.bytes_max;
+}
 
 static int compare_versions(const void *a, const void *b)
 {
@@ -108,6 +130,7 @@ static enum status take_manifest(struct arena *arena, const struct manifest *lik
         return error_wrap(err, STATUS_DAMAGED, "version %" PRIu64 " (%s)", version->number,
                           get->location);
     manifest_give(arena, manifest);
+    versions_charge(arena, manifest_memory(manifest, like));
     if (manifest->version != version->number)
         return error_set(err, STATUS_DAMAGED,
                          "%s is named for version %" PRIu64 ", but says version %" PRIu64,
@@ -124,10 +147,42 @@ static void fail(struct arena *arena, struct version *version, const struct erro
     version->failure = arena_strdup(arena, err->message);
 }
 
+static bool reserve(struct arena *owner, struct arena *scratch, struct store_call *gets,
+                    size_t count, uint64_t file_bytes)
+{
+    if (budget_reserve(&budget, owner, scratch, count * file_bytes * bytes_per_file_byte))
+        return true;
+    for (size_t i = 0; i < count; i++) {
+        gets[i].status = STATUS_UNAVAILABLE;
+        gets[i].failure = "the manifests that are being read fill the memory that --max-buffered "
+                          "allows; try again";
+    }
+    return false;
+}
+
+/* A manifest that is much larger than `usual_bytes` is measured, and then read by itself. */
+static void get_within_budget(struct store *store, struct arena *owner, struct arena *scratch,
+                              struct store_call *gets, size_t count, uint64_t usual_bytes)
+{
+    if (!reserve(owner, scratch, gets, count, usual_bytes))
+        return;
+    store_run(store, scratch, gets, count);
+    for (struct store_call *get = gets; get < gets + count; get++) {
+        if (get->status != STATUS_TOO_LARGE)
+            continue;
+        struct store_call stat = {.verb = STORE_STAT, .location = get->location};
+        store_run(store, scratch, &stat, 1);
+        get->bytes_max = manifest_bytes_max;
+        if (reserve(owner, scratch, get, 1, MIN(stat.size, manifest_bytes_max)))
+            store_run(store, scratch, get, 1);
+    }
+}
+
 void versions_read(const struct version_log *log, struct arena *arena, const struct manifest *like,
                    struct version *versions, size_t count)
 {
     struct arena *scratch = arena_new();
+    uint64_t expected = MAX(like == NULL ? 0 : 2 * like->file_size, expected_bytes_min);
     struct store_call *gets = NEW_ARRAY(scratch, struct store_call, count);
     for (size_t i = 0; i < count; i++) {
         versions[i] = (struct version){.number = versions[i].number,
@@ -135,10 +190,10 @@ void versions_read(const struct version_log *log, struct arena *arena, const str
         gets[i] = (struct store_call){
             .verb = STORE_GET,
             .location = path_of_manifest(scratch, log->location, log->naming, versions[i].number),
-            .bytes_max = manifest_bytes_max,
+            .bytes_max = MIN(expected, manifest_bytes_max),
             .make_durable = versions[i].make_durable};
     }
-    store_run(log->store, scratch, gets, count);
+    get_within_budget(log->store, arena, scratch, gets, count, like == NULL ? 0 : like->file_size);
 
     struct error err;
     LIST(struct store_call) files = {0};

@@ -33,6 +33,13 @@ MUST_USE enum status versions_list_before(struct version_log *log, struct arena 
 /* How many manifests the size of `like` (or NULL) to hold at a time. */
 size_t versions_batch_size(const struct manifest *like);
 
+/* Bounds the memory of all the manifests that the process is reading, or holds for requests. A read
+ * that finds no room in time is STATUS_UNAVAILABLE. Call before any thread starts. */
+void versions_set_budget(size_t bytes);
+/* Counts what `arena` keeps of versions against that bound, until it is freed. */
+void versions_charge(struct arena *arena, size_t bytes);
+size_t versions_budget(void);
+
 struct version {
     uint64_t number;
     bool make_durable;  /* see store.h */

@@ -29,7 +29,7 @@ enum sabotage {
     SABOTAGE_READ_BACK, /* a write of unknown outcome is taken for one that lost its race */
     SABOTAGE_LANDING,   /* every manifest that was created counts as built on */
     SABOTAGE_GAPS,      /* versions that vanished unread raise no doubt about a key */
-    SABOTAGE_PINS,      /* cleanup does not wait for restores and commits of old files */
+    SABOTAGE_KEY_AGE,   /* keys expire by the wall clock alone */
     SABOTAGE_COUNT,
 };
 

@@ -40,7 +40,9 @@ enum status horizon_check_file(struct draft *draft, const struct input *file, st
     /* A copy of a version has been judged by that version, whose files are kept with it. */
     if (inside == NULL || *inside != '/' || draft_does(draft, EFFECT_COPIES_VERSION))
         return STATUS_OK;
-    draft->result->reaches_back |= file->modified_ns < context->now_ns - HORIZON_OLD_FILE_NS;
+    /* Cleanup compares with the head's time as well, so the two agree whatever their clocks say. */
+    int64_t now_ns = MAX(context->now_ns, draft->head == NULL ? 0 : manifest_time_ns(draft->head));
+    draft->result->reaches_back |= file->modified_ns < now_ns - HORIZON_OLD_FILE_NS;
     if (context->horizon == NULL || file->modified_ns >= context->horizon->files_before_ns)
         return STATUS_OK;
     return error_set(err, STATUS_FILE_MISMATCH,

@@ -11,6 +11,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* A staged manifest is in memory as a file, parsed, and in part decoded, until it is answered. */
+enum { bytes_per_file_byte = 4, small_file_bytes = 16 << 10 };
+
 struct staging {
     struct request *request;
     const char *branch;
@@ -90,9 +93,24 @@ static enum status locate(struct staging *staging, struct error *err)
 static enum status read_manifest_file(const struct staging *staging, const char *location,
                                       struct bytes *out, struct error *err)
 {
-    struct store_call get = {
-        .verb = STORE_GET, .location = location, .bytes_max = manifest_bytes_max};
-    TRY(store_do(staging->log.store, staging->request->arena, &get, err));
+    struct request *request = staging->request;
+    const struct manifest *head = staging->table.head;
+    uint64_t expected = staging->given_size != 0 ? staging->given_size
+                        : head == NULL           ? 0
+                                                 : 2 * head->file_size;
+    struct store_call get = {.verb = STORE_GET,
+                             .location = location,
+                             .bytes_max = MIN(MAX(expected, small_file_bytes), manifest_bytes_max)};
+    TRY(request_reserve(request, request->arena, get.bytes_max * bytes_per_file_byte, err));
+    if (store_do(staging->log.store, request->arena, &get, err) == STATUS_TOO_LARGE) {
+        struct store_call stat = {.verb = STORE_STAT, .location = location};
+        TRY(store_do(staging->log.store, request->arena, &stat, err));
+        TRY(request_reserve(request, request->arena,
+                            MIN(stat.size, manifest_bytes_max) * bytes_per_file_byte, err));
+        get.bytes_max = manifest_bytes_max;
+        store_run(staging->log.store, request->arena, &get, 1);
+    }
+    TRY(store_call_status(&get, err));
     *out = get.content;
     return STATUS_OK;
 }

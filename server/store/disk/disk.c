@@ -10,8 +10,10 @@
  * and takes the other steps after the rest have. */
 #include "server/store/disk/disk.h"
 
+#include "server/base/descriptors.h"
 #include "server/base/system.h"
 #include "server/store/disk/beneath.h"
+#include "server/store/disk/disk_space.h"
 #include "server/store/disk/disk_write.h"
 
 #include <errno.h>
@@ -24,7 +26,9 @@
 #include <unistd.h>
 
 enum {
-    open_files_max = 32, /* a longer batch is run in pieces */
+    open_files_max = 32,       /* a longer batch is run in pieces */
+    descriptors_per_file = 2,  /* the file and its folder */
+    descriptors_per_batch = 4, /* for walking down to a folder */
     /* Too short for another process to publish two versions and clean the first one up. */
     stamp_window_ns = NS_PER_MS,
     /* A large table's manifests, each soon outdated, would crowd all else out of the page cache. */
@@ -221,8 +225,10 @@ static void start_write(struct batch *batch, struct file *file, const struct sto
         file->fd = open_unnamed(file->folder->fd);
     if (file->fd < 0)
         file->fd = open_temporary(batch->arena, file);
-    if (file->fd < 0 || !disk_write(file->fd, call->parts, call->part_count))
+    if (file->fd < 0 || !disk_write(file->fd, call->parts, call->part_count)) {
+        disk_note_failed_write(call_content_size(call));
         disk_fail(batch->arena, call, "write the file");
+    }
 }
 
 static void start_delete(struct batch *batch, struct file *file, const struct store_task *task)
@@ -401,12 +407,54 @@ static void run_batch(struct arena *arena, const struct store_task *tasks, size_
     disk_work_ends();
 }
 
+/* Whether the path by which the task names its root now leads to another folder, or to none. */
+static bool root_was_replaced(struct arena *arena, const struct store_task *task)
+{
+    const char *location = task->call->location, *plain = text_after(location, "file://");
+    char *root = path_without_end_slashes(arena, plain != NULL ? plain : location);
+    root[strlen(root) - strlen(task->path)] = '\0';
+    struct stat named, held;
+    return fstat(task->root_fd, &held) == 0 &&
+           (stat(*root == '\0' ? "/" : root, &named) != 0 || named.st_ino != held.st_ino ||
+            named.st_dev != held.st_dev);
+}
+
+/* We hold each root open, so after it has been moved away we would go on working in the old folder,
+ * where no client looks. All that we have cached is of that folder too, so we do not follow. */
+static bool fail_if_replaced(struct arena *arena, const struct store_task *tasks, size_t count,
+                             bool have_run)
+{
+    bool replaced = false;
+    int checked_fd = -1;
+    for (size_t i = 0; i < count && !replaced; i++) {
+        if (tasks[i].root_fd != checked_fd && (!have_run || call_writes(tasks[i].call))) {
+            replaced = root_was_replaced(arena, &tasks[i]);
+            checked_fd = tasks[i].root_fd;
+        }
+    }
+    for (size_t i = 0; i < count && replaced; i++)
+        call_fail(arena, tasks[i].call,
+                  have_run && call_writes(tasks[i].call) ? STATUS_OUTCOME_UNKNOWN
+                                                         : STATUS_UNAVAILABLE,
+                  "the warehouse's folder has been moved or replaced since the daemon opened it; "
+                  "restart the daemon");
+    return replaced;
+}
+
 static void run_gated(struct arena *arena, const struct store_task *tasks, size_t count,
                       const struct store_gate *gate)
 {
-    for (size_t done = 0; done < count; done += open_files_max)
-        run_batch(arena, tasks + done, MIN(count - done, open_files_max),
-                  count - done <= open_files_max ? gate : NULL);
+    size_t granted =
+        descriptors_take(descriptors_per_batch + descriptors_per_file,
+                         descriptors_per_batch + descriptors_per_file * MIN(count, open_files_max));
+    size_t width = (granted - descriptors_per_batch) / descriptors_per_file;
+    if (!fail_if_replaced(arena, tasks, count, false)) {
+        for (size_t done = 0; done < count; done += width)
+            run_batch(arena, tasks + done, MIN(count - done, width),
+                      count - done <= width ? gate : NULL);
+        fail_if_replaced(arena, tasks, count, true);
+    }
+    descriptors_return(granted);
 }
 
 static void run(void *state, struct arena *arena, const struct store_task *tasks, size_t count)
