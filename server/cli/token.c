@@ -259,9 +259,9 @@ int token_main(struct arena *arena, int argc, char **argv)
     if (!for_rule && (changing ? words.count != 2 : words.count != 1 || !text_equal(verb, "list")))
         return cli_fail(EXIT_USAGE, "expected: lance-commitd %s", usage.synopsis);
     if (!creating && edit.namespace_grants.count + edit.table_grants.count > 0)
-        return cli_fail(EXIT_USAGE, "only `token create` and `token grant` take grants");
+        return cli_fail(EXIT_USAGE, "only `token create` takes grants, as does `token grant`");
     if (!creating && edit.expires != NULL)
-        return cli_fail(EXIT_USAGE, "only `token create` and `token grant` take --expires");
+        return cli_fail(EXIT_USAGE, "only `token create` takes --expires, as does `token grant`");
     struct error err;
     if (for_rule && token_name_rule(arena, &edit.rule, &err) != STATUS_OK)
         return cli_fail(EXIT_USAGE, "%s", err.message);

@@ -155,7 +155,7 @@ def test_no_table_or_version_is_missed_in_any_order(start_daemon, cli, s3, wareh
     with reordered(s3, warehouse, order) as store:
         daemon = start_daemon(env=store.env)
         assert ("no order" in daemon.log()) == (order is by_hash)
-        for limit in (13, 1000):
+        for limit in (13, 64):
             listed, token = [], ""
             while token is not None:
                 query = f"limit={limit}&page_token={token}"
