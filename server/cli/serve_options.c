@@ -11,7 +11,7 @@
 /* The options that are not stored as they are read. */
 struct raw_options {
     text_list roots;
-    uint64_t storage_timeout_ms, idempotency_window_ms;
+    uint64_t storage_timeout_ms, vend_duration_ms, idempotency_window_ms;
     const char *log_level;
     bool allow_anonymous;
 };
@@ -47,6 +47,18 @@ static bool read_options(struct arena *arena, int argc, char **argv, struct serv
 
         {"token-file", "FILE", "Require the tokens in this file, made by `lance-commitd token`",
          .text = &out->router.token_file},
+        {"oidc-issuer", "URL",
+         "Also accept JWTs from this OpenID Connect provider; may be repeated",
+         .list = &out->router.oidc.issuers},
+        {"oidc-audience", "NAME", "The audience that those JWTs must name; may be repeated",
+         .list = &out->router.oidc.audiences},
+        {"oidc-client-id", "ID",
+         "The console's client at the provider; otherwise the first audience",
+         .text = &out->router.oidc.client_id},
+        {"oidc-groups-claim", "NAME", "The claim that holds a caller's groups", "groups",
+         .text = &out->router.oidc.groups_claim},
+        {"oidc-ca-file", "FILE", "Trust these certificates for the providers",
+         .text = &out->router.oidc.ca_file},
         {"allow-anonymous", NULL, "Listen beyond loopback although there are no tokens",
          .flag = &raw->allow_anonymous},
         {"allow-host", "NAME", "A host name by which clients reach the daemon; may be repeated",
@@ -62,6 +74,10 @@ static bool read_options(struct arena *arena, int argc, char **argv, struct serv
         {"s3-ca-file", "FILE", "Trust these certificates for S3", .text = &out->store.s3_ca_file},
         {"s3-instance-metadata", NULL, "Ask the instance metadata service for S3 credentials",
          .flag = &out->store.s3_instance_metadata},
+        {"s3-vend-role", "ARN", "Give clients this role's keys, limited to one table",
+         .text = &out->store.s3_vend_role},
+        {"s3-vend-duration", "TIME", "How long those keys last, from 15m to 12h", "1h",
+         .milliseconds = &raw->vend_duration_ms, .min = 15 * 60000UL, .max = 12 * 3600000UL},
 
         {"idempotency-window", "TIME", "How long a commit's key is remembered", "24h",
          .milliseconds = &raw->idempotency_window_ms, .min = 1000},
@@ -117,6 +133,11 @@ static const char *find_mistake(const struct serve_settings *settings,
         return "--tls-certificate and --tls-key go together";
     if (raw->allow_anonymous && settings->router.token_file != NULL)
         return "--allow-anonymous and --token-file exclude each other";
+    const struct oidc_settings *oidc = &settings->router.oidc;
+    if ((oidc->issuers.count == 0) != (oidc->audiences.count == 0))
+        return "--oidc-issuer and --oidc-audience go together";
+    if (raw->allow_anonymous && oidc->issuers.count > 0)
+        return "--allow-anonymous and --oidc-issuer exclude each other";
     return NULL;
 }
 
@@ -146,10 +167,12 @@ bool serve_options_parse(struct arena *arena, int argc, char **argv, struct serv
         return false;
     }
     out->store.roots = raw.roots.items;
+    out->store.s3_vend_duration_s = (unsigned)(raw.vend_duration_ms / 1000);
     out->store.root_count = raw.roots.count;
     out->store.deadline_ms = (unsigned)raw.storage_timeout_ms;
     out->queues.idempotency_window_s = raw.idempotency_window_ms / 1000;
-    out->http.loopback_only = out->router.token_file == NULL && !raw.allow_anonymous;
+    out->http.loopback_only = out->router.token_file == NULL &&
+                              out->router.oidc.issuers.count == 0 && !raw.allow_anonymous;
     out->router.parsed_bytes_max = out->http.buffer_bytes_max;
     out->http.body_bytes_max = out->router.large_body_bytes_max;
     return true;
