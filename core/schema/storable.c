@@ -30,7 +30,7 @@ static struct subject subject_of(struct arena *arena, const struct field *field,
         subject.has_empty_vector |= text_ends_with(rest, ":0");
         subject.item = arena_strndup(arena, rest, (size_t)(strrchr(rest, ':') - rest));
     }
-    struct logical_type type = {FAMILY_PLAIN};
+    struct logical_type type;
     struct error ignored;
     if (field_type(arena, field, &type, &ignored) == STATUS_OK)
         subject.family = type.family;

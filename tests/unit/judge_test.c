@@ -70,6 +70,25 @@ START_TEST(the_verdict_on_a_change)
 }
 END_TEST
 
+START_TEST(a_merge_lists_each_new_column_of_its_files)
+{
+    COMMIT("{'operation': 'delete', 'read_version': 1, 'deleted_fragment_ids': [1]}");
+    fixture_write_file("new.lance", "c:int8 d:int8", 4);
+    static const char *const listings[] = {"'fields': [3], 'column_indices': [0]",
+                                           "'fields': [3, 4], 'column_indices': [0, 1]"};
+    for (size_t i = 0; i < ARRAY_LEN(listings); i++) {
+        struct fixture_answer answer = TRY_COMMIT(
+            "{'read_version': 2, 'fragments': [{'id': 0, 'files': [{'path': 'f0.lance'}, "
+            "{'path': 'new.lance', %s, 'file_major_version': 2, 'file_minor_version': 1}]}], %s}",
+            listings[i], MERGE("{'name': 'c', 'type': 'int8'}, {'name': 'd', 'type': 'int8'}"));
+        if (i == 0)
+            fixture_refused(answer, STATUS_SCHEMA_MISMATCH, "would read as null");
+        else
+            fixture_accepted(answer);
+    }
+}
+END_TEST
+
 START_TEST(a_writer_cannot_change_the_schema)
 {
     static const char *const requests[] = {
@@ -187,6 +206,7 @@ void unit_register(TCase *tests)
 {
     tcase_add_checked_fixture(tests, fixture_set_up_filled, fixture_tear_down);
     tcase_add_loop_test(tests, the_verdict_on_a_change, 0, ARRAY_LEN(verdicts));
+    tcase_add_test(tests, a_merge_lists_each_new_column_of_its_files);
     tcase_add_test(tests, a_writer_cannot_change_the_schema);
     tcase_add_test(tests, an_old_reservation_is_found_in_few_rounds_while_its_version_is_kept);
     tcase_add_test(tests, idle_index_segments_go_but_for_an_indexs_last);

@@ -173,7 +173,8 @@ bool admit_is_spent(const struct draft *draft, const Pb__DataFile *file)
         return false;
     const Pb__Update *update =
         draft->operation == OPERATION_UPDATE ? draft->transaction->update : NULL;
-    bool writes_all = draft_does(draft, EFFECT_ADDS_COLUMNS);
+    bool writes_all =
+        draft_does(draft, EFFECT_ADDS_COLUMNS) || draft->operation == OPERATION_REPLACEMENT;
     for (size_t i = 0; i < file->n_fields; i++) {
         bool is_written = writes_all;
         for (size_t j = 0; update != NULL && j < update->n_fields_modified; j++)
@@ -182,6 +183,23 @@ bool admit_is_spent(const struct draft *draft, const Pb__DataFile *file)
             return false;
     }
     return true;
+}
+
+enum status admit_check_added_files(struct draft *draft, const struct fragment_edit *edit,
+                                    struct error *err)
+{
+    for (size_t i = 0; i < edit->after->n_files; i++) {
+        const Pb__DataFile *file = edit->after->files[i];
+        if (fragment_find_file(edit->before, file) != NULL || admit_is_spent(draft, file))
+            continue;
+        const char *location;
+        const struct input *found;
+        TRY(path_of_data(draft->arena, draft->context->location, &draft->header, file, &location,
+                         err));
+        TRY(inputs_footer(draft->context->inputs, location, &found, err));
+        TRY(bind_check_none_left_out(draft, edit->after, file, found->footer, err));
+    }
+    return STATUS_OK;
 }
 
 /* These parts of a fragment count only with a feature flag that we never set. */

@@ -13,6 +13,10 @@ MUST_USE enum status admit_file(struct draft *draft, Pb__Fragment *fragment, Pb_
  * its columns have all been dropped or superseded, and a request may still list it. One that the
  * commit claims to write is a new file with the wrong ids instead. */
 bool admit_is_spent(const struct draft *draft, const Pb__DataFile *file);
+/* For an existing fragment, once its new files are admitted and in place: no field reads as null
+ * although one of them has its column. */
+MUST_USE enum status admit_check_added_files(struct draft *draft, const struct fragment_edit *edit,
+                                             struct error *err);
 /* Admits each file of each fragment. */
 MUST_USE enum status admit_fragments(struct draft *draft, Pb__Fragment *const *fragments,
                                      size_t count, struct error *err);

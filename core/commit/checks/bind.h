@@ -15,7 +15,7 @@ MUST_USE enum status bind_by_name(struct draft *draft, Pb__DataFile *file,
 MUST_USE enum status bind_check_columns(struct draft *draft, Pb__DataFile *file,
                                         const struct footer *footer, bool is_relisted,
                                         struct error *err);
-/* Once each file of a new fragment has passed that: no field reads as null although `file` has an
+/* Once each new file of a fragment has passed that: no field reads as null although `file` has an
  * unlisted column of its name. */
 MUST_USE enum status bind_check_none_left_out(struct draft *draft, const Pb__Fragment *fragment,
                                               const Pb__DataFile *file, const struct footer *footer,

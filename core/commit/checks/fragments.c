@@ -1,4 +1,5 @@
 /* Each fragment stays readable, keeps its values and brings no deleted row back. */
+#include "core/commit/checks/admit.h"
 #include "core/commit/checks/judge.h"
 #include "core/commit/lineage.h"
 #include "core/format/fragment_data.h"
@@ -207,6 +208,8 @@ enum status judge_fragments(struct draft *draft, struct error *err)
         enum status status = check_columns(scratch, draft, edit, err);
         arena_free(scratch);
         TRY(status);
+        if (edit->before != NULL)
+            GATHER(pending, admit_check_added_files(draft, edit, err));
         GATHER(pending, check_rows_kept(draft, edit, err));
     }
     TRY(pending);
