@@ -739,6 +739,7 @@ paths:
       operationId: declareTable
       tags: [namespace]
       summary: Reserve a name, and learn where to write its first version
+      description: With `id` in the body, it takes over an equal declaration that has no version yet, at a new location.
       parameters:
         - $ref: '#/components/parameters/id'
         - $ref: '#/components/parameters/delimiter'
@@ -2159,7 +2160,9 @@ components:
           $ref: '#/components/schemas/RowMap'
           description: delete, update. Rows at read_version, for which the daemon writes the deletion files.
         deleted_fragment_ids: {$ref: '#/components/schemas/Ids', description: delete}
-        predicate: {type: string, description: 'delete. Recorded, not evaluated.'}
+        predicate:
+          type: string
+          description: delete. Recorded, not evaluated, so the delete must also name its rows.
         new_fragments: {$ref: '#/components/schemas/Fragments', description: update}
         removed_fragment_ids: {$ref: '#/components/schemas/Ids', description: update}
         fields_modified: {$ref: '#/components/schemas/Ids', description: update}

@@ -12,11 +12,15 @@ enum status catalog_resolve(struct store *store, struct arena *arena, const stru
 }
 
 static enum status try_confirm(struct store *store, struct arena *arena, const struct object_id *id,
-                               const char *location, struct error *err)
+                               const struct table_entry *entry, struct error *err)
 {
     struct name name = {0};
     TRY(name_read(store, arena, id, &name, NULL, err));
-    if (!text_equal(name.entry.location, location))
+    bool has_moved = !text_equal(name.entry.location, entry->location);
+    /* A declared table that was renamed or dropped meanwhile took its version along. */
+    if (has_moved && entry->declared && !name.entry.declared)
+        return STATUS_OK;
+    if (has_moved)
         return error_set(err, STATUS_TABLE_EXISTS,
                          "the name \"%s\" went to another table while this one was being created",
                          id->text);
@@ -27,10 +31,10 @@ static enum status try_confirm(struct store *store, struct arena *arena, const s
 }
 
 enum status catalog_confirm(struct store *store, struct arena *arena, const struct object_id *id,
-                            const char *location, struct error *err)
+                            const struct table_entry *entry, struct error *err)
 {
     for (unsigned attempt = 0;; attempt++) {
-        enum status status = try_confirm(store, arena, id, location, err);
+        enum status status = try_confirm(store, arena, id, entry, err);
         if (!document_retry(status, attempt))
             return status;
     }

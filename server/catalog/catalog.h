@@ -16,9 +16,9 @@ struct table_entry {
 MUST_USE enum status catalog_resolve(struct store *store, struct arena *arena,
                                      const struct object_id *id, struct table_entry *out,
                                      text_list *watches, struct error *err);
-/* Call between publishing the first version of a table that was not declared and acknowledging
- * it. STATUS_TABLE_EXISTS if a rename or a registration took the name meanwhile; after STATUS_OK,
- * none can. */
+/* Call between publishing the first version at `entry` and acknowledging it. STATUS_TABLE_EXISTS if
+ * a rename, a registration or a repeated declaration took the name meanwhile; after STATUS_OK, none
+ * can. */
 MUST_USE enum status catalog_confirm(struct store *store, struct arena *arena,
-                                     const struct object_id *id, const char *location,
+                                     const struct object_id *id, const struct table_entry *entry,
                                      struct error *err);

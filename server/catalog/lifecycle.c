@@ -219,10 +219,47 @@ static enum status check_new_location(const struct lifecycle_change *change, con
     return STATUS_OK;
 }
 
+/* Whether the name is declared, at a location of our choice and as the change declares it. */
+static bool is_same_declaration(const struct lifecycle_change *change, const struct name *name)
+{
+    struct object_id own = location_own_name(change->store, change->arena, name->entry.location);
+    bool has_properties =
+        json_object_size(name->properties) + json_object_size(change->properties) > 0;
+    return name->entry.declared && name->move.generation == 0 && change->location == NULL &&
+           own.count > 0 && text_equal(own.text, name->id.text) &&
+           (!has_properties || json_equal(name->properties, change->properties));
+}
+
+/* A Lance client that failed before its first version can only declare the name again. We cannot
+ * tell it from a second client while the first is still writing, and Lance would commit the slower
+ * one's create as an overwrite. So the name moves to a fresh location, where the earlier client
+ * cannot commit. */
+static enum status declare_again(struct lifecycle_change *change, struct name *name,
+                                 struct error *err)
+{
+    struct store *store = change->store;
+    struct arena *arena = change->arena;
+    bool has_version;
+    TRY(listing_has_version(store, arena, name->entry.location, &has_version, err));
+    if (!has_version) { /* look again behind a fence, as in fence_name */
+        name->fenced = true;
+        TRY(name_write(store, arena, name, NULL, err));
+        TRY(listing_has_version(store, arena, name->entry.location, &has_version, err));
+    }
+    if (has_version)
+        return check_vacant(change, name, err);
+    TRY(change->judge(change, STEP_REDECLARE, &change->id, &name->entry, err));
+    name_vacate(store, arena, name, name_fresh_location(store, arena, &name->id));
+    change->entry = name->entry;
+    return bind(change, name, NULL, err);
+}
+
 static enum status try_declare(struct lifecycle_change *change, unsigned attempt, struct error *err)
 {
     struct name name = {0};
     TRY(name_read(change->store, change->arena, &change->id, &name, NULL, err));
+    if (change->may_repeat && is_same_declaration(change, &name))
+        return declare_again(change, &name, err);
     TRY(check_vacant(change, &name, err));
     const char *location = name.entry.location;
     if (change->location != NULL)

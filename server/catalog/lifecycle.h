@@ -12,6 +12,7 @@ enum lifecycle_step {
     STEP_RENAME,
     STEP_REGISTER,
     STEP_UNDROP,
+    STEP_REDECLARE,     /* a declared table without a version gives way to another of its name */
     STEP_TAKE_LOCATION, /* use a location that belongs, or last belonged, to that other name */
 };
 
@@ -23,6 +24,7 @@ struct lifecycle_change {
     const char *location;    /* register, and optionally declare; as the client gave it */
     json_t *properties;      /* declare and register, or NULL; afterwards, the table's */
     bool overwrite;          /* register */
+    bool may_repeat;         /* declare: it may take over a declaration that has no version */
     const struct drop *drop; /* undrop: a kept one, of any name */
     const char *caller;
     const char *uid;  /* drop: refuse if the name stands for another table; or NULL */

@@ -157,8 +157,17 @@ enum status location_clear(struct store *store, struct arena *arena, const char 
     static const char *const folders[] = {
         "_versions",          "_refs",    "_transactions", "_deletions", "_indices",
         "_field_assignments", "_mem_wal", "_blobs",        "data",       "tree"};
-    for (size_t i = 0; i < ARRAY_LEN(folders); i++) {
-        const char *folder = arena_printf(arena, "%s/%s", location, folders[i]);
+    text_list names = {(const char **)folders, ARRAY_LEN(folders), 0};
+    /* A MemWAL's folder may have its id in its name. */
+    struct store_call list = {.verb = STORE_LIST, .location = location};
+    TRY(store_do(store, arena, &list, err));
+    for (size_t i = 0; i < list.entries.count; i++) {
+        const struct store_entry *entry = &list.entries.items[i];
+        if (entry->is_folder && *entry->name == '_' && text_ends_with(entry->name + 1, "_mem_wal"))
+            LIST_PUSH(arena, &names, entry->name);
+    }
+    for (size_t i = 0; i < names.count; i++) {
+        const char *folder = arena_printf(arena, "%s/%s", location, names.items[i]);
         bool spared = false;
         for (size_t j = 0; j < nested->count && !spared; j++) {
             const char *rest = text_after(nested->items[j], folder);

@@ -199,10 +199,9 @@ static enum status record_version(struct group *group, bool creates, struct erro
             arena_strdup(group->jobs[i]->arena, group->snapshot.head_tag);
 
     const struct table_entry *entry = &group->snapshot.binding->entry;
-    if (!creates || context->branch != NULL || entry->declared)
+    if (!creates || context->branch != NULL)
         return STATUS_OK;
-    enum status status =
-        catalog_confirm(context->store, group->arena, context->id, entry->location, err);
+    enum status status = catalog_confirm(context->store, group->arena, context->id, entry, err);
     if (status == STATUS_UNAVAILABLE)
         return error_wrap(err, STATUS_OUTCOME_UNKNOWN,
                           "the table was written, but its name could not be confirmed");

@@ -1,5 +1,6 @@
 #include "server/audit/audit.h"
 #include "server/catalog/drops.h"
+#include "server/policy/policies.h"
 #include "server/routes/namespace/protocol.h"
 
 /* NULL if there is none or it is damaged: a damaged table must still be droppable. */
@@ -28,6 +29,8 @@ static enum status judge(struct lifecycle_change *lifecycle, enum lifecycle_step
         [STEP_UNDROP] = ACTION_REGISTER,
     };
     struct audited_change *change = lifecycle->context;
+    if (step == STEP_REDECLARE) /* no row is lost, but the policy must stay with the name */
+        return policies_remember(lifecycle->store, lifecycle->arena, id, entry, NULL, err);
     if (step == STEP_TAKE_LOCATION) {
         if (request_may(change->request, ROLE_ADMIN, id, true))
             return STATUS_OK;

@@ -16,6 +16,9 @@ static enum status handle_declare(struct request *request, struct error *err)
     struct json_at body;
     TRY(protocol_body(request, NULL, &reader, &body, err));
     change->lifecycle.location = json_read_text(json_member(&body, "location"));
+    /* Lance clients repeat the id here, and have no other way to create a table. Any other caller
+     * can commit to the declared name, and keeps the promise that a name is declared once. */
+    change->lifecycle.may_repeat = json_member(&body, "id").value != NULL;
     change->lifecycle.properties = protocol_properties(json_member(&body, "properties"));
     bool vend = json_read_bool(json_member(&body, "vend_credentials"), true);
     TRY(json_status(&body));

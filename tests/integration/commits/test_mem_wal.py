@@ -2,6 +2,7 @@
 
 import uuid
 
+import lance
 import pyarrow as pa
 import pytest
 from lance import LanceOperation as Op
@@ -141,3 +142,16 @@ def test_cleanup_leaves_the_log_alone(logged):
         writer.put(rows(4))
         assert sorted(writer.lsm_scanner().to_table()["id"].to_pylist()) == [1, 2, 3, 4]
     assert_sound(table)
+
+
+def test_a_drop_takes_the_log_out_of_a_folder_that_may_hold_other_things(start_daemon, tmp_path):
+    place = tmp_path / "outside" / "t"
+    dataset = lance.write_dataset(rows(1), place)
+    dataset.initialize_mem_wal()
+    with dataset.mem_wal_writer(SHARD) as writer:
+        writer.put(rows(2))
+    (place / "notes.txt").write_text("not Lance's")
+    client = start_daemon("--allow-root", place.parent).client
+    client.post("/v1/table/t/register", {"location": str(place)}).ok()
+    client.post("/v1/table/t/drop", {}).ok()
+    assert [path.name for path in place.rglob("*") if path.is_file()] == ["notes.txt"]

@@ -105,9 +105,7 @@ class LanceClient(Door):
         self.dataset = ManagedDataset(daemon, table_id)
 
     def create(self, fields, version="2.2"):
-        # After a refused create the name is declared, and Lance then takes only an overwrite.
-        mode = "overwrite" if self.catalog("exists").status == 200 else "create"
-        self.dataset.write(rows(fields), mode=mode, data_storage_version=version)
+        self.dataset.write(rows(fields), data_storage_version=version)
 
     def append(self, fields=BASE):
         self.dataset.write(rows(fields), mode="append")
