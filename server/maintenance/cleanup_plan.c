@@ -13,9 +13,9 @@ enum status cleanup_plan_check_stop(const atomic_bool *stopping, struct error *e
     return STATUS_OK;
 }
 
-static enum status reach_version(const struct version_log *log, const struct version *read,
-                                 const struct manifest *earlier, struct reach *reach,
-                                 struct error *err)
+static enum status add_version(const struct version_log *log, const struct version *read,
+                               const struct manifest *earlier, struct references *references,
+                               struct error *err)
 {
     /* What it needed may now be needed by versions that were not listed. */
     if (read->status == STATUS_VERSION_NOT_FOUND)
@@ -26,17 +26,17 @@ static enum status reach_version(const struct version_log *log, const struct ver
         return error_set(err, read->status, "%s", read->failure);
     struct inputs inputs = {.arena = arena_new()};
     enum status status;
-    while ((status = reach_add(reach, &inputs, log->location, read->manifest, earlier, err)) ==
-           STATUS_NEEDS_INPUTS)
+    while ((status = references_add(references, &inputs, log->location, read->manifest, earlier,
+                                    err)) == STATUS_NEEDS_INPUTS)
         versions_fetch(log, read->manifest, &inputs);
     arena_free(inputs.arena);
     return status;
 }
 
 /* Also gives the time in the last of the versions. */
-static enum status reach_versions(const struct version_log *log, const u64_list *numbers,
-                                  const atomic_bool *stopping, struct reach *reach,
-                                  int64_t *last_time_ns, struct error *err)
+static enum status add_versions(const struct version_log *log, const u64_list *numbers,
+                                const atomic_bool *stopping, struct references *references,
+                                int64_t *last_time_ns, struct error *err)
 {
     const struct manifest *earlier = NULL;
     enum status status = STATUS_OK;
@@ -49,7 +49,7 @@ static enum status reach_versions(const struct version_log *log, const u64_list 
         versions_read(log, scratch, earlier, read, count);
         status = cleanup_plan_check_stop(stopping, err);
         for (size_t i = 0; i < count && status == STATUS_OK; i++) {
-            status = reach_version(log, &read[i], earlier, reach, err);
+            status = add_version(log, &read[i], earlier, references, err);
             manifest_unref(earlier);
             earlier = manifest_ref(read[i].manifest);
         }
@@ -60,11 +60,12 @@ static enum status reach_versions(const struct version_log *log, const u64_list 
     return status;
 }
 
-enum status cleanup_plan_reach(const struct version_log *log, const u64_list *numbers,
-                               const atomic_bool *stopping, struct reach *reach, struct error *err)
+enum status cleanup_plan_add_references(const struct version_log *log, const u64_list *numbers,
+                                        const atomic_bool *stopping, struct references *references,
+                                        struct error *err)
 {
     int64_t last_time_ns;
-    return reach_versions(log, numbers, stopping, reach, &last_time_ns, err);
+    return add_versions(log, numbers, stopping, reach, &last_time_ns, err);
 }
 
 static rowset *referenced_positions(const struct cleanup_plan *plan,
@@ -125,7 +126,7 @@ static u64_list expire_versions(struct cleanup_plan *plan, const struct branch_i
 
 /* An index or a data file with its sidecars goes as a whole, once all of it is old. */
 static enum status doom_files(struct cleanup_plan *plan, const struct branch_inventory *branch,
-                              const struct reach *needed, struct error *err)
+                              const struct references *needed, struct error *err)
 {
     struct arena *arena = plan->arena;
     int64_t before_ns = plan->now_ns - (int64_t)plan->retention.grace_ms * NS_PER_MS;
@@ -152,8 +153,8 @@ static enum status doom_files(struct cleanup_plan *plan, const struct branch_inv
             continue;
         const char *whole = arena_printf(arena, "%s/%s", branch->log.location, owner);
         const char *location = arena_printf(arena, "%s/%s", branch->log.location, object->name);
-        if (reach_has(needed, whole) || reach_has(needed, location) ||
-            reach_has(plan->borrowed, whole))
+        if (references_has(needed, whole) || references_has(needed, location) ||
+            references_has(plan->borrowed, whole))
             continue;
         LIST_PUSH(
             arena, &plan->files,
@@ -166,13 +167,13 @@ static enum status doom_files(struct cleanup_plan *plan, const struct branch_inv
 enum status cleanup_plan_make(struct cleanup_plan *plan, struct error *err)
 {
     TRY(inventory_take(plan->store, plan->arena, plan->table, true, &plan->inventory, err));
-    struct reach needed = {.arena = plan->arena};
+    struct references needed = {.arena = plan->arena};
     plan->head_time_ns = INT64_MAX;
     for (size_t i = 0; i < plan->inventory.branches.count; i++) {
         const struct branch_inventory *branch = &plan->inventory.branches.items[i];
         u64_list kept = expire_versions(plan, branch);
         int64_t head_time_ns;
-        TRY(reach_versions(&branch->log, &kept, plan->stopping, &needed, &head_time_ns, err));
+        TRY(add_versions(&branch->log, &kept, plan->stopping, &needed, &head_time_ns, err));
         plan->head_time_ns = MIN(plan->head_time_ns, head_time_ns);
     }
     for (size_t i = 0; i < plan->inventory.branches.count; i++)

@@ -4,7 +4,7 @@
 #include "core/history/horizon.h"
 #include "core/history/retention.h"
 #include "core/maintenance/object_kind.h"
-#include "core/maintenance/reach.h"
+#include "core/maintenance/references.h"
 #include "server/maintenance/inventory.h"
 
 #include <stdatomic.h>
@@ -24,9 +24,9 @@ struct cleanup_plan {
     const char *table;
     struct retention retention;
     int64_t now_ns;
-    const struct reach *borrowed; /* what other tables need */
-    const struct horizon *limit;  /* nothing is doomed unless it is behind this; or NULL */
-    const atomic_bool *stopping;  /* or NULL */
+    const struct references *borrowed; /* what other tables need */
+    const struct horizon *limit;       /* nothing is doomed unless it is behind this; or NULL */
+    const atomic_bool *stopping;       /* or NULL */
 
     struct inventory inventory;
     doomed_list versions, files;
@@ -38,8 +38,9 @@ struct cleanup_plan {
 /* Fills in the second paragraph. STATUS_BUSY if versions vanish meanwhile. */
 MUST_USE enum status cleanup_plan_make(struct cleanup_plan *plan, struct error *err);
 /* Adds what the versions with these `numbers` need. */
-MUST_USE enum status cleanup_plan_reach(const struct version_log *log, const u64_list *numbers,
-                                        const atomic_bool *stopping, struct reach *reach,
-                                        struct error *err);
+MUST_USE enum status cleanup_plan_add_references(const struct version_log *log,
+                                                 const u64_list *numbers,
+                                                 const atomic_bool *stopping,
+                                                 struct references *references, struct error *err);
 /* STATUS_BUSY once `stopping`, which may be NULL, is set. */
 MUST_USE enum status cleanup_plan_check_stop(const atomic_bool *stopping, struct error *err);

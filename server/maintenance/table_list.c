@@ -68,7 +68,7 @@ static enum status add_loans(struct store *store, struct arena *scratch, struct 
         for (size_t j = 0; bases.count > 0 && j < branch->versions.count; j++)
             LIST_PUSH(scratch, &numbers, branch->versions.items[j].version);
         enum status status =
-            cleanup_plan_reach(&branch->log, &numbers, stopping, &tables->borrowed, err);
+            cleanup_plan_add_references(&branch->log, &numbers, stopping, &tables->borrowed, err);
         for (size_t j = 0; status != STATUS_OK && j < bases.count; j++)
             LIST_PUSH(arena, &tables->unknown_loans,
                       (struct unknown_loan){arena_strdup(arena, bases.items[j]), table->id.text,

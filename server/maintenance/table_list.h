@@ -2,7 +2,7 @@
  * Results live in the arena. Blocks on storage; any thread. */
 #pragma once
 
-#include "core/maintenance/reach.h"
+#include "core/maintenance/references.h"
 #include "server/catalog/catalog.h"
 
 #include <stdatomic.h>
@@ -19,7 +19,7 @@ struct unknown_loan {
 
 struct table_list {
     LIST(struct listed_table) tables; /* those that have a version */
-    struct reach borrowed;
+    struct references borrowed;
     LIST(struct unknown_loan) unknown_loans;
 };
 

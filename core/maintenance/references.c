@@ -1,4 +1,4 @@
-#include "core/maintenance/reach.h"
+#include "core/maintenance/references.h"
 
 #include "core/commit/assignment/state.h"
 #include "core/format/features.h"
@@ -6,18 +6,18 @@
 #include <inttypes.h>
 #include <string.h>
 
-static void note(struct reach *reach, const char *location, bool has_base)
+static void note(struct references *references, const char *location, bool has_base)
 {
-    struct map *map = has_base ? &reach->names : &reach->locations;
+    struct map *map = has_base ? &references->names : &references->locations;
     struct bytes key = bytes_of_text(has_base ? strrchr(location, '/') : location);
     if (map_get(map, key) == NULL)
-        map_put(reach->arena, map, bytes_copy(reach->arena, key), reach);
+        map_put(references->arena, map, bytes_copy(references->arena, key), references);
 }
 
-bool reach_has(const struct reach *reach, const char *location)
+bool references_has(const struct references *references, const char *location)
 {
-    return map_get(&reach->locations, bytes_of_text(location)) != NULL ||
-           map_get(&reach->names, bytes_of_text(strrchr(location, '/'))) != NULL;
+    return map_get(&references->locations, bytes_of_text(location)) != NULL ||
+           map_get(&references->names, bytes_of_text(strrchr(location, '/'))) != NULL;
 }
 
 static enum status refuse(const Pb__Manifest *header, const char *what, struct error *err)
@@ -29,7 +29,7 @@ static enum status refuse(const Pb__Manifest *header, const char *what, struct e
                      header->version, what);
 }
 
-static enum status add_fragment(struct reach *reach, const struct state_source *source,
+static enum status add_fragment(struct references *references, const struct state_source *source,
                                 struct arena *arena, const struct fragment_entry *entry,
                                 struct error *err)
 {
@@ -47,81 +47,83 @@ static enum status add_fragment(struct reach *reach, const struct state_source *
     for (size_t i = 0; i < fragment->n_files; i++) {
         const Pb__DataFile *file = fragment->files[i];
         TRY(path_of_data(arena, source->location, source->header, file, &location, err));
-        note(reach, location, file->base_case != 0);
+        note(references, location, file->base_case != 0);
         /* This is the name by which its sidecars are known. */
         if (!text_ends_with(location, ".lance")) {
             const char *dot = strrchr(strrchr(location, '/'), '.');
             int stem = dot == NULL ? (int)strlen(location) : (int)(dot - location);
-            note(reach, arena_printf(arena, "%.*s.lance", stem, location), file->base_case != 0);
+            note(references, arena_printf(arena, "%.*s.lance", stem, location),
+                 file->base_case != 0);
         }
     }
     if (fragment->deletion_file != NULL) {
         TRY(path_of_deletions(arena, source->location, source->header, fragment, &location, err));
-        note(reach, location, fragment->deletion_file->base_case != 0);
+        note(references, location, fragment->deletion_file->base_case != 0);
     }
     return STATUS_OK;
 }
 
-static enum status add_assignment_file(struct reach *reach, const struct state_source *source,
+static enum status add_assignment_file(struct references *references,
+                                       const struct state_source *source,
                                        const Pb__AssignmentFile *file, struct error *err)
 {
     const char *location;
     if (*file->path == '\0')
         return STATUS_OK;
     TRY(path_of_assignment(source->arena, source->location, source->header, file, &location, err));
-    note(reach, location, file->base_case != 0);
+    note(references, location, file->base_case != 0);
     return STATUS_OK;
 }
 
-static enum status add_assignment(struct reach *reach, const struct state_source *source,
+static enum status add_assignment(struct references *references, const struct state_source *source,
                                   const struct manifest *version,
                                   const Pb__AssignmentState *tracked, struct error *err)
 {
     const struct field *field = schema_by_id(version->schema, tracked->field_id);
     struct state state;
     TRY(state_load(source, tracked->root, field == NULL ? "" : field->path, &state, err));
-    TRY(add_assignment_file(reach, source, tracked->root, err));
+    TRY(add_assignment_file(references, source, tracked->root, err));
     for (size_t i = 0; i < state.entries.count; i++) {
         Pb__AssignmentFile *file;
         if (state.entries.items[i].kind != ENTRY_FILE)
             continue;
         TRY(state_entry_file(source->arena, &state, &state.entries.items[i], &file, err));
-        TRY(add_assignment_file(reach, source, file, err));
+        TRY(add_assignment_file(references, source, file, err));
     }
     return STATUS_OK;
 }
 
-static enum status add_indices(struct reach *reach, const struct state_source *source,
+static enum status add_indices(struct references *references, const struct state_source *source,
                                const Pb__IndexSection *indices, struct error *err)
 {
     for (size_t i = 0; i < indices->n_indices; i++) {
         const char *folder;
         TRY(path_of_index(source->arena, source->location, source->header, indices->indices[i],
                           &folder, err));
-        note(reach, folder, indices->indices[i]->base_case != 0);
+        note(references, folder, indices->indices[i]->base_case != 0);
     }
     return STATUS_OK;
 }
 
-enum status reach_add(struct reach *reach, struct inputs *inputs, const char *location,
-                      const struct manifest *version, const struct manifest *earlier,
-                      struct error *err)
+enum status references_add(struct references *references, struct inputs *inputs,
+                           const char *location, const struct manifest *version,
+                           const struct manifest *earlier, struct error *err)
 {
     const Pb__Manifest *header = version->header;
     struct state_source source = {inputs->arena, inputs, location, header};
     TRY(features_check_write(header, FEATURES_ALL, err));
-    reach->any_blob |= (header->reader_flags & FLAG_MANAGED_BLOBS) != 0;
+    references->any_blob |= (header->reader_flags & FLAG_MANAGED_BLOBS) != 0;
 
     enum status status = STATUS_OK;
     for (size_t i = 0; i < header->n_assignments; i++) {
         const Pb__AssignmentState *tracked = header->assignments[i];
         if (earlier == NULL ||
             !wire_equal(source.arena, tracked, state_find(earlier->header, tracked->field_id)))
-            GATHER(status, add_assignment(reach, &source, version, tracked, err));
+            GATHER(status, add_assignment(references, &source, version, tracked, err));
     }
     TRY(status);
-    TRY(add_indices(reach, &source, version->indices, err));
-    note(reach,
+    TRY(add_indices(references, &source, version->indices, err));
+    note(references,
          arena_printf(source.arena, "%s/_transactions/%s", location, header->transaction_file),
          false);
 
@@ -130,7 +132,7 @@ enum status reach_add(struct reach *reach, struct inputs *inputs, const char *lo
     for (const struct fragment_entry *entry;
          status == STATUS_OK && (entry = fragments_next_new(&cursor, known));) {
         struct arena *scratch = arena_new();
-        status = add_fragment(reach, &source, scratch, entry, err);
+        status = add_fragment(references, &source, scratch, entry, err);
         arena_free(scratch);
     }
     return status;

@@ -4,7 +4,7 @@
 #include "core/history/inputs.h"
 
 /* All zeros but for `arena`, in which it lives, is empty. */
-struct reach {
+struct references {
     struct arena *arena;
     struct map locations;
     /* A file behind a base path counts by its name alone, as one place has many spellings. */
@@ -17,8 +17,8 @@ struct reach {
 /* Adds what `version` of the branch at `location` needs. `earlier`, or NULL, is a version of that
  * branch that has been added. May return STATUS_NEEDS_INPUTS. STATUS_UNSUPPORTED_FEATURE if the
  * version may refer to files in ways that we do not know. */
-MUST_USE enum status reach_add(struct reach *reach, struct inputs *inputs, const char *location,
-                               const struct manifest *version, const struct manifest *earlier,
-                               struct error *err);
+MUST_USE enum status references_add(struct references *references, struct inputs *inputs,
+                                    const char *location, const struct manifest *version,
+                                    const struct manifest *earlier, struct error *err);
 /* `location` is that of a file, or of an index's folder. */
-bool reach_has(const struct reach *reach, const char *location);
+bool references_has(const struct references *references, const char *location);
