@@ -65,7 +65,7 @@ enum status cleanup_plan_add_references(const struct version_log *log, const u64
                                         struct error *err)
 {
     int64_t last_time_ns;
-    return add_versions(log, numbers, stopping, reach, &last_time_ns, err);
+    return add_versions(log, numbers, stopping, references, &last_time_ns, err);
 }
 
 static rowset *referenced_positions(const struct cleanup_plan *plan,
