@@ -1,36 +1,7 @@
 /* Parsing a body within the memory that all requests share. */
-#include "server/base/system.h"
 #include "server/router/call.h"
 
-#include <stdatomic.h>
-
-enum {
-    parsed_bytes_per_value = 128,
-    /* Smaller ones are bounded by the number of connections, and never wait behind large ones. */
-    parsed_bytes_small = 64 * 1024,
-    share_poll_ms = 5,
-    share_wait_ms_max = 3000,
-};
-
-struct parsed_share {
-    struct parsed_budget *budget;
-    size_t bytes;
-};
-
-static void return_share(void *argument)
-{
-    struct parsed_share *share = argument;
-    share->budget->used -= share->bytes;
-}
-
-static bool take_share(struct parsed_share share)
-{
-    for (size_t used = share.budget->used; used <= share.budget->max;) {
-        if (atomic_compare_exchange_weak(&share.budget->used, &used, used + share.bytes))
-            return true;
-    }
-    return false;
-}
+enum { parsed_bytes_per_value = 128 };
 
 static size_t estimate_parsed_bytes(struct bytes text)
 {
@@ -43,27 +14,16 @@ static size_t estimate_parsed_bytes(struct bytes text)
 enum status request_reserve(const struct request *request, struct arena *arena, size_t bytes,
                             struct error *err)
 {
-    struct parsed_share share = {call_of(request)->parsed_budget, bytes};
-    if (bytes <= parsed_bytes_small)
+    if (budget_reserve(&call_of(request)->parsed_budget->memory, request, arena, bytes))
         return STATUS_OK;
-    for (unsigned waited_ms = 0; !take_share(share); waited_ms += share_poll_ms) {
-        if (waited_ms >= share_wait_ms_max)
-            return error_set(err, STATUS_BUSY,
-                             "the large requests under way fill the memory that "
-                             "--max-buffered allows; try again");
-        system_sleep_ms(share_poll_ms);
-    }
-    arena_defer(arena, return_share, CLONE(arena, &share));
-    return STATUS_OK;
+    return error_set(
+        err, STATUS_BUSY,
+        "the large requests under way fill the memory that --max-buffered allows; try again");
 }
 
 void request_charge(struct request *request, size_t bytes)
 {
-    struct parsed_share share = {call_of(request)->parsed_budget, bytes};
-    if (bytes <= parsed_bytes_small)
-        return;
-    share.budget->used += bytes;
-    arena_defer(request->arena, return_share, CLONE(request->arena, &share));
+    budget_charge(&call_of(request)->parsed_budget->memory, request, request->arena, bytes);
 }
 
 size_t request_decoded_bytes_max(const struct request *request)

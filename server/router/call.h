@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/access/issuer.h"
+#include "server/base/budget.h"
 #include "server/http/http.h"
 #include "server/router/request.h"
 #include "server/router/target.h"
@@ -9,8 +10,7 @@
 /* The memory that parsed and decoded bodies take, which can be eighty times their text. Any thread.
  */
 struct parsed_budget {
-    _Atomic size_t used;
-    size_t max;
+    struct budget memory;
     size_t decoded_max; /* of one commit */
 };
 

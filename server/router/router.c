@@ -72,7 +72,7 @@ enum status router_open(const struct service *service, const struct router_setti
     struct router *router = heap_alloc(1, sizeof(*router));
     router->service = service;
     router->settings = settings;
-    router->parsed_budget.max = settings->parsed_bytes_max;
+    router->parsed_budget.memory = (struct budget)BUDGET_INITIALIZER(settings->parsed_bytes_max);
     router->parsed_budget.decoded_max =
         MAX(settings->large_body_bytes_max * decoded_bytes_per_body_byte, decoded_bytes_floor);
     system_random(&router->id_prefix, sizeof(router->id_prefix));

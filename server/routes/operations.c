@@ -4,7 +4,10 @@
 #include "server/embedded.h"
 #include "server/metrics.h"
 #include "server/router/request.h"
+#include "server/store/disk/disk_space.h"
 #include "server/store/store.h"
+
+enum { commit_bytes = 64 << 10 };
 
 static enum status handle_health(struct request *request, struct error *err)
 {
@@ -26,6 +29,9 @@ static enum status handle_ready(struct request *request, struct error *err)
         log_line(LOG_LEVEL_WARN, request->request_id, "%s", err->message);
         return error_set(err, STATUS_UNAVAILABLE, "storage does not answer; the log has the cause");
     }
+    if (!disk_has_room(store_warehouse(store), commit_bytes))
+        return error_set(err, STATUS_UNAVAILABLE,
+                         "the warehouse's disk is full; run lance-commitd cleanup");
     if (request_stopping(request))
         return error_set(err, STATUS_UNAVAILABLE, "the daemon is stopping");
     return reply_json(request, 200, json_pack("{s:s}", "status", "ready"));

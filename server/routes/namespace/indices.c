@@ -209,7 +209,7 @@ static enum status handle_drop(struct request *request, struct error *err)
 {
     const char *branch;
     TRY(protocol_query_branch(request, &branch, err));
-    struct commit_job *job = protocol_job(request, branch);
+    struct commit_job *job = job_for_request(request, branch);
     request_begin(request->arena, &job->request, OPERATION_DROP_INDEX);
     job->request.index_name = request_segment(request, "index_name");
     return protocol_commit(request, job);

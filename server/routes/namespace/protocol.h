@@ -93,5 +93,3 @@ enum status audited_end(const struct audited_change *change, enum status status,
 enum status audited_refuse(const struct audited_change *change, const struct error *err);
 /* Records the success and replies. Takes the caller's reference to `reply`. */
 enum status audited_reply(const struct audited_change *change, json_t *reply);
-
-#define protocol_job job_for_request

@@ -1,11 +1,14 @@
 """A table or a whole warehouse comes back from a copy, and keys still land once."""
 
+import os
+import re
+import subprocess
 import time
 
 import pytest
 
-from support.daemon import wait_until
-from support.writers import ids, row
+from support.daemon import REPOSITORY, environment, wait_until
+from support.writers import Writers, ids, row
 
 
 def copy_of(warehouse, folder):
@@ -111,3 +114,57 @@ def test_the_audit_log_recovers_versions_that_it_could_not_store(start_disk_daem
 
     wait_until(lambda: 3 in logged(), "the log has the new version")
     assert logged() == [1, 2, 3]
+
+
+def rclone_place(warehouse):
+    return warehouse.location.replace("s3://", "s3:")
+
+
+def test_the_documented_backup_of_a_busy_warehouse_comes_back_whole(
+    start_daemon, warehouse, new_warehouse, program, cli, tmp_path
+):
+    program("rclone")
+    back_up, restore = re.findall(
+        r"```sh\n(rclone.*?)```", (REPOSITORY / "docs/backup.md").read_text(), re.S
+    )
+    s3 = (
+        {
+            "RCLONE_CONFIG_S3_TYPE": "s3",
+            "RCLONE_CONFIG_S3_PROVIDER": "Minio",
+            "RCLONE_CONFIG_S3_ENV_AUTH": "true",
+            "RCLONE_CONFIG_S3_ENDPOINT": warehouse.env["AWS_ENDPOINT_URL"],
+        }
+        if warehouse.kind == "s3"
+        else {}
+    )
+
+    def run(script, place):
+        places = {"WAREHOUSE": rclone_place(place), "BACKUP": str(tmp_path / "backup")}
+        env = environment(warehouse.env | s3 | places | {"RCLONE_CONFIG": os.devnull})
+        subprocess.run(["bash", "-ec", script], env=env, check=True, timeout=120)
+
+    daemon = start_daemon()
+    table = daemon.table("events")
+    table.create(row(0))
+    name, first = append_and_remove(table, "kept")
+    daemon.client.post(table.route("tags/create"), {"tag": "start", "version": 1}).ok()
+    daemon.client.post(table.route("rename"), {"new_table_name": "renamed"}).ok()
+    busy = daemon.table("busy")
+    busy.create(row(-1))
+    with Writers(busy, [daemon.url]) as writers:
+        writers.wait_for_more(3)
+        before = set(ids(busy))
+        run(back_up, warehouse)
+    daemon.stop()
+
+    fresh = new_warehouse(warehouse.kind)
+    run(restore, fresh)
+    assert cli("verify", fresh.location, env=fresh.env).returncode == 0
+    daemon = start_daemon(warehouse=fresh)
+    renamed, busy = daemon.table("renamed"), daemon.table("busy")
+    replay = renamed.commit("append", files=[name], key="kept").ok()
+    assert (replay["replayed"], replay["version"]) == (True, first["version"])
+    assert "start" in daemon.client.post(renamed.route("tags/list")).ok()["tags"]
+    busy.append(row(-2))
+    assert before | {-2} <= set(ids(busy))
+    assert len(ids(busy)) == len(set(ids(busy)))

@@ -113,6 +113,7 @@ def test_a_full_disk_shows_in_readyz_and_cleanup_frees_it(small_disk, cli):
                 break
             time.sleep(0.3 if number == 30 else 0)  # a checkpoint
         reply.refused("unavailable", says="No space left")
+        daemon.client.get("/readyz").refused("unavailable", says="disk is full")
 
         done = cli("cleanup", small_disk.location, "--older-than", "0s", "--delete")
         assert done.returncode == 0, done.stdout + done.stderr
