@@ -473,6 +473,7 @@ paths:
                 required: [name, authenticated, grants]
                 properties:
                   name: {type: string}
+                  display_name: {type: string, description: 'For a JWT: its email, user name, name or subject.'}
                   authenticated: {type: boolean}
                   expires: {type: string, format: date-time}
                   grants:
@@ -484,6 +485,27 @@ paths:
                         role: {enum: [read, write, alter, admin, dry_run]}
                         namespace: {type: string}
                         table: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /sign-in:
+    get:
+      operationId: signIn
+      tags: [daemon]
+      summary: Where the console signs in, by authorisation code with PKCE
+      security: []
+      responses:
+        '200':
+          description: Empty unless one of the daemon's issuers has answered, and serves browsers.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  issuer: {type: string}
+                  client_id: {type: string}
+                  authorization_endpoint: {type: string}
+                  token_endpoint: {type: string}
+                  scope: {type: string}
         default: {$ref: '#/components/responses/Error'}
 
   /healthz:
@@ -749,6 +771,7 @@ paths:
             schema:
               type: object
               properties:
+                vend_credentials: {type: boolean, default: true, description: 'Whether to add keys to storage_options, if the daemon vends them.'}
                 location: {type: string}
                 properties: {$ref: '#/components/schemas/Strings'}
       responses:
@@ -959,6 +982,7 @@ paths:
             schema:
               type: object
               properties:
+                vend_credentials: {type: boolean, default: true, description: 'Whether to add keys to storage_options, if the daemon vends them.'}
                 version: {type: integer}
                 tag: {type: string}
                 branch: {type: string}
@@ -986,6 +1010,33 @@ paths:
                   schema: {type: object}
                   metadata: {$ref: '#/components/schemas/Strings'}
                   stats: {type: object}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/credentials:
+    post:
+      operationId: tableCredentials
+      tags: [namespace]
+      summary: Storage options for the table's files, with keys if the daemon vends them
+      description: >-
+        An addition to the Namespace protocol. Unlike describe, it also answers for a table that
+        does not exist yet, if the caller may create it.
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/branch'
+      responses:
+        '200':
+          description: >-
+            With `--s3-vend-role`, the options hold `aws_access_key_id`, `aws_secret_access_key`,
+            `aws_session_token` and `expires_at_millis`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [location, storage_options]
+                properties:
+                  location: {type: string}
+                  storage_options: {$ref: '#/components/schemas/Strings'}
         default: {$ref: '#/components/responses/Error'}
 
   /v1/table/{id}/exists:
@@ -1827,7 +1878,7 @@ paths:
 
 components:
   securitySchemes:
-    bearer: {type: http, scheme: bearer}
+    bearer: {type: http, scheme: bearer, description: 'A secret of the token file, or a JWT from one of the OIDC issuers.'}
     apiKey: {type: apiKey, in: header, name: x-api-key}
 
   parameters:

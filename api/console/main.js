@@ -4,15 +4,19 @@ import { auditPage, refusalsPage } from "./audit.js";
 import { namespacePage } from "./browse.js";
 import { h, onSubmit, show } from "./dom.js";
 import { ROOT } from "./links.js";
+import { finishSignIn } from "./oidc.js";
 import { searchPage } from "./search.js";
+import { signInPage } from "./signin.js";
 import { tablePage } from "./table.js";
-import { failure, field, note } from "./widgets.js";
+import { failure } from "./widgets.js";
 
 const main = document.querySelector("main");
 const searchBox = document.querySelector("#search input");
 
 // Pages wait for this, so that a visit without a token leaves no refusals in the audit log.
-const identified = showIdentity();
+const identified = finishSignIn().then(showIdentity, (error) =>
+  Promise.reject({ status: 401, message: error.message, ofProvider: true }),
+);
 
 // A page takes { api, caller, id, tab, query } and gives { title, content }.
 const pages = new Map([
@@ -24,26 +28,6 @@ const pages = new Map([
   ["audit", auditPage],
 ]);
 
-function signInPage(error) {
-  const rejected = token.get() !== null;
-  const signIn = ({ secret }) => {
-    token.set(secret.trim());
-    location.reload();
-  };
-  const input = h("input", { name: "secret", type: "password", required: true, autofocus: true });
-  input.pattern = "\\s*[!-~]+\\s*";
-  const form = h(
-    "form.card.narrow",
-    onSubmit(signIn),
-    h("h1", null, "Sign in"),
-    note("This daemon needs a token. It is kept in this tab until you close it."),
-    rejected && failure(error),
-    field("Token", input),
-    h("button.primary", null, "Sign in"),
-  );
-  return { title: "Sign in", content: form };
-}
-
 function errorPage(error) {
   const titles = { 403: "Not allowed", 404: "Not found" };
   const title = titles[error.status] ?? "This page could not be shown";
@@ -52,6 +36,7 @@ function errorPage(error) {
 }
 
 async function loadPage(api) {
+  const caller = await identified; // first, since a sign-in restores the address
   const [path, search] = location.hash.slice(1).split(/\?(.*)/s);
   const [, name = "", id, tab = ""] = path.split("/").map(decodeURIComponent);
   const query = Object.fromEntries(new URLSearchParams(search));
@@ -59,7 +44,6 @@ async function loadPage(api) {
   for (const link of document.querySelectorAll("[data-section]"))
     link.ariaCurrent = link.dataset.section === section ? "page" : null;
   if (name !== "search" || document.activeElement !== searchBox) searchBox.value = query.q ?? "";
-  const caller = await identified;
   if (!pages.has(name)) return errorPage({ status: 404, message: "The console has no such page." });
   return pages.get(name)({ api, caller, id: id || ROOT, tab, query });
 }
@@ -129,7 +113,11 @@ async function showIdentity() {
     location.reload();
   };
   const button = h("button.quiet", { type: "button", click: signOut }, "Sign out");
-  show(document.querySelector("#identity"), h("bdi", null, caller.name), button);
+  show(
+    document.querySelector("#identity"),
+    h("bdi", { title: caller.name }, caller.display_name ?? caller.name),
+    button,
+  );
   return caller;
 }
 

@@ -119,6 +119,24 @@ static enum status handle_describe(struct request *request, struct error *err)
     return reply_json(request, 200, reply);
 }
 
+/* Not of the protocol. Unlike describe, it also answers for a table that the caller is about to
+ * create. */
+static enum status handle_credentials(struct request *request, struct error *err)
+{
+    const char *branch;
+    TRY(protocol_query_branch(request, &branch, err));
+    struct table_state state;
+    TRY(tables_read(request->service->tables, request->arena, &request->id, branch, &state, err));
+    if (state.head == NULL && !state.entry.declared &&
+        !request_may(request, ROLE_ALTER, &request->id, true))
+        return error_set(err, STATUS_TABLE_NOT_FOUND, "there is no table \"%s\"", request->id.text);
+    json_t *reply =
+        json_give(request->arena, json_pack("{s:o, s:{}}", "location",
+                                            json_text(state.entry.location), "storage_options"));
+    TRY(credentials_add_options(request, state.entry.location, state.head, true, reply, err));
+    return reply_json(request, 200, json_incref(reply));
+}
+
 static enum status handle_exists(struct request *request, struct error *err)
 {
     struct json_reader reader;
@@ -220,6 +238,8 @@ static enum status handle_count_rows(struct request *request, struct error *err)
 
 const struct route table_description_routes[] = {
     {"POST", "/v1/table/{id}/describe", SCOPE_TABLE, ROLE_READ, handle_describe, .query = NULL},
+    {"POST", "/v1/table/{id}/credentials", SCOPE_TABLE, ROLE_READ, handle_credentials,
+     .query = "branch"},
     {"POST", "/v1/table/{id}/exists", SCOPE_TABLE, ROLE_READ, handle_exists, .query = ""},
     {"POST", "/v1/table/{id}/stats", SCOPE_TABLE, ROLE_READ, handle_stats, .query = ""},
     {"POST", "/v1/table/{id}/count_rows", SCOPE_TABLE, ROLE_READ, handle_count_rows, .query = ""},
