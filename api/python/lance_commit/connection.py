@@ -1,13 +1,14 @@
 """The way in: a daemon and the tables that it has."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Self, TypedDict, Unpack
 
 import pyarrow as pa
 
 from .errors import InvalidInputError
 from .protocol._http import Client, Settings, route
+from .protocol._tokens import find_token
 from .reading._version import Endpoint
 from .table import Table
 from .writing import _inputs, _insert
@@ -100,8 +101,9 @@ class Connection:
 
 def connect(
     url: str | None = None,
-    token: str | None = None,
+    token: str | Callable[[], str] | None = None,
     *,
+    token_file: str | os.PathLike[str] | None = None,
     storage_options: Mapping[str, str] | None = None,
     ca_file: str | None = None,
     timeout: float = 120,
@@ -109,11 +111,13 @@ def connect(
 ) -> Connection:
     """Connects to a daemon; by default to `LANCE_COMMITD_URL`, with `LANCE_COMMITD_TOKEN`.
 
+    A `token` that is a function is called again when the daemon refuses its last result, and
+    `token_file` is read for each request, so both pick up a renewed token.
+
     `storage_options` are pylance's, and override those that the daemon hands out. `timeout` is
     how many seconds to wait for one reply, and `retry_timeout` how long to go on repeating a
     request while the daemon is away."""
     url = url or os.environ.get("LANCE_COMMITD_URL") or "http://127.0.0.1:2333"
-    token = token or os.environ.get("LANCE_COMMITD_TOKEN")
-    client = Client(Settings(url, token, ca_file, timeout, retry_timeout))
+    client = Client(Settings(url, find_token(token, token_file), ca_file, timeout, retry_timeout))
     client.connect()
     return Connection(client, storage_options or {})

@@ -30,8 +30,11 @@ class Readable(Rows):
 
     @property
     def storage_options(self) -> dict[str, str]:
-        """With which pylance reaches `location`: the daemon's, overridden by the connection's."""
-        return dict(self._current().storage_options)
+        """With which pylance reaches `location`: the daemon's, overridden by the connection's.
+        Keys that the daemon vends are among them, and expire."""
+        version = self._current()
+        keys = version.endpoint.keys_for(version.location)
+        return {**version.storage_options, **(keys.current() if keys else {})}
 
     @property
     def features(self) -> list[str]:

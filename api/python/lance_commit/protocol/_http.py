@@ -16,6 +16,7 @@ from urllib.parse import quote, urlencode, urlsplit
 import urllib3
 
 from .. import errors
+from ._tokens import Token
 
 Json = dict[str, Any]
 
@@ -37,7 +38,7 @@ def route(kind: str, name: str, action: str) -> str:
 @dataclass(frozen=True, repr=False)
 class Settings:
     url: str
-    token: str | None
+    token: Token
     ca_file: str | None
     timeout: float
     retry_timeout: float
@@ -57,8 +58,6 @@ class Client:
             "Content-Type": "application/json",
             "Lance-Features": "semantic_types, field_assignment",
         }
-        if settings.token:
-            self._headers["Authorization"] = f"Bearer {settings.token}"
         self._pools: dict[int, urllib3.HTTPConnectionPool] = {}  # by process, as a fork copies them
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -103,7 +102,7 @@ class Client:
         pauses, in_doubt = backoff(), False
         while True:
             try:
-                return self._decode(*self._send(target, payload, self._headers | headers))
+                return self._decode(*self._send_with_token(target, payload, headers))
             except errors.CommitdError as error:
                 unknown = isinstance(error, errors.OutcomeUnknownError)
                 in_doubt = in_doubt or (changes and unknown)
@@ -121,6 +120,19 @@ class Client:
                 if unknown:
                     raise errors.UnavailableError(str(error), error.details) from error
                 raise
+
+    def _send_with_token(
+        self, target: str, payload: bytes | None, headers: dict[str, str]
+    ) -> tuple[int, bytes]:
+        """A request that got 401 did nothing, so it is sent once more with a renewed token."""
+
+        def send(token: str | None) -> tuple[int, bytes]:
+            bearer = {"Authorization": f"Bearer {token}"} if token else {}
+            return self._send(target, payload, self._headers | bearer | headers)
+
+        source = self.settings.token
+        reply = send(token := source.get())
+        return send(source.get()) if reply[0] == 401 and source.renew(token) else reply
 
     def _send(
         self, target: str, payload: bytes | None, headers: dict[str, str]

@@ -5,6 +5,7 @@ from typing import Any
 
 from lance.file import LanceFileSession
 
+from ._keys import VendedKeys, lance_arguments
 from ._lazy import lazy
 
 _STORE_ENDPOINTS = ("endpoint", "endpoint_url", "endpoint_url_s3")  # each also with "aws_"
@@ -23,13 +24,17 @@ class Store:
     """A table's folder. Making a client for S3 takes longer than writing a small file, so one
     is kept."""
 
-    def __init__(self, location: str, options: Mapping[str, str]) -> None:
+    def __init__(
+        self, location: str, options: Mapping[str, str], keys: VendedKeys | None = None
+    ) -> None:
         self.location = location
+        self.keys = keys
         self.options = dict(options) or None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Store, (self.location, self.options or {})
+        return Store, (self.location, self.options or {}, self.keys)
 
     @lazy
     def client(self) -> LanceFileSession:
-        return LanceFileSession(self.location, options_for_lance(self.options or {}))
+        options = options_for_lance(self.options or {})
+        return LanceFileSession(self.location, **lance_arguments(options, self.keys))

@@ -16,6 +16,7 @@ from ..arrow import _types
 from ..errors import NotFoundError
 from ..protocol import _schema
 from ..protocol._http import Client, Json, route
+from ..protocol._keys import VendedKeys, wants_keys
 from ..protocol._lazy import lazy
 from ..protocol._rows import Integers, RowSet, integers
 from ..protocol._storage import Store
@@ -43,6 +44,8 @@ class Endpoint:
         self.caches: defaultdict[int, Cache] = defaultdict(Cache)
         self._latest: Version | None = None
         self._store: Store | None = None
+        self._keys = VendedKeys(client, name, branch)
+        self._base_paths: list[Json] = []  # that the keys cover
         # A session forgets an object store, and its connections, once no dataset holds it.
         self.last_views: list[View] = []
         self.last_schema: tuple[Json | None, pa.Schema] = None, None  # the daemon's, and Arrow's
@@ -65,10 +68,13 @@ class Endpoint:
         gets its options from here."""
         return {**(reply.get("storage_options") or {}), **self.storage_options}
 
+    def keys_for(self, location: str) -> VendedKeys | None:
+        return self._keys if wants_keys(location, self.storage_options) else None
+
     def store(self, location: str, options: Mapping[str, str]) -> Store:
         store = self._store
         if store is None or (store.location, store.options or {}) != (location, options):
-            store = self._store = Store(location, options)
+            store = self._store = Store(location, options, self.keys_for(location))
         return store
 
     def ask(self, action: str, body: Json | None = None, **query: Any) -> Json:
@@ -97,6 +103,8 @@ class Endpoint:
         """The head, or the version with that number."""
         info = self.ask("snapshot", None, limit=0, version=version)
         self.uid = info["table_uid"]
+        if version is None and (bases := info.get("base_paths") or []) != self._base_paths:
+            self._keys, self._base_paths = VendedKeys(self.client, self.name, self.branch), bases
         latest = self._latest
         if latest is None or latest.info != info:
             latest = self._latest = Version(self, info)
@@ -136,11 +144,11 @@ class Version:
 
     def _open(self, fields: Sequence[str] | None) -> list[View]:
         reply = self._ask("view", None, indices=True, fields=fields)
-        views = []
+        views, keys = [], self.endpoint.keys_for(self.location)
         for position, view in enumerate(reply["views"]):
             cache = Cache() if fields else self.endpoint.caches[position]
             manifest, ids = base64.b64decode(view["manifest"]), view["fragment_ids"]
-            views.append(View(self.location, self.storage_options, cache, manifest, ids))
+            views.append(View(self.location, self.storage_options, cache, manifest, ids, keys))
         return views
 
     @lazy

@@ -11,6 +11,7 @@ from lance.lance import _Session as Session
 from ..arrow import _types
 from ..errors import UnsupportedError
 from ..protocol import _manifest
+from ..protocol._keys import VendedKeys, lance_arguments
 from ..protocol._lazy import lazy
 from ..protocol._storage import options_for_lance
 
@@ -45,6 +46,7 @@ class View:
     cache: Cache
     manifest: bytes
     fragment_ids: list[int]
+    keys: VendedKeys | None = None
 
     def __post_init__(self) -> None:
         self._is_remote = "://" in self.location
@@ -55,10 +57,10 @@ class View:
         return lance.LanceDataset(
             self.location,
             serialized_manifest=manifest,
-            storage_options=options_for_lance(self.storage_options),
             block_size=block_size if self._is_remote else _DISK_BLOCK_BYTES,
             commit_lock=_refuse_commit,
             session=self.cache.session,
+            **lance_arguments(options_for_lance(self.storage_options), self.keys),
         )
 
     def private_dataset(self) -> lance.LanceDataset:

@@ -12,6 +12,7 @@ from lance.fragment import LanceFragment
 
 from ..arrow import _types
 from ..errors import ConversionError, InvalidInputError, blaming_input
+from ..protocol._keys import lance_arguments
 from ..protocol._storage import Store
 from . import _storable
 
@@ -158,7 +159,7 @@ class Files:
                 reader,
                 mode="create",
                 data_storage_version=self.data_storage_version,
-                storage_options=self.store.options,
+                **lance_arguments(self.store.options, self.store.keys),
             )
 
         fragment = feed(write, schema, batches)
