@@ -5,7 +5,6 @@ letters. Without the type, it cannot make a map, drops nanoseconds, and takes a 
 for UTC when it stands beside one that has a zone. So the nesting is walked here, and pyarrow gets
 only scalars of one Python type at a time, which it holds exactly."""
 
-import contextlib
 import datetime
 import decimal
 import itertools
@@ -140,8 +139,8 @@ class Builder:
             if is_wrong or not hasattr(value, "__len__"):
                 raise misfit(path, kind, value, "it is not a list")
         if samples.keys() == {list} and pa.types.is_floating(kind.field(0).type):
-            # A quick way for vectors. Given doubles as the type, pyarrow changes no value.
-            with contextlib.suppress(pa.ArrowException, OverflowError):
+            every_item = itertools.chain.from_iterable(filter(None, values))
+            if set(map(type, every_item)) == {float}:  # a quick way for vectors
                 doubles = pa.array(
                     values, pa.large_list(pa.float64()), from_pandas=self.nan_is_null
                 )
