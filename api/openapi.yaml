@@ -559,6 +559,20 @@ paths:
               schema: {type: string}
         default: {$ref: '#/components/responses/Error'}
 
+  /v1/metrics/tables:
+    get:
+      operationId: tableMetrics
+      tags: [daemon]
+      summary: Prometheus metrics for each table that the caller may read
+      description: Not found unless the daemon was started with --table-metrics.
+      responses:
+        '200':
+          description: Prometheus's text format.
+          content:
+            text/plain:
+              schema: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
   /openapi.yaml:
     get:
       operationId: openapi

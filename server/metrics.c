@@ -35,7 +35,8 @@ static struct histogram group_size_seen = {"group_size", "Commits that share one
 static struct histogram manifest_size = {"manifest_size_bytes", "Size of each published manifest.",
                                          1, .bounds = byte_bounds};
 
-static _Atomic uint64_t commits[operation_count], refusals[STATUS_COUNT], replays;
+static _Atomic uint64_t commits[operation_count], refusals[STATUS_COUNT], replays,
+    outside_versions[2];
 static _Atomic uint64_t requests[STATUS_COUNT], drops[DROP_CAUSE_COUNT];
 static _Atomic int64_t queue_depth, connections;
 
@@ -64,6 +65,11 @@ void metrics_version(size_t group_size, uint64_t manifest_bytes)
 {
     observe(&group_size_seen, group_size);
     observe(&manifest_size, manifest_bytes);
+}
+
+void metrics_outside_version(bool breaks_policy)
+{
+    outside_versions[breaks_policy]++;
 }
 
 void metrics_queue_moved(int64_t by)
@@ -139,6 +145,10 @@ static void render_commits(struct page *page)
         sample(page, status_reason((enum status)i), refusals[i]);
     begin(page, "counter", "replays_total", NULL, "Repeated commits that got their first answer.");
     sample(page, NULL, replays);
+    begin(page, "counter", "outside_versions_total", "breaks_policy",
+          "Versions that were written around the daemon.");
+    sample(page, "false", outside_versions[false]);
+    sample(page, "true", outside_versions[true]);
     begin(page, "gauge", "queue_depth", NULL, "Commits waiting in the tables' queues.");
     sample(page, NULL, (uint64_t)queue_depth);
     render_histogram(page, &commit_duration);

@@ -12,6 +12,8 @@ void metrics_commit(enum operation operation, enum status status, bool replayed,
                     int64_t duration_ns);
 /* A version was published for `group_size` requests. */
 void metrics_version(size_t group_size, uint64_t manifest_bytes);
+/* A version was found that had been written around the daemon. */
+void metrics_outside_version(bool breaks_policy);
 /* Requests joined or left the tables' queues. */
 void metrics_queue_moved(int64_t by);
 /* An HTTP request of any kind was answered. */

@@ -112,3 +112,27 @@ finding_list policy_faults(struct arena *arena, const struct policy *policy,
     run_check(&verdict, RULE_DENY_OPERATIONS, check_auto_cleanup, &subject);
     return faults;
 }
+
+finding_list policy_judge_version(struct arena *arena, const struct policy *policy,
+                                  const struct manifest *before, const struct manifest *after,
+                                  const Pb__Transaction *transaction)
+{
+    struct policy_subject subject = subject_of(after);
+    enum operation operation = subject.operation =
+        transaction == NULL ? OPERATION_UNKNOWN : operation_of(transaction);
+    diff_list changes = schema_diff(arena, before->schema, after->schema,
+                                    operation != OPERATION_OVERWRITE, subject.semantic);
+    subject.before = before->schema;
+    subject.schema_changes = &changes;
+    subject.config_before = ENTRIES(before->header, config);
+    /* The files themselves are not read. Lance writes them in the table's own format. */
+    subject.writes_values = operation == OPERATION_APPEND || operation == OPERATION_UPDATE ||
+                            operation == OPERATION_REPLACEMENT ||
+                            operation == OPERATION_OVERWRITE || operation == OPERATION_REWRITE;
+    if (!subject.writes_values)
+        subject.oldest_new_data = DATA_UNKNOWN;
+    finding_list broken = {0};
+    struct error ignored;
+    (void)!policy_check(arena, policy, &subject, &broken, &broken, &ignored);
+    return broken;
+}

@@ -56,3 +56,7 @@ MUST_USE enum status policy_check_arrival(struct arena *arena, const struct poli
 /* The rules that the table breaks as it stands, whether they refuse or only warn. */
 finding_list policy_faults(struct arena *arena, const struct policy *policy,
                            const struct manifest *head);
+/* The same for the commit that made `after` from `before`. `transaction` may be NULL. */
+finding_list policy_judge_version(struct arena *arena, const struct policy *policy,
+                                  const struct manifest *before, const struct manifest *after,
+                                  const Pb__Transaction *transaction);

@@ -45,3 +45,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Manifests exceed 10 MB, and every commit writes one. Compact the busy tables.
+
+      - alert: LanceCommitdBypassed
+        expr: increase(lance_commitd_outside_versions_total{breaks_policy="false"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A client writes around the daemon. Run lance-commitd audit --outcome outside.
+
+      - alert: LanceCommitdPolicyBypassed
+        expr: increase(lance_commitd_outside_versions_total{breaks_policy="true"}[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A version written around the daemon breaks a rule. Run lance-commitd audit --outcome outside.

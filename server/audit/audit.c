@@ -85,12 +85,12 @@ void audit_record(struct audit *audit, const struct audit_event *event)
 }
 
 void audit_version(struct audit *audit, const char *table, const char *uid, const char *branch,
-                   const struct change *change)
+                   const struct change *change, const struct version_origin *origin)
 {
     pthread_mutex_lock(&audit->lock);
     struct audit_batch *batch = gathering(audit);
     if (audit_batch_bytes(batch) < batch_bytes_max)
-        audit_batch_add_version(batch, table, uid, branch, change);
+        audit_batch_add_version(batch, table, uid, branch, change, origin);
     else
         audit->others_lost++;
     bool flush_early = audit_batch_bytes(batch) >= flush_early_bytes && !audit->failing;

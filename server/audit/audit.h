@@ -26,12 +26,17 @@ struct audit_event {
 /* Does not wait for storage. In a flood, refusals are counted rather than kept. */
 void audit_record(struct audit *audit, const struct audit_event *event);
 
-/* Notes a version, one event per member of its transaction; one without members was written
- * around the daemon. The same version may be noted again, after a crash or by another daemon,
- * and then perhaps without the members that only its publisher knew. `branch` may be NULL.
+/* What is known of a version whose transaction has no members. */
+struct version_origin {
+    Pb__Member *author;  /* NULL if it was written around the daemon */
+    finding_list broken; /* the rules that it would then have broken */
+};
+
+/* Notes a version, one event per member of its transaction. The same version may be noted again,
+ * after a crash or by another daemon. `branch` and `origin` may be NULL.
  * Waits for storage only when much is pending. */
 void audit_version(struct audit *audit, const char *table, const char *uid, const char *branch,
-                   const struct change *change);
+                   const struct change *change, const struct version_origin *origin);
 /* Returns once all that was noted before the call is durable. What fails is kept. */
 MUST_USE enum status audit_flush(struct audit *audit, struct error *err);
 

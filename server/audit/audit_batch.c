@@ -115,9 +115,15 @@ void audit_batch_add_event(struct audit_batch *batch, const struct audit_event *
 }
 
 void audit_batch_add_version(struct audit_batch *batch, const char *table, const char *uid,
-                             const char *branch, const struct change *change)
+                             const char *branch, const struct change *change,
+                             const struct version_origin *origin)
 {
     size_t members = change->transaction == NULL ? 0 : change->transaction->n_members;
+    Pb__Member *const *authors = members > 0 ? change->transaction->members : NULL;
+    if (members == 0 && origin != NULL && origin->author != NULL) {
+        authors = &origin->author;
+        members = 1;
+    }
     Pb__AuditEvent *events = add_note(batch, MAX(members, 1)), *first = &events[0];
     first->time_ns = MAX(change->time_ns, 0);
     first->object = keep(batch, table);
@@ -127,10 +133,12 @@ void audit_batch_add_version(struct audit_batch *batch, const char *table, const
     first->version = change->version;
     first->action = keep(batch, change_operation_name(change));
     first->outcome = members > 0 ? OUTCOME_ACCEPTED : OUTCOME_OUTSIDE;
+    if (members == 0 && origin != NULL)
+        keep_findings(batch, &origin->broken, first);
 
     const Pb__AuditEvent shared = *first;
     for (size_t i = 0; i < members; i++) {
-        const Pb__Member *member = change->transaction->members[i];
+        const Pb__Member *member = authors[i];
         events[i] = shared;
         if (*member->operation != '\0')
             events[i].action = keep(batch, member->operation);

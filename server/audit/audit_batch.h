@@ -14,7 +14,8 @@ size_t audit_batch_bytes(const struct audit_batch *batch);
 /* These copy what they keep, cutting long text short. */
 void audit_batch_add_event(struct audit_batch *batch, const struct audit_event *event);
 void audit_batch_add_version(struct audit_batch *batch, const char *table, const char *uid,
-                             const char *branch, const struct change *change);
+                             const char *branch, const struct change *change,
+                             const struct version_origin *origin);
 
 /* Appends the batch, less the versions that the log has already. Add nothing afterwards. After a
  * failure, another call goes on where this one stopped. */

@@ -81,15 +81,27 @@ const char *layout_table(const struct store *store, struct arena *arena, const c
     return under(store, arena, "tables/", uid);
 }
 
-const char *layout_journal(const struct store *store, struct arena *arena, const char *uid,
-                           const char *branch)
+static const char *of_branch(const struct store *store, struct arena *arena, const char *uid,
+                             const char *branch, const char *name)
 {
     if (branch == NULL)
-        return of_table(store, arena, uid, "journal");
+        return of_table(store, arena, uid, name);
     uint8_t digest[32];
     system_sha256(bytes_of_text(branch), digest);
     const char *hash = bytes_hex(arena, (struct bytes){digest, branch_hash_bytes});
-    return of_table(store, arena, uid, arena_printf(arena, "journal-%s", hash));
+    return of_table(store, arena, uid, arena_printf(arena, "%s-%s", name, hash));
+}
+
+const char *layout_journal(const struct store *store, struct arena *arena, const char *uid,
+                           const char *branch)
+{
+    return of_branch(store, arena, uid, branch, "journal");
+}
+
+const char *layout_authors(const struct store *store, struct arena *arena, const char *uid,
+                           const char *branch)
+{
+    return of_branch(store, arena, uid, branch, "authors");
 }
 
 const char *layout_lease(const struct store *store, struct arena *arena, const char *uid,

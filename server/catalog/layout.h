@@ -26,6 +26,8 @@ const char *layout_tables(const struct store *store, struct arena *arena);
 const char *layout_table(const struct store *store, struct arena *arena, const char *uid);
 const char *layout_journal(const struct store *store, struct arena *arena, const char *uid,
                            const char *branch);
+const char *layout_authors(const struct store *store, struct arena *arena, const char *uid,
+                           const char *branch);
 /* `branch_path` is what the branch's location adds to the table's. */
 const char *layout_lease(const struct store *store, struct arena *arena, const char *uid,
                          const char *branch_path);

@@ -250,6 +250,9 @@ static enum status read_config_line(struct parser *parser, char *line, const cha
     const char *name = trim(strsep(&line, "="));
     if (line == NULL)
         return error_set(err, STATUS_INVALID, "%s: expected NAME = VALUE", place);
+    if (strstr(name, "\u00a0") != NULL)
+        return error_set(err, STATUS_INVALID, "%s: the name has a no-break space; use a plain one",
+                         place);
     const struct cli_option *option = find_option(parser, name);
     if (option == NULL || option->text == &parser->config_path)
         return error_set(err, STATUS_INVALID, "%s: unknown option \"%s\"", place, name);
@@ -271,7 +274,8 @@ static enum status read_config(struct parser *parser, struct error *err)
     if (text_after(rest, "\xef\xbb\xbf") != NULL)
         rest += 3;
     for (size_t number = 1; rest != NULL; number++) {
-        char *line = trim(strsep(&rest, "\n"));
+        bool ends_in_crlf = text_after(rest + strcspn(rest, "\r\n"), "\r\n") != NULL;
+        char *line = trim(strsep(&rest, ends_in_crlf ? "\n" : "\r\n"));
         if (line[0] != '\0' && line[0] != '#')
             TRY(read_config_line(parser, line, arena_printf(parser->arena, "%s:%zu", path, number),
                                  err));

@@ -11,6 +11,7 @@
 #include "server/routes/areas.h"
 #include "server/table/object_cache.h"
 #include "server/table/tables.h"
+#include "server/table_metrics.h"
 
 #include <malloc.h>
 #include <stdio.h>
@@ -101,7 +102,8 @@ static enum status serve(struct serve_settings *settings, struct error *err)
         status = open_service(settings, &daemon.service, err);
     if (status == STATUS_OK) {
         router_start(daemon.router);
-        sweep_adopt_lancedb(&daemon.service);
+        table_metrics_open(settings->table_metrics_max);
+        struct sweep *sweep = sweep_start(&daemon.service, settings->sweep_interval_ms);
         if (settings->load != NULL)
             status = ephemeral_load(&daemon.service, settings->load, err);
         struct schedule *schedule = schedule_start(&daemon.service, settings->cleanup_interval_ms,
@@ -109,7 +111,9 @@ static enum status serve(struct serve_settings *settings, struct error *err)
         if (status == STATUS_OK)
             http_run(daemon.http);
         schedule_stop(schedule);
+        sweep_stop(sweep);
         close_service(&daemon.service);
+        table_metrics_close();
         log_line(LOG_LEVEL_INFO, NULL, "stopped");
     }
     http_close(daemon.http);

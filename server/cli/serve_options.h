@@ -12,7 +12,8 @@ struct serve_settings {
     struct router_settings router;
     struct http_settings http; /* without the callbacks */
     size_t workers_max;
-    uint64_t cleanup_interval_ms, audit_retention_ms;
+    uint64_t cleanup_interval_ms, audit_retention_ms, sweep_interval_ms;
+    uint64_t table_metrics_max;
     bool ephemeral;   /* the store has no warehouse yet */
     const char *load; /* a folder of schemas and policies, or NULL */
 };

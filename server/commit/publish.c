@@ -2,7 +2,8 @@
  *
  * 1. If the plan brings back old files, pin the cleanup horizon (see horizons.h).
  * 2. For the first commit to a table, checkpoint its journal, so that no later version goes unseen.
- * 3. Write the side objects: the transaction file, deletion files and assignment state.
+ * 3. Write the side objects: the transaction file, deletion files and assignment state. For a
+ *    staged manifest, write its author (see authors.h).
  * 4. Create the manifest if its name is absent. That write is the commit. If step 3 was slow, look
  *    at the head once more first.
  * 5. If the write was slow, or others changed the folder meanwhile, confirm that it did not land
@@ -20,6 +21,7 @@
 #include "server/commit/publish.h"
 
 #include "server/base/system.h"
+#include "server/catalog/authors.h"
 #include "server/metrics.h"
 #include "server/table/tables.h"
 
@@ -36,11 +38,16 @@ static int64_t stale_at_ns(const struct group *group)
     return group->seen_ns + (int64_t)snapshot_lasts_ms * NS_PER_MS;
 }
 
-/* With room for one more call at the end. */
+static bool is_staged(const struct group *group)
+{
+    return group->jobs[0]->request.staged != NULL;
+}
+
+/* With room for two more calls at the end. */
 static struct store_call *side_object_calls(const struct group *group, enum store_verb verb)
 {
     const side_object_list *objects = &group->plan.side_objects;
-    struct store_call *calls = NEW_ARRAY(group->arena, struct store_call, objects->count + 1);
+    struct store_call *calls = NEW_ARRAY(group->arena, struct store_call, objects->count + 2);
     for (size_t i = 0; i < objects->count; i++)
         calls[i] = (struct store_call){.verb = verb,
                                        .location = objects->items[i].location,
@@ -71,6 +78,13 @@ static enum status write_all(const struct group *group, struct store_call *manif
     for (; count > objects_per_batch; count -= objects_per_batch, calls += objects_per_batch) {
         store_run(store, group->arena, calls, objects_per_batch);
         TRY(check_written(calls, objects_per_batch, err));
+    }
+    if (is_staged(group)) {
+        assert(group->plan.transaction->n_members == 1);
+        struct authors authors = {store, group->snapshot.binding->entry.uid,
+                                  group->context->branch};
+        calls[count++] = authors_call(&authors, group->arena, group->plan.manifest,
+                                      group->plan.transaction->members[0]);
     }
     calls[count] = *manifest;
     store_run_then_create(store, group->arena, calls, count + 1, stale_at_ns(group));
@@ -137,7 +151,7 @@ static enum outcome write_version(struct group *group, struct error *err)
     const struct commit_plan *plan = &group->plan;
     struct snapshot *snapshot = &group->snapshot;
     int64_t sent_ns = system_monotonic_ns(), round_trip_ns = sent_ns - group->seen_ns;
-    int64_t trips = plan->side_objects.count > 0 ? 2 : 1;
+    int64_t trips = plan->side_objects.count > 0 || is_staged(group) ? 2 : 1;
     struct store_call create = {.verb = STORE_CREATE,
                                 .location =
                                     path_of_manifest(group->arena, snapshot->binding->location,

@@ -16,6 +16,7 @@
 #include "server/base/system.h"
 #include "server/commit/committer.h"
 #include "server/metrics.h"
+#include "server/table_metrics.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -181,8 +182,26 @@ static struct commit_job *take_overdue(struct queue *queue)
     return overdue;
 }
 
+/* A name without a table gets no label, since anyone who may write can make names up. */
+static void count_for_table(const struct queue *queue)
+{
+    size_t commits = 0, refusals = 0;
+    for (size_t i = 0; i < queue->group_size; i++) {
+        const struct commit_job *job = queue->group[i];
+        commits += !job->request.dry_run && job->error.status == STATUS_OK && !job->result.replayed;
+        refusals += !job->request.dry_run && job->error.status != STATUS_OK;
+    }
+    struct snapshot snapshot = table_snapshot(queue->table);
+    if (snapshot.head != NULL)
+        table_metrics_note(table_id(queue->table)->text, commits, refusals,
+                           table_branch(queue->table) == NULL ? snapshot.head : NULL);
+    snapshot_release(&snapshot);
+}
+
 static void answer_group(struct queue *queue)
 {
+    if (table_metrics_are_on())
+        count_for_table(queue);
     const struct service *service = queue->queues->commit.service;
     struct commit_job *overdue = take_overdue(queue);
     for (size_t i = 0; i < queue->group_size; i++)

@@ -19,6 +19,7 @@
 
 #include "server/audit/audit.h"
 #include "server/base/system.h"
+#include "server/catalog/authors.h"
 #include "server/catalog/horizons.h"
 #include "server/catalog/receipts.h"
 #include "server/maintenance/full_disk.h"
@@ -272,5 +273,6 @@ enum status cleanup_table(const struct cleanup *cleanup, struct arena *arena,
     TRY(close_in(&second, &first, uid, &stored, err));
     assert(second.limit == &stored.horizon && stored.generation > 0);
     *out = report_of(&second);
-    return carry_out(cleanup, arena, table, stored.generation, out, err);
+    TRY(carry_out(cleanup, arena, table, stored.generation, out, err));
+    return authors_expire(cleanup->store, arena, uid, &stored.horizon, err);
 }

@@ -16,6 +16,7 @@
     X(alter_routes) \
     X(unsupported_routes) \
     X(operations_routes) \
+    X(table_metrics_routes) \
     X(policy_routes) \
     X(definition_routes) \
     X(audit_routes) \

@@ -122,7 +122,7 @@ static json_t *hit_json(const struct audit_hit *hit)
     set_text(json, "field", event->field);
     if (event->n_findings > 0)
         json_object_set_new(json,
-                            text_equal(event->outcome, OUTCOME_REFUSED) ? "violations" : "warnings",
+                            text_equal(event->outcome, OUTCOME_WARNED) ? "warnings" : "violations",
                             findings_json(event));
     return json;
 }

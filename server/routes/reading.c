@@ -3,6 +3,7 @@
 #include "api/snapshot_json.h"
 #include "core/history/field_ids.h"
 #include "server/routes/lookup.h"
+#include "server/table/origins.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -107,15 +108,19 @@ static enum status handle_view(struct request *request, struct error *err)
 }
 
 /* Adds the first `count` of `listed`; the one after them, if any, is read for its schema. */
-static enum status add_versions(const struct table_state *state, const struct version_entry *listed,
-                                size_t count, bool has_earlier, json_t *page, struct error *err)
+static enum status add_versions(const struct table_state *state, const char *branch,
+                                const struct version_entry *listed, size_t count, bool has_earlier,
+                                json_t *page, struct error *err)
 {
     struct arena *arena = arena_new();
     struct version *versions = NEW_ARRAY(arena, struct version, count + 1);
     for (size_t i = 0; i < count + has_earlier; i++)
         versions[i].number = listed[i].version;
     versions_read(&state->log, arena, state->head, versions, count + has_earlier);
-    enum status status = STATUS_OK;
+    struct authors authors = {state->log.store, state->entry.uid, branch};
+    struct version_origin *origins = NULL;
+    enum status status =
+        origins_read(&authors, &state->log, arena, NULL, versions, count, &origins, err);
     for (size_t i = 0; i < count && status == STATUS_OK; i++) {
         const struct version *version = &versions[i];
         if (version->status == STATUS_OK)
@@ -128,6 +133,9 @@ static enum status add_versions(const struct table_state *state, const struct ve
                                                   "error", json_text(version->failure)));
         else if (version->status != STATUS_VERSION_NOT_FOUND)
             status = error_set(err, version->status, "%s", version->failure);
+        if (origins[i].author != NULL && *origins[i].author->caller != '\0')
+            json_object_set_new(json_array_get(page, json_array_size(page) - 1), "caller",
+                                json_text(origins[i].author->caller));
     }
     arena_free(arena);
     return status;
@@ -138,6 +146,8 @@ static enum status handle_history(struct request *request, struct error *err)
     uint64_t limit = versions_default, before = INT64_MAX;
     struct table_state state;
     version_list listed;
+    const char *branch;
+    TRY(lookup_branch(request, &branch, err));
     TRY(request_query_u64(request, "limit", versions_max, &limit, err));
     TRY(request_query_u64(request, "before", INT64_MAX, &before, err));
     TRY(request_query_u64(request, "page_token", INT64_MAX, &before, err));
@@ -149,8 +159,8 @@ static enum status handle_history(struct request *request, struct error *err)
     enum status status = STATUS_OK;
     for (size_t start = 0; start < shown && status == STATUS_OK; start += batch) {
         size_t count = MIN(batch, shown - start);
-        status = add_versions(&state, listed.items + start, count, start + count < listed.count,
-                              page, err);
+        status = add_versions(&state, branch, listed.items + start, count,
+                              start + count < listed.count, page, err);
     }
     if (status != STATUS_OK) {
         json_decref(body);

@@ -3,6 +3,8 @@
 #include "server/audit/audit.h"
 #include "server/base/log.h"
 #include "server/base/system.h"
+#include "server/metrics.h"
+#include "server/table/origins.h"
 
 enum { versions_reread_max = 4096 };
 
@@ -50,7 +52,7 @@ static int64_t age_of(const struct change *change)
 
 static void absorb(struct follower *follower, const struct follower_context *context,
                    const struct snapshot *snapshot, const struct manifest *manifest,
-                   const Pb__Transaction *transaction)
+                   const Pb__Transaction *transaction, const struct version_origin *origin)
 {
     recent_offer_change(follower->recent, manifest, transaction);
     struct journal *journal = follower->journal;
@@ -58,11 +60,14 @@ static void absorb(struct follower *follower, const struct follower_context *con
         return;
     struct arena *scratch = arena_new();
     const struct change *change = change_new(scratch, manifest, transaction);
-    /* What happened before the daemon first commits to a table is not its record. */
+    /* What happened before the journal was started is not the daemon's record. */
     bool started = journal_is_started(journal);
     if (started)
         audit_version(context->audit, context->id->text, snapshot->binding->entry.uid,
-                      context->branch, change);
+                      context->branch, change, origin);
+    if (started && origin != NULL && origin->author == NULL &&
+        (transaction == NULL || transaction->n_members == 0))
+        metrics_outside_version(origin->broken.count > 0);
     /* The keys of a table that comes from elsewhere have only its manifests' times to go by. */
     bool is_adopted = !started && !follower->replaced_keys;
     if (manifest->version > journal_state(journal)->version)
@@ -180,7 +185,13 @@ static enum status read_batch(struct follower *follower, const struct follower_c
     for (size_t i = 0; i < count; i++)
         versions[i] = (struct version){.number = *next + i, .make_durable = true};
     versions_read(&reader->log, arena, snapshot->head, versions, count);
-    enum status status = STATUS_OK;
+    struct authors authors = {context->store, snapshot->binding->entry.uid, context->branch};
+    struct version_origin *origins = NULL;
+    enum status status =
+        journal_is_started(follower->journal)
+            ? origins_read(&authors, &reader->log, arena, snapshot->binding->policy, versions,
+                           count, &origins, err)
+            : STATUS_OK;
     for (size_t i = 0; i < count && status == STATUS_OK; i++) {
         if (versions[i].status != STATUS_OK) {
             status = error_set(err, versions[i].status, "%s", versions[i].failure);
@@ -198,7 +209,8 @@ static enum status read_batch(struct follower *follower, const struct follower_c
         }
         if (after_gap && i == 0)
             journal_note_gap(follower->journal, *next, versions[i].modified_ns);
-        absorb(follower, context, snapshot, versions[i].manifest, versions[i].transaction);
+        absorb(follower, context, snapshot, versions[i].manifest, versions[i].transaction,
+               origins == NULL ? NULL : &origins[i]);
         ++*next;
     }
     arena_free(arena);
@@ -288,19 +300,26 @@ static enum status follow(struct follower *follower, const struct follower_conte
 enum status follower_follow(struct follower *follower, const struct follower_context *context,
                             const struct snapshot *snapshot, struct error *err)
 {
-    if (follower_is_at(follower, snapshot))
-        return STATUS_OK;
-    struct arena *arena = arena_new();
-    enum status status = follow(follower, context, snapshot, arena, err);
-    arena_free(arena);
-    return status;
+    if (!follower_is_at(follower, snapshot)) {
+        struct arena *arena = arena_new();
+        enum status status = follow(follower, context, snapshot, arena, err);
+        arena_free(arena);
+        TRY(status);
+    }
+    /* A table under a policy is on record from now on, even if every writer goes around us. */
+    if (snapshot->head != NULL && snapshot->binding->policy != NULL &&
+        !journal_is_started(follower->journal) &&
+        checkpointer_save_now(context->checkpointer, follower->journal, err) != STATUS_OK)
+        log_line(LOG_LEVEL_WARN, NULL, "the record of \"%s\" has yet to start: %s",
+                 context->id->text, err->message);
+    return STATUS_OK;
 }
 
 void follower_record(struct follower *follower, const struct follower_context *context,
                      const struct snapshot *snapshot, const Pb__Transaction *transaction)
 {
     unsigned features = journal_state(follower->journal)->features;
-    absorb(follower, context, snapshot, snapshot->head, transaction);
+    absorb(follower, context, snapshot, snapshot->head, transaction, NULL);
     move_tip(follower, snapshot);
     struct error err;
     if (journal_state(follower->journal)->features != features &&

@@ -14,6 +14,8 @@ struct tables {
     struct table *by_name;
     struct table *idle; /* those without users, the least recently used first */
     size_t memory;
+    table_observer *observer;
+    void *observer_context;
 };
 
 struct table {
@@ -39,6 +41,22 @@ struct tables *tables_open(struct store *store, size_t cache_bytes)
     tables->cache_bytes = cache_bytes;
     pthread_mutex_init(&tables->lock, NULL);
     return tables;
+}
+
+void tables_observe(struct tables *tables, table_observer *observer, void *context)
+{
+    pthread_mutex_lock(&tables->lock);
+    tables->observer = observer;
+    tables->observer_context = context;
+    pthread_mutex_unlock(&tables->lock);
+}
+
+static void tell_observer(struct tables *tables, const struct object_id *id, const char *branch)
+{
+    pthread_mutex_lock(&tables->lock);
+    if (tables->observer != NULL)
+        tables->observer(tables->observer_context, id, branch);
+    pthread_mutex_unlock(&tables->lock);
 }
 
 static void table_free(struct table *table)
@@ -218,6 +236,9 @@ enum status tables_read(struct tables *tables, struct arena *arena, const struct
         snapshot.read_ns = started_ns;
         table_offer_snapshot(table, &snapshot, &cached);
         *out = state_of(store, arena, &snapshot);
+        if (snapshot.head != NULL &&
+            (snapshot.head != cached.head || snapshot.binding != cached.binding))
+            tell_observer(tables, id, branch);
     }
     snapshot_release(&snapshot);
     snapshot_release(&cached);

@@ -8,6 +8,12 @@ struct tables *tables_open(struct store *store, size_t cache_bytes);
 /* Call once no table is in use. */
 void tables_close(struct tables *tables);
 
+/* Told, on the reader's thread, of a table in which tables_read has found something that was not in
+ * the cache. It must not block. */
+typedef void table_observer(void *context, const struct object_id *id, const char *branch);
+/* NULL for none. Once this returns, the one before is not being called. */
+void tables_observe(struct tables *tables, table_observer *observer, void *context);
+
 /* A table, or one branch of it, as it is now. Everything lives in the caller's arena. */
 struct table_state {
     struct table_entry entry;

@@ -59,7 +59,8 @@ static void note_version(struct audit *audit, uint64_t version, int64_t time_ns,
     member.operation = "append";
     audit_version(
         audit, "t", "uid", NULL,
-        &(struct change){.version = version, .time_ns = time_ns, .transaction = &transaction});
+        &(struct change){.version = version, .time_ns = time_ns, .transaction = &transaction},
+        NULL);
 }
 
 enum { long_log = 64 * 3 + 10, rare_at = 70 };

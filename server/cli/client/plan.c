@@ -27,6 +27,19 @@ static enum plan_verdict verdict_of(const struct answer *answer)
     return answer_ok(answer) ? PLAN_OK : answer->status == 400 ? PLAN_REFUSED : PLAN_UNKNOWN;
 }
 
+/* A new object with those of the assumed policies that lie above `id`. */
+static json_t *assumed_above(const struct planning *planning, const struct object_id *id)
+{
+    json_t *above = json_object();
+    for (size_t depth = 0; depth < id->count; depth++) {
+        const char *owner = object_id_prefix(planning->remote->arena, id, depth).text;
+        json_t *rules = json_object_get(planning->assuming, owner);
+        if (rules != NULL)
+            json_object_set(above, owner, rules);
+    }
+    return above;
+}
+
 /* `state` is what the item was planned on. */
 static void add_item(struct planning *planning, struct plan_item item, json_t *state)
 {
@@ -61,7 +74,7 @@ static int plan_policy(struct planning *planning, const struct folder_entry *ent
     item.action = entry->policy == NULL ? PLAN_EXTRA_POLICY : PLAN_SET_POLICY;
     if (entry->policy != NULL) {
         json_t *document = json_give(remote->arena, json_copy(entry->policy));
-        json_object_set(document, "assuming", planning->assuming);
+        json_object_set_new(document, "assuming", assumed_above(planning, &entry->id));
         struct answer tried = proposal_try_policy(remote, path, document);
         item.reply = tried.body;
         item.verdict = verdict_of(&tried);
@@ -114,8 +127,9 @@ static int plan_table(struct planning *planning, const struct folder_entry *entr
     struct answer answer = {.status = 200};
     if (planning->plan->current_policies)
         answer = proposal_try_definition(remote, entry->id.text, NULL, request);
-    json_object_update_new(request, json_pack("{s:O, s:O*}", "assuming", planning->assuming,
-                                              "policy", policy_changes ? entry->policy : NULL));
+    json_object_update_new(request,
+                           json_pack("{s:o, s:O*}", "assuming", assumed_above(planning, &entry->id),
+                                     "policy", policy_changes ? entry->policy : NULL));
     if (answer_ok(&answer))
         answer = proposal_try_definition(remote, entry->id.text, NULL, request);
     if (answer.status == 0)
@@ -160,7 +174,7 @@ static void plan_extra_table(struct planning *planning, const struct object_id *
             answer = remote_call(remote, "POST", path, json_object());
         if (answer_ok(&answer))
             answer = remote_call(remote, "POST", path,
-                                 json_pack("{s:O}", "assuming", planning->assuming));
+                                 json_pack("{s:o}", "assuming", assumed_above(planning, id)));
         item.action = PLAN_DROP_TABLE;
         item.reply = answer.body;
         item.verdict = verdict_of(&answer);

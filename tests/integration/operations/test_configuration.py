@@ -19,6 +19,7 @@ def configure(folder, value):
         ('"{}/prod # 2"', "prod # 2"),
         ("{}/prod#2", "prod#2"),
         ("~/lake", "lake"),
+        ("{}/lake\rlog-level = warn", "lake"),
         ("file://{}/lake", "lake"),
     ],
 )

@@ -1,0 +1,129 @@
+#include "server/table_metrics.h"
+
+#include "server/base/system.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <uthash.h>
+
+/* A table gives up its label only after so long, so that busy tables do not take turns. */
+enum { idle_s_min = 3600 };
+
+enum series { SERIES_COMMITS, SERIES_REFUSALS, SERIES_FRAGMENTS, SERIES_COUNT };
+
+struct row {
+    uint64_t values[SERIES_COUNT];
+    int64_t active_ns;
+    UT_hash_handle hh;
+    char table[];
+};
+
+static size_t rows_max;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the rest */
+static struct row *rows;                                 /* the least recently active first */
+static uint64_t unlabelled[SERIES_FRAGMENTS];
+
+void table_metrics_open(size_t tables_max)
+{
+    rows_max = tables_max;
+}
+
+void table_metrics_close(void)
+{
+    struct row *row = rows;
+    HASH_CLEAR(hh, rows);
+    for (struct row *next; row != NULL; row = next) {
+        next = row->hh.next;
+        free(row);
+    }
+}
+
+bool table_metrics_are_on(void)
+{
+    return rows_max > 0;
+}
+
+/* A row that is not in the hash table, or NULL if there is no room. Under the lock. */
+static struct row *take_row(const char *table, struct row *found, int64_t now_ns)
+{
+    bool is_full = found == NULL && HASH_COUNT(rows) >= rows_max;
+    if (is_full && (rows == NULL || now_ns - rows->active_ns < (int64_t)idle_s_min * NS_PER_SECOND))
+        return NULL;
+    struct row *leaving = is_full ? rows : found;
+    if (leaving != NULL)
+        HASH_DEL(rows, leaving);
+    if (found != NULL)
+        return found;
+    free(leaving);
+    struct row *row = heap_alloc(1, sizeof(*row) + strlen(table) + 1);
+    memcpy(row->table, table, strlen(table) + 1);
+    return row;
+}
+
+void table_metrics_note(const char *table, size_t commits, size_t refusals,
+                        const struct manifest *head)
+{
+    struct row *row;
+    pthread_mutex_lock(&lock);
+    HASH_FIND_STR(rows, table, row);
+    if (commits + refusals > 0) {
+        int64_t now_ns = system_monotonic_ns();
+        row = take_row(table, row, now_ns);
+        uint64_t *values = row != NULL ? row->values : unlabelled;
+        values[SERIES_COMMITS] += commits;
+        values[SERIES_REFUSALS] += refusals;
+        if (row != NULL) {
+            row->active_ns = now_ns;
+            HASH_ADD_KEYPTR(hh, rows, row->table, strlen(row->table), row);
+        }
+    }
+    if (row != NULL && head != NULL)
+        row->values[SERIES_FRAGMENTS] = head->fragments.totals.count;
+    pthread_mutex_unlock(&lock);
+}
+
+struct sample {
+    const char *table;
+    uint64_t values[SERIES_COUNT];
+};
+
+struct bytes table_metrics_render(struct arena *arena,
+                                  bool (*visible)(void *context, const char *table), void *context)
+{
+    static const char *const kinds[SERIES_COUNT][3] = {
+        {"table_commits_total", "counter", "Commits that landed in the table."},
+        {"table_refusals_total", "counter", "Commits to the table that were refused or failed."},
+        {"table_fragments", "gauge", "Fragments in the newest version of main that was seen."},
+    };
+    LIST(struct sample) samples = {0};
+    pthread_mutex_lock(&lock);
+    struct sample rest = {NULL, {unlabelled[SERIES_COMMITS], unlabelled[SERIES_REFUSALS]}};
+    for (const struct row *row = rows; row != NULL; row = row->hh.next) {
+        struct sample sample = {.table = arena_strdup(arena, row->table)};
+        memcpy(sample.values, row->values, sizeof(sample.values));
+        LIST_PUSH(arena, &samples, sample);
+    }
+    pthread_mutex_unlock(&lock);
+    LIST_PUSH(arena, &samples, rest);
+
+    bytes_list lines = {0};
+    for (enum series series = 0; series < SERIES_COUNT; series++) {
+        const char *const *kind = kinds[series];
+        LIST_PUSH(arena, &lines,
+                  bytes_of_text(arena_printf(
+                      arena, "# HELP lance_commitd_%s %s\n# TYPE lance_commitd_%s %s\n", kind[0],
+                      kind[2], kind[0], kind[1])));
+        for (const struct sample *each = samples.items; each < samples.items + samples.count;
+             each++) {
+            /* An id holds no quote, backslash or line break, and never "*". */
+            if ((each->table != NULL || series != SERIES_FRAGMENTS) &&
+                visible(context, each->table))
+                LIST_PUSH(arena, &lines,
+                          bytes_of_text(arena_printf(
+                              arena, "lance_commitd_%s{table=\"%s\"} %" PRIu64 "\n", kind[0],
+                              each->table == NULL ? "*" : each->table, each->values[series])));
+        }
+    }
+    return bytes_join(arena, lines.items, lines.count);
+}
