@@ -1,4 +1,4 @@
-/* Two arguments decide, and the first wins:
+/* Two arguments decide. Where they disagree, the answer is that we do not know.
  *
  * 1. Contents. The next version must be what its own transaction makes of ours. If it differs in
  * any other way, it was built on something else. If it agrees and still shows all that ours wrote,
@@ -23,7 +23,7 @@ struct footprint {
     enum operation operation;
     /* It may have changed any fragment, without listing those that it did change. */
     bool is_wholesale;
-    const rowset *touched, *removed;
+    const rowset *touched;
     struct map added_files;    /* the data files of its new fragments, by name */
     struct map consumed_files; /* the data files of the fragments that it compacted */
 };
@@ -53,7 +53,6 @@ static struct footprint footprint_of(struct arena *arena, const Pb__Transaction 
         return did;
     did.operation = operation_of(transaction);
     did.touched = transaction_touched(arena, transaction);
-    did.removed = transaction_removed(arena, transaction);
     switch (did.operation) {
     case OPERATION_APPEND:
         note_files(arena, &did.added_files, transaction->append->fragments,
@@ -166,11 +165,9 @@ static enum evidence evidence_in_settings(struct arena *arena, const struct mani
                        next->operation == OPERATION_DELETE
                    ? CONTRADICTS_IT
                    : WROTE_OVER_IT;
+    /* An older Lance silently drops an index that it cannot read, so that is no contradiction. */
     if (!same_indices(arena, ours->indices, later->indices))
-        return next->operation == OPERATION_RESERVE || (next->operation == OPERATION_APPEND &&
-                                                        we->operation == OPERATION_CREATE_INDEX)
-                   ? CONTRADICTS_IT
-                   : WROTE_OVER_IT;
+        return WROTE_OVER_IT;
     /* Two reservations of the same ids look alike, and each commit rewrites assignment state. */
     return we->operation == OPERATION_RESERVE || ours->header->n_assignments > 0 ? WROTE_OVER_IT
                                                                                  : SHOWS_IT;
@@ -189,6 +186,12 @@ static enum evidence evidence_in_next(struct arena *arena, struct landing_versio
                        &ignored) != STATUS_OK)
         return WROTE_OVER_IT;
     enum evidence evidence = evidence_in_settings(arena, ours.manifest, later.manifest, &we, &next);
+    /* A fragment that both removed is in neither manifest, and so in no edit. */
+    const uint32_t *touched = rowset_values(arena, next.touched);
+    for (size_t i = 0, count = rowset_count(next.touched); i < count; i++) {
+        if (fragments_find(&ours.manifest->fragments, touched[i]) == NULL)
+            evidence = MAX(evidence, WROTE_OVER_IT);
+    }
     for (size_t i = 0; i < edits.count; i++) {
         enum evidence found = evidence_in_fragment(&edits.items[i], ours.manifest, &we, &next);
         evidence = MAX(evidence, found);
@@ -225,9 +228,8 @@ enum landing landing_of(struct arena *scratch, const struct landing_facts *facts
     bool is_next = later->version == ours->version + 1;
     enum evidence evidence =
         is_next ? evidence_in_next(scratch, facts->ours, facts->later) : WROTE_OVER_IT;
-    if (evidence == CONTRADICTS_IT)
-        return LANDING_STRANDED;
-    if (evidence == SHOWS_IT || shows_appended_files(scratch, facts->ours, later))
+    if (evidence == SHOWS_IT ||
+        (evidence == WROTE_OVER_IT && shows_appended_files(scratch, facts->ours, later)))
         return LANDING_BUILT_ON;
     /* A gap after ours shows that numbers have been freed out of order. */
     if (!is_next)
@@ -235,5 +237,7 @@ enum landing landing_of(struct arena *scratch, const struct landing_facts *facts
     /* The parent that exists may be a stranded write itself. */
     bool has_parent = facts->parent.manifest != NULL &&
                       evidence_in_next(scratch, facts->parent, facts->ours) != CONTRADICTS_IT;
+    if (evidence == CONTRADICTS_IT)
+        return has_parent ? LANDING_UNKNOWN : LANDING_STRANDED;
     return has_parent || ours->version == 1 ? LANDING_BUILT_ON : LANDING_UNKNOWN;
 }

@@ -24,7 +24,7 @@ struct landing_facts {
     struct landing_version ours;
     struct landing_version later; /* the first version after ours that exists */
     /* The version just before ours, if it was found after ours was, and no tag or branch spares it
-     * from cleanup. Leaving it out can only turn BUILT_ON into UNKNOWN. */
+     * from cleanup. If the answer without it is BUILT_ON, it makes no difference. */
     struct landing_version parent;
 };
 

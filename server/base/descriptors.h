@@ -9,7 +9,8 @@
 size_t descriptors_divide(size_t wanted);
 
 /* Waits until a batch of storage calls may open at least `least`, which is at most 8. Returns how
- * many it may open, up to `wanted`. */
+ * many it may open, up to `wanted`. After three seconds it returns `least` all the same, since the
+ * batches that hold the files may be waiting for this one; opening a file may then fail. */
 size_t descriptors_take(size_t least, size_t wanted);
 void descriptors_return(size_t count);
 /* How many connections to storage may stay open between batches. */

@@ -82,13 +82,24 @@ void horizons_unpin(struct store *store, const char *pin, enum status outcome)
     arena_free(arena);
 }
 
+enum status horizons_read_clock(struct store *store, struct arena *arena, const char *uid,
+                                int64_t *now_ns, struct stored_horizon *out, struct error *err)
+{
+    struct store_call stat = {.verb = STORE_STAT};
+    TRY(horizons_pin(store, arena, uid, &stat.location, out, err));
+    enum status status = store_do(store, arena, &stat, err);
+    horizons_unpin(store, stat.location, STATUS_OK);
+    *now_ns = stat.modified_ns;
+    return status;
+}
+
 enum status horizons_await_pins(struct store *store, struct arena *arena, const char *uid,
                                 struct error *err)
 {
     struct store_call list = {
         .verb = STORE_LIST, .location = layout_pins(store, arena, uid), .details = true};
     TRY(store_do(store, arena, &list, err));
-    int64_t now_ns = system_now_ns(), lapses_ns = (int64_t)pin_lapses_s * NS_PER_SECOND;
+    int64_t now_ns = 0, lapses_ns = (int64_t)pin_lapses_s * NS_PER_SECOND;
     int polls = 0;
     for (size_t i = 0; i < list.entries.count; i++) {
         const struct store_entry *entry = &list.entries.items[i];
@@ -97,7 +108,10 @@ enum status horizons_await_pins(struct store *store, struct arena *arena, const 
                                       arena_printf(arena, "%s/%s", list.location, entry->name)};
         while (store_do(store, arena, &stat, err) == STATUS_OK && polls++ < pin_polls_max)
             system_sleep_ms(pin_poll_ms);
-        /* Only after that wait, since a step of a clock makes a new pin look like one left behind.
+        if (stat.status == STATUS_OK && now_ns == 0)
+            TRY(horizons_read_clock(store, arena, uid, &now_ns, &(struct stored_horizon){0}, err));
+        /* Only after that wait, since a step of the store's clock makes a new pin look like one
+         * left behind.
          */
         if (stat.status == STATUS_OK &&
             (entry->modified_ns < now_ns - lapses_ns || entry->modified_ns > now_ns + lapses_ns)) {

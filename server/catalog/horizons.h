@@ -28,6 +28,11 @@ MUST_USE enum status horizons_pin(struct store *store, struct arena *arena, cons
                                   const char **pin, struct stored_horizon *out, struct error *err);
 /* Lets go, unless `outcome` says that a write may still land; such a pin lapses in an hour. */
 void horizons_unpin(struct store *store, const char *pin, enum status outcome);
+/* Files are dated by the store's clock, which need not be ours. This reads it by taking a pin for a
+ * moment, and reads the horizon too. */
+MUST_USE enum status horizons_read_clock(struct store *store, struct arena *arena, const char *uid,
+                                         int64_t *now_ns, struct stored_horizon *out,
+                                         struct error *err);
 /* Waits a while for the present pins to go. STATUS_BUSY if they stay. */
 MUST_USE enum status horizons_await_pins(struct store *store, struct arena *arena, const char *uid,
                                          struct error *err);

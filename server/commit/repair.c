@@ -73,27 +73,13 @@ bool repair_suspects_horizon(const struct group *group)
     return refused_a_file && group->snapshot.binding->cleanup.horizon.files_before_ns != 0;
 }
 
-/* Files are dated by the store's clock, which need not be ours. A pin is a file that we may write.
- */
-static enum status read_store_clock(struct group *group, int64_t *now_ns,
-                                    struct stored_horizon *horizon, struct error *err)
-{
-    struct store *store = group->context->store;
-    struct store_call stat = {.verb = STORE_STAT};
-    TRY(horizons_pin(store, group->arena, group->snapshot.binding->entry.uid, &stat.location,
-                     horizon, err));
-    enum status status = store_do(store, group->arena, &stat, err);
-    horizons_unpin(store, stat.location, STATUS_OK);
-    *now_ns = stat.modified_ns;
-    return status;
-}
-
 /* A failure in either step leaves the refusal as it is, and the next commit tries again. */
 bool repair_stop_cleanups(struct group *group, struct stored_horizon *lowered)
 {
     int64_t now_ns;
     struct error ignored;
-    if (read_store_clock(group, &now_ns, lowered, &ignored) != STATUS_OK ||
+    if (horizons_read_clock(group->context->store, group->arena, group->snapshot.binding->entry.uid,
+                            &now_ns, lowered, &ignored) != STATUS_OK ||
         lowered->horizon.files_before_ns <= now_ns + (int64_t)clock_grain_s * NS_PER_SECOND ||
         horizons_write(group->context->store, group->arena, group->snapshot.binding->entry.uid,
                        lowered, &ignored) != STATUS_OK)

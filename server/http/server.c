@@ -187,6 +187,10 @@ void http_close(struct http_server *server)
     server->stopping = true;
     h2o_context_dispose(&server->context);
     uv_walk(&server->loop, close_handle, NULL);
+    /* Closing the handles has put the default actions back, and a second signal must not turn a
+     * clean stop into a failure. */
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGINT, SIG_IGN);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     uv_loop_close(&server->loop);
     SSL_CTX_free(server->accept.ssl_ctx);

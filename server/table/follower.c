@@ -242,21 +242,43 @@ static enum status skip_missing(struct follower *follower, const struct follower
     return STATUS_OK;
 }
 
+/* Whether a daemon wrote one of the newest versions, as far as one batch of reads shows. */
+static enum status has_recent_members(const struct follower_context *context,
+                                      struct version_log *log, const struct manifest *head,
+                                      bool *out, struct error *err)
+{
+    *out = false;
+    if (manifest_time_ns(head) < system_now_ns() - context->window_ns)
+        return STATUS_OK;
+    struct arena *scratch = arena_new();
+    size_t count = MIN(versions_batch_size(head), head->version);
+    struct version *versions = NEW_ARRAY(scratch, struct version, count);
+    for (size_t i = 0; i < count; i++)
+        versions[i].number = head->version - i;
+    versions_read(log, scratch, head, versions, count);
+    enum status status = STATUS_OK;
+    for (size_t i = 0; i < count; i++) {
+        *out |= versions[i].transaction != NULL && versions[i].transaction->n_members > 0;
+        if (versions[i].status == STATUS_UNAVAILABLE)
+            status = error_set(err, STATUS_UNAVAILABLE, "%s", versions[i].failure);
+    }
+    arena_free(scratch);
+    return status;
+}
+
 /* Where a journal without a checkpoint starts. That is the head, unless the table's versions hold
  * keys, as they do when its folder has come back from a backup. */
-static enum status find_start(const struct follower *follower, struct version_log *log,
+static enum status find_start(const struct follower *follower,
+                              const struct follower_context *context, struct version_log *log,
                               const struct snapshot *snapshot, struct arena *arena, uint64_t *next,
                               bool *gap, struct error *err)
 {
     *next = MAX(version_of(snapshot), 1);
-    if (*next == 1)
+    bool holds_keys = follower->replaced_keys;
+    if (*next > 1 && !holds_keys)
+        TRY(has_recent_members(context, log, snapshot->head, &holds_keys, err));
+    if (*next == 1 || !holds_keys)
         return STATUS_OK;
-    if (!follower->replaced_keys) {
-        struct version head;
-        enum status status = versions_read_one(log, arena, snapshot->head, *next, &head, err);
-        if (status != STATUS_OK || head.transaction == NULL || head.transaction->n_members == 0)
-            return status == STATUS_UNAVAILABLE ? status : STATUS_OK;
-    }
     version_list older;
     TRY(versions_list_before(log, arena, *next, versions_reread_max, &older, err));
     if (older.count > 0)
@@ -284,7 +306,7 @@ static enum status follow(struct follower *follower, const struct follower_conte
     uint64_t next = journal_reported(follower->journal) + 1;
     bool gap = false;
     if (!journal_is_started(follower->journal))
-        TRY(find_start(follower, &reader.log, snapshot, arena, &next, &gap, err));
+        TRY(find_start(follower, context, &reader.log, snapshot, arena, &next, &gap, err));
     while (next <= version_of(snapshot)) {
         uint64_t first = next;
         enum status status = read_batch(follower, context, snapshot, &reader, &next, gap, err);

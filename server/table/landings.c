@@ -55,10 +55,10 @@ static enum status decide(struct landing_reader *reader, struct arena *scratch,
     struct landing_facts facts = {.ours = {ours->manifest, ours->transaction},
                                   .later = {later.manifest, later.transaction}};
     *out = landing_of(scratch, &facts);
-    if (*out != LANDING_UNKNOWN || later.number != ours->number + 1)
+    if (*out == LANDING_BUILT_ON || later.number != ours->number + 1)
         return STATUS_OK;
 
-    /* The contents seldom leave it open, so the parent is read only now. */
+    /* The contents nearly always settle it, so the parent is read only now. */
     struct version parent;
     bool spared;
     enum status status =

@@ -36,6 +36,7 @@ def test_a_restored_table_knows_the_keys_that_it_holds_and_no_others(start_daemo
     table, warehouse = daemon.table(), daemon.warehouse
     table.create(row(0))
     name, first = append_and_remove(table, "kept")
+    table.open().update_config({"newest": "by plain Lance"})
     backup = copy_of(warehouse, table.path)
     later = table.write_file(row(2))
     backup[f"{table.path}/data/{later}"] = warehouse.read(f"{table.path}/data/{later}")
