@@ -23,6 +23,11 @@ Filter: TypeAlias = "str | pc.Expression | bytes"
 
 _FIELDS_MAX = 8
 _LISTED_ROWS_MIN = 100
+# Lance can always compare such a column with its literals, and to ask would slow a point query down.
+_COMPARISONS = {
+    kind: re.compile(rf"(?:`[^`]*`|{literal}|[ ()<>=!,]|AND|OR|IN)*+")
+    for kind, literal in ((pa.int64(), "[0-9]"), (pa.string(), "'[^']*'"))
+}
 
 
 def is_assigned(field: str) -> pc.Expression:
@@ -114,7 +119,12 @@ def as_sql(version: Version, expression: pc.Expression) -> str | None:
     """None if Lance cannot evaluate it."""
     from ..filters import _substrait
 
-    sql = _substrait.expression_to_sql(expression, _named(version, expression))
+    named = _named(version, expression)
+    sql = _substrait.expression_to_sql(expression, named)
+    if sql and any(
+        named.types == [kind] and form.fullmatch(sql) for kind, form in _COMPARISONS.items()
+    ):
+        return sql
     if sql and _scan.can_apply(version, _sqltext.replace_calls(sql, lambda _: "(_rowaddr > 0)")):
         return sql
     return None
