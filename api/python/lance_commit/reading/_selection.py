@@ -23,7 +23,7 @@ Filter: TypeAlias = "str | pc.Expression | bytes"
 
 _FIELDS_MAX = 8
 _LISTED_ROWS_MIN = 100
-# Lance can always compare such a column with its literals, and to ask would slow a point query down.
+# Lance can always compare such a column with its literals, and asking slows a point query.
 _COMPARISONS = {
     kind: re.compile(rf"(?:`[^`]*`|{literal}|[ ()<>=!,]|AND|OR|IN)*+")
     for kind, literal in ((pa.int64(), "[0-9]"), (pa.string(), "'[^']*'"))
