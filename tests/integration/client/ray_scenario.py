@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from lance_commit.writing._ray_workers import RayWorkers
 from support.daemon import Daemon
 from support.layouts import by_id, ids, mixed_table, part
 from support.minio import s3_server
+from support.sts import ROLE, short_lived_sts
 from support.warehouse import DiskWarehouse, S3Warehouse
 
 
@@ -197,6 +199,23 @@ def check_a_retried_task_changes_rows_once(table, folder):
     assert sorted(ids(table)) == [row["id"] for row in before] + list(range(100, 120))
 
 
+def check_vended_keys(server):
+    """Neither the driver nor its tasks have keys, and those that they get expire meanwhile."""
+    with (
+        short_lived_sts(server) as sts,
+        Daemon(S3Warehouse(server), "--s3-vend-role", ROLE, env=sts.env) as daemon,
+    ):
+        sts.set(lifetime_s=3)
+        table = lance_commit.ray.create_table(lance_commit.connect(daemon.url), "t", numbers(0, 20))
+
+        def slowly(batch):
+            time.sleep(3.1 if 0 in batch["id"].to_pylist() else 0)
+            return {"twice": pc.multiply(batch["id"], 2)}
+
+        table.add_columns(slowly, ["id"])
+        assert sorted(ids(table, "twice = 2 * id")) == list(range(20))
+
+
 def main(folder):
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
@@ -220,6 +239,8 @@ def main(folder):
                     check_refusals(table, warehouse)
                     check_a_retried_task_changes_rows_once(table, markers)
             print("passed on", warehouse.kind)
+        if server.kind == "minio":
+            check_vended_keys(server)
         ray.shutdown()
 
 
