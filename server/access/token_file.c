@@ -30,6 +30,10 @@ enum status token_name_rule(struct arena *arena, struct token *rule, struct erro
     const char *star = strchr(text, '*');
     if (*text == '\0' || !bytes_are_text(bytes_of_text(text)))
         return error_set(err, STATUS_INVALID, "the %s is empty, or not UTF-8", kind);
+    /* Such a rule would look right, and never apply. */
+    if (*text == ' ' || text_ends_with(text, " "))
+        return error_set(err, STATUS_INVALID, "the %s \"%s\" starts or ends with a space", kind,
+                         text);
     if (star != NULL && (rule->group != NULL || star[1] != '\0'))
         return error_set(err, STATUS_INVALID, "\"%s\": only the end of a subject may be a *", text);
     struct url url;

@@ -235,6 +235,7 @@ def test_the_token_command_edits_rules(start, provider, cli, tmp_path):
     assert (
         "only the end of a subject" in edit("grant", "--subject", "a*b", "--grant", "read").stderr
     )
+    assert "with a space" in edit("grant", "--group", "analysts ", "--grant", "read").stderr
     assert "needs a --subject" in edit("grant", "--grant", "read").stderr
     assert "needs a --grant" in edit("grant", "--subject", "a").stderr
 

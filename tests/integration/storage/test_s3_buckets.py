@@ -57,9 +57,7 @@ def test_a_bucket_that_demands_kms(start_daemon, refusal, env, proxy, s3, minio)
         assert stored["ServerSideEncryption"] == "aws:kms"
 
 
-def test_a_customers_key_goes_with_reads_and_writes_but_not_to_clients(
-    start_daemon, refusal, env, proxy
-):
+def test_a_customers_key_is_sent_and_never_shown(start_daemon, refusal, env, proxy):
     key = bytes(range(32))
     text, digest = (base64.b64encode(each).decode() for each in (key, hashlib.md5(key).digest()))
     env["AWS_SERVER_SIDE_ENCRYPTION"] = "sse-c"
