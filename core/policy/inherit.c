@@ -25,10 +25,10 @@ static void take_rule(struct policy *policy, const struct policy *from, enum rul
     policy->sources[rule] = from->sources[rule];
 }
 
-static bool value_as_tight(struct arena *arena, const struct policy *policy,
-                           const struct policy *bound, enum rule rule)
+static bool value_as_tight(struct arena *arena, const struct policy *first,
+                           const struct policy *second, enum rule rule)
 {
-    return rule_kinds[rule].as_tight == NULL || rule_kinds[rule].as_tight(arena, policy, bound);
+    return rule_kinds[rule].as_tight == NULL || rule_kinds[rule].as_tight(arena, first, second);
 }
 
 /* Not so of a rule that is unset, or of a setting such as "evolution": "any". */
