@@ -17,7 +17,8 @@ static bool lies_in(const char *location, const char *folder)
     return rest != NULL && (*rest == '\0' || *rest == '/');
 }
 
-/* The table that holds `location`, or is it; NULL if there is none. */
+/* The outermost table that holds `location`, or is it; NULL if there is none. A branch looks like a
+ * table too, and its name may even end in .lance. */
 static enum status find_table_around(struct store *store, struct arena *arena, const char *location,
                                      const char **out, struct error *err)
 {
@@ -25,12 +26,9 @@ static enum status find_table_around(struct store *store, struct arena *arena, c
     char *folder = arena_strdup(arena, location);
     while (store_allows(store, folder) && !text_equal(folder, store_warehouse(store))) {
         bool is_table = text_ends_with(folder, ".lance");
-        if (is_table) {
-            *out = folder;
-            break;
-        }
-        TRY(listing_has_version(store, arena, folder, &is_table, err));
-        if (is_table) /* or a branch, so look further up */
+        if (!is_table)
+            TRY(listing_has_version(store, arena, folder, &is_table, err));
+        if (is_table)
             *out = arena_strdup(arena, folder);
         *strrchr(folder, '/') = '\0';
     }

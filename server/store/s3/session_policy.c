@@ -4,7 +4,10 @@
  *   a writer   also writes T/..., and deletes staged manifests and tags
  *   nobody     writes a published manifest or a field assignment, on main or on a branch
  *
- * The manifests of MemWAL's generations lie elsewhere under T, and stay writable. */
+ * The manifests of MemWAL's generations lie elsewhere under T, and stay writable.
+ *
+ * The catalog puts no table inside a folder that ends in .lance. Any other folder may have held one
+ * before it became a table itself, so there the keys reach only the folders that Lance makes. */
 #include "server/store/s3/session_policy.h"
 
 #include "api/json.h"
@@ -55,17 +58,33 @@ static enum status check_literal(const char *location, struct error *err)
                      "%s holds *, ? or ${, which a policy would take for a pattern", location);
 }
 
+static bool may_hold_tables(const char *table)
+{
+    return !text_ends_with(table, ".lance");
+}
+
+static void add_table(const struct builder *builder, json_t *statement, const char *table)
+{
+    add_resources(builder, statement, table,
+                  may_hold_tables(table) ? PATTERNS("/data/*", "/_*", "/tree/*") : PATTERNS("/*"));
+}
+
 static void allow_writing(const struct builder *builder, const char *table)
 {
-    add_resources(builder, add_statement(builder, "Allow", json_string("s3:DeleteObject")), table,
-                  PATTERNS("/*_versions/*.manifest-*", "/_refs/tags/*"));
+    bool shared = may_hold_tables(table);
+    json_t *deletes = add_statement(builder, "Allow", json_string("s3:DeleteObject"));
+    add_resources(builder, deletes, table,
+                  shared ? PATTERNS("/_*versions/*.manifest-*", "/tree/*_versions/*.manifest-*")
+                         : PATTERNS("/*_versions/*.manifest-*"));
+    add_resources(builder, deletes, table, PATTERNS("/_refs/tags/*"));
     /* A denial may be broader than the table, and that keeps the policy short. */
+    json_t *denial =
+        add_statement(builder, "Deny", json_pack("[s,s]", "s3:PutObject", "s3:DeleteObject"));
+    add_resources(builder, denial, shared ? table : "*.lance",
+                  PATTERNS("/_versions/*manifest", "/tree/*/_versions/*manifest"));
     add_resources(
-        builder,
-        add_statement(builder, "Deny", json_pack("[s,s]", "s3:PutObject", "s3:DeleteObject")),
-        text_ends_with(table, ".lance") ? "*.lance" : table,
-        PATTERNS("/_versions/*manifest", "/tree/*/_versions/*manifest", "/_latest.manifest",
-                 "/_field_assignments/*", "/tree/*/_field_assignments/*"));
+        builder, denial, shared ? "*" : "*.lance",
+        PATTERNS("/_latest.manifest", "/_field_assignments/*", "/tree/*/_field_assignments/*"));
 }
 
 /* Keeps the keys out of other tables that lie inside the places that they may reach. */
@@ -74,8 +93,7 @@ static void deny_nested(const struct builder *builder, const struct store_scope 
     json_t *statement = add_statement(builder, "Deny", json_string("s3:*"));
     for (size_t i = 0; i <= scope->base_tables.count; i++) {
         const char *table = i == 0 ? scope->table : scope->base_tables.items[i - 1];
-        /* The catalog puts no table inside a folder with that ending. */
-        if (!text_ends_with(table, ".lance"))
+        if (may_hold_tables(table))
             add_resources(builder, statement, place_of(table), PATTERNS("/*.lance/*"));
     }
     for (size_t i = 0; i < scope->base_folders.count; i++)
@@ -103,7 +121,7 @@ enum status session_policy(struct arena *arena, const struct session_policy_sett
     json_object_set_new(list, "Condition",
                         json_pack("{s:{s:s+}}", "StringLike", "s3:prefix", slash + 1, "/*"));
     json_t *actions = json_pack("[s]", "s3:GetObject");
-    add_resources(&builder, add_statement(&builder, "Allow", actions), table, PATTERNS("/*"));
+    add_table(&builder, add_statement(&builder, "Allow", actions), table);
     if (scope->may_write) {
         json_array_append_new(actions, json_string("s3:PutObject"));
         json_array_append_new(actions, json_string("s3:AbortMultipartUpload"));
@@ -117,7 +135,10 @@ enum status session_policy(struct arena *arena, const struct session_policy_sett
             TRY(check_literal(lists[i]->items[j], err));
             if (bases == NULL)
                 bases = add_statement(&builder, "Allow", json_string("s3:GetObject"));
-            add_resources(&builder, bases, place_of(lists[i]->items[j]), PATTERNS("/*"));
+            if (lists[i] == &scope->base_tables)
+                add_table(&builder, bases, place_of(lists[i]->items[j]));
+            else
+                add_resources(&builder, bases, place_of(lists[i]->items[j]), PATTERNS("/*"));
         }
     }
     deny_nested(&builder, scope);

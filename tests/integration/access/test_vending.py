@@ -16,6 +16,7 @@ from support.client import Client
 from support.daemon import wait_until
 from support.mem_wal import write_through_mem_wal
 from support.sts import ROLE
+from support.warehouse import S3Warehouse
 
 pytestmark = pytest.mark.stores("s3")
 
@@ -31,13 +32,20 @@ GRANTS = {
 
 
 @pytest.fixture
-def lake(start_vending, write_tokens, warehouse):
+def root(s3):
+    """A place outside the warehouse where `lake` may have tables."""
+    return S3Warehouse(s3)
+
+
+@pytest.fixture
+def lake(start_vending, write_tokens, warehouse, root):
     """A daemon whose tokens' secrets are their names. Its own client is the admin."""
     entries = [
         {"name": name, "sha256": hashlib.sha256(name.encode()).hexdigest(), "grants": grants}
         for name, grants in GRANTS.items()
     ]
-    daemon = start_vending(*write_tokens(*entries), "--log-level", "debug")
+    options = ["--log-level", "debug", "--allow-root", root.location]
+    daemon = start_vending(*write_tokens(*entries), *options)
     daemon.client = Client(daemon.url, "admin")
     return daemon
 
@@ -134,11 +142,25 @@ def test_names_and_locations_stay_text_in_the_policy(lake, warehouse):
 
 
 def test_a_table_inside_a_registered_folder_is_out_of_reach(lake, warehouse):
-    lance.write_dataset(ROW, warehouse.uri("old"), storage_options=warehouse.storage_options)
-    lake.client.post("/v1/table/t/register", {"location": warehouse.uri("old")}).ok()
+    for name, folder in [("victim", "old/inner"), ("t", "old")]:
+        location = warehouse.uri(folder)
+        lance.write_dataset(ROW, location, storage_options=warehouse.storage_options)
+        lake.client.post(f"/v1/table/{name}/register", {"location": location}).ok()
     keys = Keys(warehouse, options_for(lake, "writer"))
-    assert (keys.may("old/data/a"), keys.may("old/_versions/9.manifest")) == ("lrw", "lr")
-    assert keys.may("old/inner.lance/data/a") == "l"
+    for path, may in WRITER_MAY.items():
+        assert keys.may(path.replace("t.lance/", "old/")) == may, path
+    for inner in ("old/inner", "old/inner.lance"):
+        for path in ("data/a", "_versions/9.manifest", "_versions/9.manifest-staged"):
+            assert keys.may(f"{inner}/{path}") == "l"
+
+
+def test_pylance_writes_a_table_in_a_folder_of_any_name(lake, root):
+    lance.write_dataset(ROW, root.uri("old"), storage_options=root.storage_options)
+    lake.client.post("/v1/table/t/register", {"location": root.uri("old")}).ok()
+    dataset = lance.dataset(**managed(lake, "writer"))
+    dataset.insert(ROW)
+    dataset.create_branch("dev").insert(ROW)
+    assert lance.dataset(**managed(lake, "reader")).to_table().num_rows == 2
 
 
 def test_pylance_needs_no_keys_and_outlives_them(lake, sts, warehouse):
@@ -213,6 +235,22 @@ def test_a_base_path_opens_no_other_table(lake, warehouse):
     for path in ["data/a.lance", "_versions/1.manifest", "tree/b/data/a.lance"]:
         assert keys.may(f"team/victim.lance/{path}") == ""
     assert keys.may("_catalog/policies/a") == ""
+
+
+def test_a_base_path_opens_no_table_under_a_root(lake, root):
+    for name, folder in [("victim", "victim.lance"), ("inner", "open/inner"), (None, "open")]:
+        lance.write_dataset(ROW, root.uri(folder), storage_options=root.storage_options)
+        if name:
+            lake.client.post(f"/v1/table/{name}/register", {"location": root.uri(folder)}).ok()
+    table = lake.table("t")
+    table.create(ROW)
+    places = ["victim.lance/tree/b.lance", "open"]
+    bases = [{"path": root.uri(place), "name": f"b{n}"} for n, place in enumerate(places)]
+    table.commit("update_bases", new_bases=bases).ok()
+    keys = Keys(root, options_for(lake, "writer"))
+    assert keys.may("open/data/a") == "r"
+    assert keys.may("open/inner/data/a") == ""
+    assert keys.may("victim.lance/tree/b.lance/data/a") == ""
 
 
 def test_keys_are_cached_audited_and_never_logged(lake, sts, warehouse):
