@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const struct host {
@@ -76,15 +77,21 @@ static const struct config {
     {"[default]\nservices = gone", {{0}}, "[services gone]"},
 };
 
+/* `path` is a template for mkstemp. */
+static void give_file(const char *variable, char *path, const char *text)
+{
+    int fd = mkstemp(path);
+    ck_assert_int_eq(write(fd, text, strlen(text)), strlen(text));
+    close(fd);
+    setenv(variable, path, 1);
+}
+
 START_TEST(reads_the_config_file)
 {
     const struct config *config = &configs[_i];
     char path[] = "/tmp/aws-config-XXXXXX";
-    int fd = mkstemp(path);
-    ck_assert_int_eq(write(fd, config->file, strlen(config->file)), strlen(config->file));
-    close(fd);
     clearenv();
-    setenv("AWS_CONFIG_FILE", path, 1);
+    give_file("AWS_CONFIG_FILE", path, config->file);
     for (size_t i = 0; i < ARRAY_LEN(config->variables) && config->variables[i][0] != NULL; i++)
         setenv(config->variables[i][0], config->variables[i][1], 1);
 
@@ -105,6 +112,52 @@ START_TEST(reads_the_config_file)
 }
 END_TEST
 
+static const char *const titles[] = {"[a]", "[profile a]"};
+
+START_TEST(joins_both_files_under_either_title)
+{
+    struct arena *arena = arena_new();
+    char config[] = "/tmp/aws-config-XXXXXX", credentials[] = "/tmp/aws-credentials-XXXXXX";
+    clearenv();
+    setenv("AWS_PROFILE", "a", 1);
+    give_file("AWS_CONFIG_FILE", config,
+              arena_printf(arena, "%s\nendpoint_url = http://mine", titles[_i / 2]));
+    give_file("AWS_SHARED_CREDENTIALS_FILE", credentials,
+              arena_printf(arena, "%s\naws_access_key_id = me", titles[_i % 2]));
+    struct aws_profile profile;
+    struct error err;
+    enum status status = aws_profile_read(arena, &profile, &err);
+    unlink(config);
+    unlink(credentials);
+    ck_assert_int_eq(status, STATUS_OK);
+    ck_assert_pstr_eq(aws_profile_get(&profile, "endpoint_url"), "http://mine");
+    ck_assert_pstr_eq(aws_profile_get(&profile, "aws_access_key_id"), "me");
+    arena_free(arena);
+}
+END_TEST
+
+START_TEST(passes_over_a_folder_unless_a_profile_is_named)
+{
+    struct arena *arena = arena_new();
+    char home[] = "/tmp/aws-home-XXXXXX";
+    ck_assert_ptr_nonnull(mkdtemp(home));
+    const char *aws = arena_printf(arena, "%s/.aws", home);
+    const char *folder = arena_printf(arena, "%s/credentials", aws);
+    ck_assert(mkdir(aws, 0700) == 0 && mkdir(folder, 0700) == 0);
+    clearenv();
+    setenv("HOME", home, 1);
+    struct aws_profile profile;
+    struct error err;
+    enum status unnamed = aws_profile_read(arena, &profile, &err);
+    setenv("AWS_PROFILE", "a", 1);
+    enum status named = aws_profile_read(arena, &profile, &err);
+    ck_assert(rmdir(folder) == 0 && rmdir(aws) == 0 && rmdir(home) == 0);
+    ck_assert_int_eq(unnamed, STATUS_OK);
+    ck_assert(named != STATUS_OK && strstr(err.message, folder) != NULL);
+    arena_free(arena);
+}
+END_TEST
+
 START_TEST(reads_times_with_offsets)
 {
     const int64_t midnight_ns = 1369353600LL * NS_PER_SECOND;
@@ -119,5 +172,7 @@ void unit_register(TCase *tests)
 {
     tcase_add_loop_test(tests, names_amazons_hosts, 0, ARRAY_LEN(hosts));
     tcase_add_loop_test(tests, reads_the_config_file, 0, ARRAY_LEN(configs));
+    tcase_add_loop_test(tests, joins_both_files_under_either_title, 0, 4);
+    tcase_add_test(tests, passes_over_a_folder_unless_a_profile_is_named);
     tcase_add_test(tests, reads_times_with_offsets);
 }

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { file_bytes_max = 1 << 20, word_bytes_max = 64 };
@@ -147,7 +148,10 @@ static enum status read_profile_file(struct arena *arena, const char *variable, 
     enum status status = aws_read_file(arena, path, &text, err);
     if (status == STATUS_OK)
         *out = text;
-    bool forgiven = given == NULL && !needed && access(path, R_OK) != 0;
+    /* Docker mounts a folder in place of a file that the host lacks. */
+    struct stat file;
+    bool unreadable = access(path, R_OK) != 0 || (stat(path, &file) == 0 && S_ISDIR(file.st_mode));
+    bool forgiven = given == NULL && !needed && unreadable;
     return status == STATUS_NOT_FOUND || forgiven ? STATUS_OK : status;
 }
 
@@ -164,12 +168,11 @@ enum status aws_profile_read(struct arena *arena, struct aws_profile *out, struc
 
     bool found = text_equal(name, "default") && read_section(arena, config, "", name, "", values);
     found |= read_section(arena, config, "profile", name, "", values);
-    found |= read_section(arena, credentials, "", name, "", values);
-    /* Each file's form of title in the other file, which the SDKs pass over, is a last resort. */
-    if (!found) {
-        found = read_section(arena, config, "", name, "", values);
-        found |= read_section(arena, credentials, "profile", name, "", values);
-    }
+    /* The SDKs pass over a title in the other file's form. Here it is each file's last resort,
+     * since losing a profile's endpoint would send its requests to Amazon. */
+    found = found || read_section(arena, config, "", name, "", values);
+    found |= read_section(arena, credentials, "", name, "", values) ||
+             read_section(arena, credentials, "profile", name, "", values);
     if (named != NULL && !found)
         return error_set(err, STATUS_INVALID,
                          "%s names \"%s\", which is in neither AWS profile file", variable, named);
