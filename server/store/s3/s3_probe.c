@@ -7,7 +7,9 @@
  *   read a missing object         a 403 in place of 404 means that a permission is missing
  *   use vended keys               the role lacks a permission, or the store ignores the policy
  *
- * A store that is opened read-only is not written to. */
+ * A store that is opened read-only is not written to, and nor is a root beside a warehouse on S3.
+ * There a 403 for the missing object is only a warning: the keys may rightly be limited to the
+ * tables' own folders. */
 #include "server/store/s3/s3_probe.h"
 
 #include "server/base/log.h"
@@ -200,6 +202,10 @@ enum status s3_probe_root(struct store *store, struct arena *arena,
         status = prove_listing(store, arena, root, err);
     if (status == STATUS_OK)
         status = prove_absence(store, arena, root->location, err);
+    if (status != STATUS_OK && !writes) {
+        log_line(LOG_LEVEL_WARN, NULL, "%s", err->message);
+        status = STATUS_OK;
+    }
     if (status != STATUS_OK && is_warehouse)
         return status;
     if (status != STATUS_OK)

@@ -17,6 +17,7 @@ from support.proxy import Fault
 from support.reordering import by_hash, by_names, reordered
 from support.s3_store import ROWS, assert_commits
 from support.table import schema_json
+from support.warehouse import S3Warehouse
 
 pytestmark = pytest.mark.stores("s3")
 
@@ -107,6 +108,22 @@ def test_a_403_for_a_missing_object_names_the_permission(refusal, proxy, warehou
     proxy.decide = decide
     assert "403, not 404, for an object that is missing; allow s3:ListBucket" in refusal()
     assert warehouse.list() == []
+
+
+def test_keys_that_reach_only_the_tables_serve_a_root_and_a_reader(
+    start_daemon, cli, env, proxy, s3
+):
+    root = S3Warehouse(s3)
+    proxy.decide = lambda request: (
+        Fault(403, "AccessDenied") if root.key(".commitd-probe-") in request.target else None
+    )
+    daemon = start_daemon("--allow-root", root.location, env=env)
+    daemon.client.post("/v1/table/t/declare", {"location": root.uri("t.lance")}).ok()
+    daemon.table("t").commit("create", schema=schema_json(ROWS.schema)).ok()
+    assert "403, not 404" in daemon.log()
+    daemon.stop()
+    verified = cli("verify", root.location, env=env)
+    assert verified.returncode == 0, verified.stderr
 
 
 def test_a_directory_bucket_is_refused_by_name(refusal, proxy):
