@@ -248,12 +248,13 @@ enum status cleanup_table(const struct cleanup *cleanup, struct arena *arena,
 {
     assert(retention->keep_versions >= 1 && retention->grace_ms <= RETENTION_MS_MAX);
     const char *uid = table->entry.uid;
+    struct references borrowed = table_list_loans_of(cleanup->tables, table->entry.location);
     struct cleanup_plan first = {.store = cleanup->store,
                                  .arena = arena,
                                  .table = table->entry.location,
                                  .retention = *retention,
                                  .now_ns = system_now_ns(),
-                                 .borrowed = &cleanup->tables->borrowed,
+                                 .borrowed = &borrowed,
                                  .stopping = cleanup->stopping};
     struct cleanup_plan second = first;
     struct stored_horizon stored;

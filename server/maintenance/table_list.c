@@ -4,6 +4,8 @@
 #include "server/catalog/listing.h"
 #include "server/maintenance/cleanup_plan.h"
 
+#include <string.h>
+
 enum { tables_per_page = 1000 };
 
 enum status table_list_read(struct store *store, struct arena *arena, struct table_list *out,
@@ -69,12 +71,24 @@ static enum status add_loans(struct store *store, struct arena *scratch, struct 
             LIST_PUSH(scratch, &numbers, branch->versions.items[j].version);
         enum status status =
             cleanup_plan_add_references(&branch->log, &numbers, stopping, &tables->borrowed, err);
+        for (size_t j = 0; tables->borrowed.any_blob && j < bases.count; j++)
+            LIST_PUSH(arena, &tables->blob_bases, arena_strdup(arena, bases.items[j]));
+        tables->borrowed.any_blob = false;
         for (size_t j = 0; status != STATUS_OK && j < bases.count; j++)
             LIST_PUSH(arena, &tables->unknown_loans,
                       (struct unknown_loan){arena_strdup(arena, bases.items[j]), table->id.text,
                                             arena_strdup(arena, err->message)});
     }
     return STATUS_OK;
+}
+
+static bool lies_in_a_table(const struct table_list *tables, const char *base)
+{
+    for (size_t i = 0; strstr(base, "/..") == NULL && i < tables->tables.count; i++) {
+        if (lies_in(base, tables->tables.items[i].entry.location))
+            return true;
+    }
+    return false;
 }
 
 enum status table_list_find_loans(struct store *store, struct arena *arena,
@@ -102,7 +116,20 @@ enum status table_list_find_loans(struct store *store, struct arena *arena,
     }
     /* What a borrower keeps in its own folder is for its own cleanup to judge. */
     tables->borrowed.locations = (struct map){0};
+    for (size_t i = 0; i < tables->blob_bases.count; i++)
+        tables->lends_blobs_anywhere |= !lies_in_a_table(tables, tables->blob_bases.items[i]);
     return STATUS_OK;
+}
+
+struct references table_list_loans_of(const struct table_list *tables, const char *location)
+{
+    struct references loans = tables->borrowed;
+    loans.any_blob = tables->lends_blobs_anywhere;
+    for (size_t i = 0; !loans.any_blob && i < tables->blob_bases.count; i++) {
+        const char *base = tables->blob_bases.items[i];
+        loans.any_blob = lies_in(base, location) || lies_in(location, base);
+    }
+    return loans;
 }
 
 enum status table_list_check_loans(const struct table_list *tables, const char *location,

@@ -193,6 +193,28 @@ def test_managed_blobs_outlive_the_data_files_that_they_were_written_for(table):
     assert_sound(table)
 
 
+@on_disk
+@pytest.mark.parametrize("through_a_link", [False, True])
+def test_a_clone_with_managed_blobs_keeps_those_of_its_source(
+    start_disk_daemon, tmp_path, through_a_link
+):
+    daemon = start_disk_daemon()
+    source, clone, other = (daemon.table() for _ in range(3))
+    source.write_dataset(blobs(b"x", **{"lance.blob.managed": "true"}), data_storage_version="2.2")
+    (tmp_path / "link").symlink_to(source.location)
+    lance.dataset(tmp_path / "link" if through_a_link else source.location).shallow_clone(
+        clone.location, 1
+    )
+    other.write_dataset(blobs(b"y"), data_storage_version="2.2")
+    for table in (source, other):
+        table.write_dataset(pa.table({"id": [1]}), mode="overwrite")
+        age(table, 2)
+
+    assert sweep(source, *A_DAY)["blob_files"] == 0
+    assert sweep(other, *A_DAY)["blob_files"] == (0 if through_a_link else 1)
+    assert last_bytes(clone) == [b"x"]
+
+
 def set_flags(reader, writer):
     def change(file):
         file.manifest[9], file.manifest[10] = reader, writer
