@@ -240,6 +240,17 @@ static enum status check_new_id(struct draft *draft, const struct field *field, 
                           field->id, largest);
 }
 
+/* Whether a field that an overwrite declares again had its fault before, in the same format. */
+static bool inherits_fault(struct draft *draft, const struct field *namesake,
+                           const struct field *field)
+{
+    struct error had, has;
+    return namesake != NULL && draft_data_version(draft) == draft->head->data_version &&
+           field_same_type(draft->arena, namesake, field, true) &&
+           check_storable(draft, namesake, &had) != STATUS_OK &&
+           check_storable(draft, field, &has) != STATUS_OK && text_equal(had.message, has.message);
+}
+
 static enum status check_new(struct draft *draft, const struct field *field, struct error *err)
 {
     TRY(check_new_id(draft, field, err));
@@ -257,7 +268,8 @@ static enum status check_new(struct draft *draft, const struct field *field, str
         !extension_equal(field_extension(draft->arena, namesake),
                          field_extension(draft->arena, field)))
         TRY(field_check_extension(draft->arena, field, err));
-    TRY(check_storable(draft, field, err));
+    if (!inherits_fault(draft, namesake, field))
+        TRY(check_storable(draft, field, err));
     return check_encoding(draft, namesake, field, err);
 }
 

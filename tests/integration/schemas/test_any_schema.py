@@ -155,3 +155,16 @@ def test_protobuf_and_staged_manifests_meet_the_same_rules(table, number, value)
     staged.manifest.one(1)[number] = value
     publish(table, staged, 2).refused("invalid_input", says="Lance")
     assert table.rows() == [{"id": 1}]
+
+
+@pytest.mark.stores("disk")
+def test_a_table_that_has_a_refused_field_can_be_overwritten_with_it(table):
+    def compressed(name):
+        return pa.field(name, pa.string(), metadata={"lance-encoding:compression": "fsst"})
+
+    data = pa.table({"old": ["a"]}, schema=pa.schema([compressed("old")]))
+    table.write_dataset(data, data_storage_version="2.0")
+    refused = table.commit("overwrite", schema=data.schema.append(compressed("new")))
+    assert refused.refused("invalid_input", says="fsst")["field"] == "new"
+    table.commit("overwrite", schema=data.schema.append(pa.field("id", pa.int64()))).ok()
+    assert table.open().schema.names == ["old", "id"]
