@@ -28,8 +28,8 @@ bool commit_can_share(const struct commit_request *request)
            transaction->base.n_unknown_fields == 0;
 }
 
-void commit_foresee(struct inputs *inputs, const char *location, const struct manifest *head,
-                    const struct commit_request *append)
+void commit_ask_for_footers(struct inputs *inputs, const char *location,
+                            const struct manifest *head, const struct commit_request *append)
 {
     assert(head != NULL && append->operation == OPERATION_APPEND);
     const Pb__Append *added = append->transaction->append;

@@ -23,8 +23,8 @@ struct commit_plan {
 bool commit_can_share(const struct commit_request *request);
 
 /* Asks for the footers that planning an append to `head` will want, at a fraction of the cost. */
-void commit_foresee(struct inputs *inputs, const char *location, const struct manifest *head,
-                    const struct commit_request *append);
+void commit_ask_for_footers(struct inputs *inputs, const char *location,
+                            const struct manifest *head, const struct commit_request *append);
 
 /* Plans one request, or several that can share; a refused one leaves the others in. Returns
  * STATUS_NEEDS_INPUTS if inputs are wanted, and then the slots mean nothing yet. The plan and the

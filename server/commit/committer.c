@@ -144,8 +144,8 @@ static struct probe fetch_and_probe(struct committer *committer)
     if (group->count > 0 && group->jobs[0]->request.operation == OPERATION_APPEND &&
         group->snapshot.head != NULL) {
         for (size_t i = 0; i < group->count; i++)
-            commit_foresee(group->inputs, binding->location, group->snapshot.head,
-                           &group->jobs[i]->request);
+            commit_ask_for_footers(group->inputs, binding->location, group->snapshot.head,
+                                   &group->jobs[i]->request);
     } else {
         try_plan(committer);
     }
@@ -165,6 +165,22 @@ static void forget_stand_in(struct group *group)
     group->stand_in = NULL;
 }
 
+/* The table's creator may have stalled or died before it confirmed the name. Until somebody does,
+ * the name can move away from whatever we commit or report as a repeat. */
+static enum status confirm_name(struct group *group, struct error *err)
+{
+    const struct follower_context *context = group->context;
+    const struct table_entry *entry = &group->snapshot.binding->entry;
+    if (!entry->may_move || group->snapshot.head == NULL)
+        return STATUS_OK;
+    enum status status = catalog_confirm(context->store, group->arena, context->id, entry, err);
+    if (status == STATUS_TABLE_EXISTS || status == STATUS_OUTCOME_UNKNOWN)
+        return error_wrap(err, STATUS_UNAVAILABLE, "nothing was committed, so try again");
+    TRY(status);
+    return snapshot_refresh(context->store, context->id, context->branch, &group->snapshot, NULL,
+                            err);
+}
+
 static enum outcome find_head(struct committer *committer, struct error *err)
 {
     struct group *group = &committer->group;
@@ -177,6 +193,8 @@ static enum outcome find_head(struct committer *committer, struct error *err)
     struct probe probe = is_cached ? fetch_and_probe(committer) : (struct probe){0};
     enum status status = snapshot_refresh(context->store, context->id, context->branch,
                                           &group->snapshot, is_cached ? &probe : NULL, err);
+    if (status == STATUS_OK && confirm_name(group, err) != STATUS_OK)
+        return OUTCOME_FAILED;
     if (!follower_is_at(follower, &group->snapshot))
         fairness_note_foreign_version(&committer->fairness);
     if (status == STATUS_OK)

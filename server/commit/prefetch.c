@@ -30,8 +30,8 @@ static bool is_shared_append(const struct commit_job *job)
            commit_can_share(&job->request);
 }
 
-static struct prefetch *foresee(struct store *store, const struct commit_job *first,
-                                const struct snapshot *snapshot)
+static struct prefetch *list_footers(struct store *store, const struct commit_job *first,
+                                     const struct snapshot *snapshot)
 {
     struct shared_arena *shared = shared_new();
     struct prefetch *prefetch = NEW(shared->arena, struct prefetch);
@@ -47,8 +47,8 @@ static struct prefetch *foresee(struct store *store, const struct commit_job *fi
         files += MAX(job->request.transaction->append->n_fragments, 1);
         if (files > files_max)
             break;
-        commit_foresee(&prefetch->inputs, snapshot->binding->location, snapshot->head,
-                       &job->request);
+        commit_ask_for_footers(&prefetch->inputs, snapshot->binding->location, snapshot->head,
+                               &job->request);
     }
     return prefetch;
 }
@@ -59,7 +59,7 @@ struct prefetch *prefetch_start(const struct service *service, struct waiting_jo
     struct prefetch *prefetch = NULL;
     pthread_mutex_lock(&waiting->lock);
     if (snapshot->head != NULL && is_shared_append(waiting->first))
-        prefetch = foresee(service->store, waiting->first, snapshot);
+        prefetch = list_footers(service->store, waiting->first, snapshot);
     pthread_mutex_unlock(&waiting->lock);
     if (prefetch != NULL) {
         shared_ref(prefetch->shared);

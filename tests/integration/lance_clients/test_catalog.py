@@ -319,9 +319,8 @@ def test_a_stalled_drop_never_deletes_a_table_that_was_renamed(daemon, client, s
 @pytest.mark.parametrize("stalls", ["create", "rename"])
 def test_a_create_and_a_rename_cannot_both_have_a_name(daemon, client, slow, space, stalls):
     daemon.table("a", space).create(small(0, 1))
-    schema = {"fields": [{"name": "x", "type": "int8"}]}
     actions = {
-        "create": lambda c: post(c, f"{space}$b", "commit", operation="create", schema=schema),
+        "create": lambda c: create(c, f"{space}$b"),
         "rename": lambda c: post(c, f"{space}$a", "rename", new_table_name="b"),
     }
     reached, gate = slow.hold(1, [".manifest"]) if stalls == "create" else slow.hold(4)
@@ -334,6 +333,56 @@ def test_a_create_and_a_rename_cannot_both_have_a_name(daemon, client, slow, spa
             gate.set()
         stalled.result().refused("table_exists")
     assert listed(client, space) == (["b"] if stalls == "create" else ["a", "b"])
+
+
+def declare(client, space, name):
+    return post(client, f"{space}${name}", "declare", id=[space, name])
+
+
+def create(client, name):
+    schema = {"fields": [{"name": "x", "type": "int8"}]}
+    return post(client, name, "commit", operation="create", schema=schema)
+
+
+@pytest.mark.stores("s3")
+@pytest.mark.parametrize("declared_again", [False, True])
+@pytest.mark.parametrize("then", ["rename", "drop"])
+def test_a_stalled_create_succeeds_only_if_its_table_took_it_along(
+    daemon, client, slow, space, declared_again, then
+):
+    declare(client, space, "a").ok()
+    reached, gate = slow.hold(1, [".manifest"])
+    with ThreadPoolExecutor(1) as pool:
+        stalled = pool.submit(create, slow.daemon.client, f"{space}$a")
+        try:
+            assert reached.wait(60)
+            if declared_again:
+                declare(client, space, "a").ok()
+            body = {"new_table_name": "b"} if then == "rename" else {}
+            post(client, f"{space}$a", then, **body).ok()
+        finally:
+            gate.set()
+        assert stalled.result().status == (409 if declared_again else 200)
+    if then == "rename":
+        described = post(client, f"{space}$b", "describe", check_declared=True).ok()
+        assert described["is_only_declared"] == declared_again
+
+
+@pytest.mark.stores("s3")
+def test_a_commit_on_an_unconfirmed_first_version_keeps_its_name(daemon, client, slow, space):
+    location = declare(client, space, "a").ok()["location"]
+    reached, gate = slow.hold(2)  # the move, after the fence and the last look for a version
+    with ThreadPoolExecutor(1) as pool:
+        stalled = pool.submit(declare, slow.daemon.client, space, "a")
+        try:
+            assert reached.wait(60)
+            table = daemon.table("a", space)
+            table.write_dataset(small(0, 1))  # as if its daemon had died before confirming it
+            table.commit("update_config", config={"k": "v"}).ok()
+        finally:
+            gate.set()
+        stalled.result().refused("table_exists")
+    assert (location_of(client, table.id), table.version) == (location, 2)
 
 
 def test_a_call_costs_the_same_among_few_tables_and_many(start_disk_daemon, disk_warehouse):
@@ -355,6 +404,8 @@ def test_a_call_costs_the_same_among_few_tables_and_many(start_disk_daemon, disk
         return [after - start for after, start in zip(storage_calls(), before, strict=True)]
 
     cost("warm", 100)
+    # The audit log lists its folder once, for its first write, which a timer would make later.
+    client.get("/v1/audit").ok()
     assert cost("few", 100) == cost("many", CROWD)
     first = client.get("/v1/namespace/many/table/list").ok()
     rest = client.get("/v1/namespace/many/table/list", page_token=first["page_token"]).ok()

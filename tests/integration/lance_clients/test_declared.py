@@ -81,6 +81,25 @@ def test_only_the_same_declaration_is_taken_over_and_it_keeps_its_policy(table):
     assert table.client.get(table.route("policy")).ok()["evolution"] == "frozen"
 
 
+def test_the_folder_of_a_failed_create_is_no_table(start_daemon, cli):
+    daemon = start_daemon()
+    table = daemon.table()
+    declare(table).ok()
+    table.write_file(ROWS)
+    declare(table).ok()
+    table.commit("create", schema=ROWS.schema).ok()
+
+    def listed():
+        return daemon.client.get("/v1/namespace/$/table/list").ok()["tables"]
+
+    assert listed() == [table.id]
+    for command in (["verify"], ["cleanup", "--delete"]):
+        done = cli(*command, daemon.warehouse.location, env=daemon.warehouse.env)
+        assert done.returncode == 0, done.stderr
+    daemon.client.post(table.route("drop"), {}).ok()
+    assert listed() == []
+
+
 def test_a_location_that_was_chosen_stays(table):
     declare(table, location=table.warehouse.uri(f"{table.id}-elsewhere.lance")).ok()
     declare(table).refused("table_exists")
