@@ -35,6 +35,11 @@ static bool lies_in(const char *location, const char *folder)
     return rest != NULL && (*rest == '\0' || *rest == '/');
 }
 
+static bool overlap(const char *a, const char *b)
+{
+    return lies_in(a, b) || lies_in(b, a);
+}
+
 /* Lance never takes a base path away, so the newest version that can be read has them all. */
 static enum status foreign_bases(struct arena *scratch, const struct listed_table *table,
                                  const struct branch_inventory *branch, text_list *out,
@@ -125,10 +130,8 @@ struct references table_list_loans_of(const struct table_list *tables, const cha
 {
     struct references loans = tables->borrowed;
     loans.any_blob = tables->lends_blobs_anywhere;
-    for (size_t i = 0; !loans.any_blob && i < tables->blob_bases.count; i++) {
-        const char *base = tables->blob_bases.items[i];
-        loans.any_blob = lies_in(base, location) || lies_in(location, base);
-    }
+    for (size_t i = 0; !loans.any_blob && i < tables->blob_bases.count; i++)
+        loans.any_blob = overlap(tables->blob_bases.items[i], location);
     return loans;
 }
 
@@ -137,7 +140,7 @@ enum status table_list_check_loans(const struct table_list *tables, const char *
 {
     for (size_t i = 0; i < tables->unknown_loans.count; i++) {
         const struct unknown_loan *loan = &tables->unknown_loans.items[i];
-        if (lies_in(loan->base, location) || lies_in(location, loan->base))
+        if (overlap(loan->base, location))
             return error_set(err, STATUS_UNSUPPORTED_FEATURE,
                              "the table \"%s\" borrows files from it, and it is unknown which: %s",
                              loan->borrower, loan->cause);
