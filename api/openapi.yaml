@@ -321,6 +321,9 @@ paths:
                   dry_run: {type: boolean}
                   schema: {type: object, description: 'After a dry run, the schema that would result.'}
                   features: {$ref: '#/components/schemas/Names'}
+                  location: {type: string, description: 'After a dry run, where the table is or would be.'}
+                  table_uid: {type: string, description: After a dry run.}
+                  storage_options: {type: object, description: 'After a dry run, as for a commit.'}
                   faults:
                     $ref: '#/components/schemas/Findings'
                     description: After a dry run, the rules that the resulting table would break.

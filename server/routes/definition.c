@@ -154,6 +154,12 @@ static enum status reply_dry_run(struct applying *applying, enum status verdict,
                   json_findings(&faults), "schema",
                   schema_to_json(result->schema, ENTRIES(result->header, schema_metadata),
                                  snapshot_encodings(request->arena, result->schema, features))));
+    const struct table_state *table = &applying->table;
+    json_object_update_new(
+        plan, json_pack("{s:o, s:s, s:o}", "location", json_text(table->log.location), "table_uid",
+                        table->entry.uid, "storage_options",
+                        pairs_to_json(store_client_options(request->service->store, request->arena,
+                                                           table->log.location))));
     return reply_json(request, 200, json_incref(plan));
 }
 

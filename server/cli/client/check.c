@@ -53,6 +53,9 @@ static enum verdict ask_adopt(struct check *check, bool may_drop)
                   json_pack("{s:O, s:b}", "definition", check->document, "allow_drop", may_drop));
     struct answer answer =
         proposal_try_definition(&check->remote, check->table, check->branch, request);
+    /* Scripts read a yes as they read a commit's reply. */
+    if (answer_ok(&answer))
+        json_object_set_new(answer.body, "fragment_ids", json_array());
     return report(check, "adopt", verdict_of(&answer), answer.body);
 }
 
@@ -83,6 +86,23 @@ static int run_check(struct check *check, bool append, bool adopt)
     if (appending == decisive || adopting == decisive)
         return decisive;
     return MAX(appending, adopting);
+}
+
+/* Any document will do that has a schema under "schema", even if it is no definition. */
+static enum status read_file(struct check *check, const char *path, struct error *err)
+{
+    struct arena *arena = check->remote.arena;
+    if (proposal_read_definition(arena, path, &check->document, &check->definition, err) ==
+        STATUS_OK)
+        return STATUS_OK;
+    struct error ignored;
+    check->document = json_object_get(check->document, "schema");
+    if (check->document == NULL ||
+        definition_from_json(arena, check->document, &check->definition, &ignored) != STATUS_OK)
+        return err->status;
+    cli_fail(0, "only the schema is checked, since `plan` would not take the rest: %s",
+             terminal_text(arena, err->message));
+    return STATUS_OK;
 }
 
 int check_main(struct arena *arena, int argc, char **argv)
@@ -116,8 +136,7 @@ int check_main(struct arena *arena, int argc, char **argv)
         return exit_code;
     check.table = check.remote.operands.items[0];
     struct error err;
-    if (proposal_read_definition(arena, check.remote.operands.items[1], &check.document,
-                                 &check.definition, &err) != STATUS_OK)
+    if (read_file(&check, check.remote.operands.items[1], &err) != STATUS_OK)
         return cli_fail(VERDICT_UNKNOWN, "%s", terminal_text(arena, err.message));
     return run_check(&check, append, adopt);
 }

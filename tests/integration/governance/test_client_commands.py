@@ -383,3 +383,21 @@ def test_a_tables_life_on_the_command_line(run, disk_daemon):
     run("drop", f"{space}$third")
     run("purge", f"{space}$third")
     assert (table.objects(), run("dropped", space)) == ([], "No dropped table is being kept.\n")
+
+
+def test_check_takes_a_schema_out_of_any_document(disk_daemon, cli):
+    table = disk_daemon.table("described")
+    schema = {"fields": [{"name": "id", "type": "int64"}]}
+    document = json.dumps({"description": "Events", "schema": schema})
+    command = ["check", table.id, "-", "--adopt", "--json", "--url", disk_daemon.url]
+    for operation in ("create", "merge"):
+        done = cli(*command, stdin=document)
+        assert "description" in done.stderr
+        adopt = json.loads(done.stdout)["adopt"]
+        assert adopt["verdict"] == "yes"
+        keys = {"read_version": 1} if operation == "merge" else {}
+        tried = table.commit(operation, schema=schema, dry_run=True, **keys).ok()
+        for key in ("location", "table_uid", "storage_options", "fragment_ids"):
+            assert adopt[key] == tried[key]
+        if operation == "create":
+            table.commit("create", schema=schema).ok()
