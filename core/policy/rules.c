@@ -142,6 +142,15 @@ static bool input_schema_as_tight(struct arena *arena, const struct policy *poli
     return policy->requires_input_schema || !bound->requires_input_schema;
 }
 
+/* Its own setting may leave that to a lock above it. */
+static bool denies_deleting_versions(const struct policy *policy)
+{
+    while (!policy_denies(policy, ACTION_DELETE_VERSIONS) &&
+           (policy->lock_adds & RULE_BIT(RULE_DENY_OPERATIONS)) != 0)
+        policy = policy->lock;
+    return policy_denies(policy, ACTION_DELETE_VERSIONS);
+}
+
 /* Tighter keeps more. A policy that is silent on retention leaves the choice to those below it,
  * unless it denies deleting versions, which a retention rule would have the daemon do. */
 static bool retention_as_tight(struct arena *arena, const struct policy *policy,
@@ -152,8 +161,7 @@ static bool retention_as_tight(struct arena *arena, const struct policy *policy,
     if (own == NULL)
         return true;
     if (least == NULL)
-        return bound->sources[RULE_RETENTION].id == NULL &&
-               !policy_denies(bound, ACTION_DELETE_VERSIONS);
+        return bound->sources[RULE_RETENTION].id == NULL && !denies_deleting_versions(bound);
     return own->older_than_ms >= least->older_than_ms &&
            own->keep_versions >= least->keep_versions && own->grace_ms >= least->grace_ms;
 }

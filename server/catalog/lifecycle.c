@@ -131,7 +131,6 @@ static enum status take_from(struct lifecycle_change *change, const struct objec
     struct name other = {0};
     TRY(name_read(change->store, change->arena, id, &other, NULL, err));
     TRY(change->judge(change, STEP_TAKE_LOCATION, id, &other.entry, err));
-    LIST_PUSH(change->arena, &change->former_names, *id);
     if (!text_equal(other.entry.location, location))
         return STATUS_OK;
     bool exists;
@@ -162,7 +161,7 @@ static enum status read_free_claim(struct lifecycle_change *change, const char *
                          "to this one; use another location or another name",
                          change->id.text, location);
     struct object_id own = location_own_name(change->store, change->arena, location);
-    change->former_names.count = 0;
+    change->former_name = claim->holder.count > 0 ? claim->holder : own;
     TRY(take_from(change, &claim->holder, location, err));
     return take_from(change, &own, location, err);
 }

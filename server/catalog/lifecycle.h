@@ -35,9 +35,9 @@ struct lifecycle_change {
                          struct error *err);
     void *context;
 
-    id_list former_names;     /* at STEP_REGISTER: the other names that the location has had */
-    struct table_entry entry; /* afterwards, the table's */
-    int64_t kept_until_ns;    /* after a drop; 0 if the files were not kept */
+    struct object_id former_name; /* at STEP_REGISTER: the location's last; may have no parts */
+    struct table_entry entry;     /* afterwards, the table's */
+    int64_t kept_until_ns;        /* after a drop; 0 if the files were not kept */
 };
 
 MUST_USE enum status lifecycle_declare(struct lifecycle_change *change, struct error *err);

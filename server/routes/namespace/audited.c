@@ -42,7 +42,7 @@ static enum status judge(struct lifecycle_change *lifecycle, enum lifecycle_step
                                      .id = id,
                                      .entry = entry,
                                      .new_id = step == STEP_RENAME ? &lifecycle->new_id : NULL,
-                                     .former_names = lifecycle->former_names};
+                                     .former_name = lifecycle->former_name};
     change->findings = (finding_list){0};
     /* One request may drop many tables, and must not hold all their manifests. */
     struct arena *scratch = arena_new();

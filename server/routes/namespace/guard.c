@@ -1,6 +1,7 @@
 #include "server/routes/namespace/guard.h"
 
 #include "core/policy/inherit.h"
+#include "core/policy/rules.h"
 #include "server/policy/policies.h"
 
 /* A table that gets its own name back is as it was, unless another schema has had the name since.
@@ -24,6 +25,34 @@ static enum status judge_undrop(struct request *request, const struct guarded_ch
     return policy_check_arrival(arena, next, change->head, violations, warnings, err);
 }
 
+static bool is_under(const struct policy *policy, const struct policy *lock)
+{
+    const struct policy *each = policy == NULL ? NULL : policy->lock;
+    while (each != NULL && !text_equal(each->owner.id, lock->owner.id))
+        each = each->lock;
+    return each != NULL;
+}
+
+/* However tight the new place's lock is, its admins can lift it. So only somebody who could lift a
+ * lock may take a table out of it. */
+static enum status judge_move(struct request *request, const struct policy *policy,
+                              const struct policy *next, finding_list *violations,
+                              struct error *err)
+{
+    TRY(policy_check_move(request->arena, policy, next, violations, err));
+    for (const struct policy *lock = policy == NULL ? NULL : policy->lock; lock != NULL;
+         lock = lock->lock) {
+        struct object_id owner;
+        TRY(object_id_parse(request->arena, lock->owner.id, NULL, &owner, err));
+        if (!is_under(next, lock) && !request_may(request, ROLE_ADMIN, &owner, false))
+            return error_set(err, STATUS_FORBIDDEN,
+                             "the namespace \"%s\" is locked, and taking a table out of it needs "
+                             "the admin role there",
+                             owner.text);
+    }
+    return STATUS_OK;
+}
+
 static enum status judge(struct request *request, struct guarded_change *change,
                          finding_list *violations, finding_list *warnings, struct error *err)
 {
@@ -42,13 +71,15 @@ static enum status judge(struct request *request, struct guarded_change *change,
     }
     TRY(policy_check_action(arena, policy, change->action, next, violations, warnings, err));
     if (change->action == ACTION_RENAME)
-        TRY(policy_check_move(arena, policy, next, violations, err));
-    for (size_t i = 0; change->action == ACTION_REGISTER && i < change->former_names.count; i++) {
+        TRY(judge_move(request, policy, next, violations, err));
+    if (change->action == ACTION_REGISTER && change->former_name.count > 0) {
         const struct policy *left = NULL;
-        TRY(policies_resolve(store, arena, &change->former_names.items[i], change->entry, &left,
-                             NULL, err));
-        TRY(policy_check_move(arena, left, next, violations, err));
+        TRY(policies_resolve(store, arena, &change->former_name, change->entry, &left, NULL, err));
+        TRY(judge_move(request, left, next, violations, err));
     }
+    /* It may come back under another name. */
+    if (change->action == ACTION_DROP && change->keep_dropped_ms > 0)
+        TRY(policies_adopt(store, arena, change->id, change->entry, err));
     if (change->head == NULL)
         return STATUS_OK;
     return policy_check_arrival(arena, next, change->head, violations, warnings, err);

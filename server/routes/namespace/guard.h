@@ -12,9 +12,9 @@ struct guarded_change {
     const struct table_entry *entry;
     const struct manifest *head;    /* NULL if it has no version that can be read */
     const struct object_id *new_id; /* for ACTION_RENAME */
-    /* For ACTION_REGISTER: the names that the location has had, whose locks still bind, or the name
+    /* For ACTION_REGISTER: the location's last name, if any, whose locks still bind, or the name
      * of the drop that is being undone. */
-    id_list former_names;
+    struct object_id former_name;
     const struct object_id *dropped_as;
 
     uint64_t keep_dropped_ms; /* afterwards, as the table's policy has it */

@@ -6,6 +6,7 @@ import uuid
 import pyarrow as pa
 import pytest
 
+from support.client import Client
 from support.contract import assert_documented
 from support.namespace import ManagedDataset
 
@@ -188,6 +189,55 @@ def test_a_table_leaves_a_lock_only_for_one_as_tight(team, disk_daemon):
     team.move_to(other.id).ok()
     other.table.id = f"{other.id}$u"
     other.client.post(other.table.route("rename"), {"new_table_name": "v"}).ok()
+
+
+def test_only_its_admin_takes_a_table_out_of_a_lock(start_disk_daemon, cli, tmp_path):
+    """Anyone else could lock a namespace of their own, move the table there, and unlock it."""
+    grants = {
+        "ops": ["--grant=admin"],
+        "team": ["--grant=admin:prod$team", "--grant=admin:sandbox"],
+    }
+    path = tmp_path / "tokens"
+    secrets = [
+        cli("token", "create", name, *grant, "--token-file", path).stdout.strip()
+        for name, grant in grants.items()
+    ]
+    daemon = start_disk_daemon("--token-file", path)
+    ops, team = (Client(daemon.url, secret) for secret in secrets)
+    daemon.client = team
+    daemon.table("prod$team$t").create(SCHEMA)
+    lock = {"evolution": "frozen", "locked": True}
+    ops.put("/v1/namespace/prod/policy", lock).ok()
+    team.post("/v1/namespace/sandbox/create").ok()
+    team.put("/v1/namespace/sandbox/policy", lock).ok()
+
+    away = {"new_table_name": "t", "new_namespace_id": ["sandbox"]}
+    team.post("/v1/table/prod$team$t/rename", away).refused("permission_denied", says="locked")
+    place = {"location": team.post("/v1/table/prod$team$t/deregister").ok()["location"]}
+    team.post("/v1/table/sandbox$t/register", place).refused("permission_denied", says="locked")
+    team.post("/v1/table/prod$team$u/register", place).ok()
+    team.post("/v1/table/prod$team$u/rename", {"new_table_name": "v"}).ok()
+    ops.post("/v1/table/prod$team$v/rename", away).ok()
+
+
+def test_a_lock_that_a_table_has_left_binds_it_no_more(team, disk_daemon):
+    other = Team(disk_daemon)
+    for each in (team, other):
+        each.set(evolution="keep_readers", locked=True).ok()
+    team.move_to(other.id).ok()
+    team.set(evolution="frozen", locked=True).ok()
+    name = f"/v1/table/{other.id}$u"
+    location = team.client.post(f"{name}/deregister").ok()["location"]
+    team.client.post(f"{name}/register", {"location": location}).ok()
+
+
+def test_an_inner_lock_does_not_let_an_earlier_retention_through(team):
+    table = team.daemon.table(f"{team.id}$sub$t")
+    table.create(SCHEMA)
+    team.client.put(table.route("policy"), {"retention": {"older_than": "0s"}}).ok()
+    team.set("$sub", deny_operations=["drop"], locked=True).ok()
+    team.set(deny_operations=["delete_versions"], locked=True).ok()
+    assert "retention" not in team.client.get(table.route("policy")).ok()["effective"]
 
 
 def test_a_trial_leaves_the_other_rules_in_force(team):

@@ -119,6 +119,18 @@ def test_an_undrop_is_no_way_round_the_policy(start_daemon):
     post(table, "undrop", table_uid=uid).refused("policy_violation", says='"more" is dropped')
 
 
+@on_disk
+def test_rules_from_its_name_follow_a_table_that_comes_back_under_another(start_daemon):
+    daemon = start_daemon()
+    keep(daemon)
+    first = made(daemon, "t", 1)
+    daemon.client.put(first.route("policy"), {"evolution": "frozen"}).ok()
+    post(first, "drop").ok()
+    post(made(daemon, "t", 2), "drop").ok()
+    post(first, "undrop", new_table_name="u").ok()
+    daemon.table("u").commit("project", rename={"id": "key"}).refused("policy_violation")
+
+
 def test_cleanup_purges_after_the_period_and_forgets_after_its_grace(start_daemon, warehouse):
     daemon = start_daemon()
     keep(daemon, "1s", "brief")
