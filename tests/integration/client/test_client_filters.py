@@ -42,6 +42,7 @@ def predicate(rng, depth):
                 f"{number} IS NULL",
                 f"{call} = ({number} > 0)",
                 f"{call} IS NOT TRUE",
+                f"({number} > 0) IS {rng.choice(['', 'NOT'])} DISTINCT FROM {call}",
                 f"CAST({call} AS int) + {number} > 1",
                 "text = ') OR is_assigned(e) AND ('",
                 "text LIKE '%--%'",
@@ -57,6 +58,8 @@ def predicate(rng, depth):
             lambda: f"({inner()})",
             lambda: f"{inner()} /* OR ( */",
             lambda: f"{inner()} -- or )\n",
+            lambda: f"{inner()} /* /* */ OR {call} -- */\n",
+            lambda: f"{inner()} -- \r AND {call}\n",
             lambda: f"coalesce({inner()}, {call})",
             lambda: predicate(rng, 0),
         ]
@@ -104,8 +107,30 @@ def test_a_member_named_like_a_keyword_deletes_the_right_rows(create):
     table.invalidate("e", "id IN (1, 2)")
     table.delete("is_assigned(e) AND meta.case = 1 OR id = 1")
     assert ids(table) == [2, 3]
-    query = "SELECT *, is_assigned(e) AS done FROM t WHERE meta.case = 1"
+    query = (
+        "SELECT * /* a /* nested */ comment */, is_assigned(e) AS done FROM t WHERE meta.case = 1"
+    )
     assert table.sql(query, "t").column_names == ["id", "meta", "e", "done"]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "b IS DISTINCT FROM true AND {}",
+        "NOT b IS NOT DISTINCT FROM b AND {}",
+        "(b IS DISTINCT FROM true) AND {}",
+        "{} /* /* */ OR b -- */",
+        "{} /* data/*.csv */ OR b",
+        "b -- \r AND {}",
+    ],
+)
+def test_a_delete_reads_its_filter_as_lance_does(create, tmp_path, sql):
+    data = pa.table({"id": range(6), "b": [True, False, None] * 2, "e": [True] * 3 + [False] * 3})
+    table, plain = create(data, track={"e": "assigned"}), lance.write_dataset(data, tmp_path)
+    table.invalidate("e", "NOT e")
+    table.delete(sql.format("is_assigned(e)"))
+    plain.delete(sql.format("e"))
+    assert ids(table) == ids(plain)
 
 
 def test_the_daemon_gets_the_conditions_that_it_can_answer():

@@ -15,11 +15,20 @@ class LanceCommitSql(Dialect):
     class Tokenizer(tokens.Tokenizer):
         IDENTIFIERS = ['"', "`"]  # noqa: RUF012
         COMMANDS = set()  # noqa: RUF012  (a column may be called `show` or `fetch`)
+        NESTED_COMMENTS = False
 
 
-def _tokens(sql: str) -> list[Token]:
+class LanceCommitQuery(LanceCommitSql):
+    """DataFusion's, in which comments nest."""
+
+    class Tokenizer(LanceCommitSql.Tokenizer):
+        NESTED_COMMENTS = True
+
+
+def _tokens(sql: str, dialect: type[Dialect] = LanceCommitSql) -> list[Token]:
+    # To sqlglot alone, a carriage return ends a comment and `{#` starts one. No position moves.
     try:
-        return LanceCommitSql().tokenize(sql)
+        return dialect().tokenize(sql.replace("\r", " ").replace("{#", "{ "))
     except TokenError as error:
         raise InvalidInputError(f"a quote or a comment is not closed in: {sql}") from error
 
@@ -28,14 +37,14 @@ def token_spans(sql: str) -> list[tuple[int, int]]:
     return [(token.start, token.end + 1) for token in _tokens(sql)]
 
 
-def parse(sql: str) -> exp.Expr | None:
+def parse(sql: str, dialect: type[Dialect] = LanceCommitSql) -> exp.Expr | None:
     """None if sqlglot cannot, which does not mean that Lance or DataFusion cannot."""
-    found = _tokens(sql)
+    found = _tokens(sql, dialect)
     for before, token in pairwise(found):
         if before.token_type == TokenType.DOT and sql[token.start].isalpha():
             token.token_type = TokenType.VAR  # after a dot, a keyword is a member's name
     try:
-        statements = LanceCommitSql().parser().parse(found, sql)
+        statements = dialect().parser().parse(found, sql)
     except (ParseError, RecursionError):
         return None
     return statements[0] if len(statements) == 1 else None
@@ -72,12 +81,18 @@ def _spelled(
     return None
 
 
+def _binds_otherwise(tree: exp.Expr) -> bool:
+    """To Lance, the right side of IS DISTINCT FROM runs on through any AND or OR that follows."""
+    found = tree.find_all(exp.NullSafeEQ, exp.NullSafeNEQ)
+    return any(not isinstance(node.parent, exp.Paren) for node in found)
+
+
 def conjuncts_of(sql: str, names: Mapping[str, str]) -> tuple[list[str], dict[str, str], bool]:
     """Of the conditions that `sql` joins by AND, those that are made of `names`, each of which
     occurs once. Also gives the constants that make those conditions true, and whether they are all.
     A text that does not parse has none, which costs speed and changes no result."""
     tree, conditions, constants, is_all = parse(sql), [], {}, True
-    if tree is None:
+    if tree is None or _binds_otherwise(tree):
         return [], {}, False
     for conjunct in _conjuncts(tree):
         own: dict[str, str] = {}
@@ -106,7 +121,7 @@ def _tables_of(select: exp.Select) -> Iterator[tuple[str, str]]:
 
 def stars(query: str) -> Iterator[tuple[int, list[str]]]:
     """Where each `*` of a SELECT list starts, and the tables whose columns it stands for."""
-    tree = parse(query)
+    tree = parse(query, LanceCommitQuery)
     if tree is None:
         raise InvalidInputError(f"cannot parse the query; name its columns in place of *: {query}")
     for select in tree.find_all(exp.Select):
