@@ -54,6 +54,9 @@ LOSSY = [
     (pa.timestamp("us"), pd.Timestamp(1), "000000001"),
     (pa.time64("us"), NOON, "2024-01-01"),
     (pa.time64("us"), datetime.time(1, tzinfo=datetime.UTC), "zone"),
+    (pa.time32("s"), 100_000, "100000"),
+    (pa.date64(), 5, "5"),
+    (pa.list_(pa.int8()), bytearray(b"a"), "not a list"),
     (pa.duration("s"), datetime.timedelta(milliseconds=1500), "1500000"),
     (TOKYO, NOON, "no time zone"),
     (pa.string(), b"\xff", "xff"),
@@ -156,6 +159,15 @@ def test_a_time_without_a_zone_means_what_it_does_in_pylance(create, tmp_path):
     assert [moment.hour for moment in values(table, order_by=["id"])] == [12, 12, 12, 9, 9, 21]
 
 
+@pytest.mark.parametrize("form", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_time_without_a_zone_is_refused_only_where_pylance_refuses_it(create, tmp_path, form):
+    data = pa.table({"id": [0], "c": pa.nulls(1, TOKYO)})
+    for each in (create(data), lance.write_dataset(data, tmp_path)):
+        for write in (each.insert, upsert(each).execute):
+            with pytest.raises((InvalidInputError, OSError), match="Asia/Tokyo"):
+                write(form({"id": [0], "c": [NOON]}))
+
+
 def test_sql_results_are_cast_as_in_sql(create):
     kinds = {
         "ms": pa.timestamp("ms", "UTC"),
@@ -171,6 +183,18 @@ def test_sql_results_are_cast_as_in_sql(create):
     for name, sql, says in [("n", "300", "300"), ("n", "'x'", "'x'"), ("f", "1e300", "too large")]:
         with pytest.raises(ConversionError, match=f'field "{name}".*{says}'):
             table.update({name: sql})
+
+
+def test_sql_makes_a_list_of_a_single_value_as_pylance_does(create, tmp_path):
+    data = pa.table({"n": [1, None], "c": pa.nulls(2, pa.list_(pa.int8()))})
+    for each in (create(data), lance.write_dataset(data, tmp_path)):
+        each.update({"c": "n"})
+        assert values(each) == [[1], [None]]
+    required = pa.list_(pa.field("item", pa.int8(), False))
+    table = create(data.set_column(1, "c", pa.nulls(2, required)))
+    with pytest.raises(InvalidInputError, match="null"):
+        table.update({"c": "n"})
+    assert values(table) == [None, None]
 
 
 def test_an_extension_with_other_parameters_is_refused(create):
@@ -267,6 +291,22 @@ def test_polars_layouts(create):
         table.append(pl.DataFrame({"s": [{"a": 1, "b": ["x"]}, {"a": 1, "b": [None]}]}))
 
 
+def test_polars_types_that_arrow_lacks(create, of_type):
+    token = uuid.uuid4()
+    for kind, series, expected in [
+        (pa.uuid(), pl.Series([token], dtype=pl.Object), token),
+        (pa.binary(), pl.Series([b"raw"], dtype=pl.Object), b"raw"),
+        (pa.list_(pa.int8()), pl.Series([[1]], dtype=pl.List(pl.Int128)), [1]),
+        (pa.map_(pa.int8(), pa.int8()), pl.Series([[{"value": 1, "key": 2}]]), [(2, 1)]),
+    ]:
+        table, frame = of_type(kind), pl.DataFrame({"id": [1], "c": series})
+        for data in (frame, frame.lazy(), {"c": series}):
+            table.append(data)
+        assert values(table) == [None, *[expected] * 3]
+    with pytest.raises(ConversionError, match='field "c"'):
+        create(pl.DataFrame({"c": pl.Series([object()], dtype=pl.Object)}))
+
+
 @pytest.mark.parametrize("semantic", [False, True])
 def test_categories_that_outgrow_their_keys(create, semantic, tmp_path):
     def labels(start):
@@ -358,3 +398,50 @@ def test_members_for_a_list_must_match_its_lengths(create):
         create({"s": [{"a": 1}]}, data_storage_version="2.1").add_columns(
             {"s": "named_struct('b', 1)"}
         )
+
+
+def test_numpy_text_keeps_its_zero_bytes(create, of_type):
+    raw, texts = [b"a\0b", b"\0c"], ["a\0b", "\0c"]
+    for kind, given in [(pa.binary(), raw), (pa.string(), texts)]:
+        assert values(create({"c": np.array(given)})) == given
+        lists = of_type(pa.list_(kind))
+        lists.append({"c": np.array([given])})
+        lists.append({"c": [np.array(given)]})
+        assert values(lists) == [None, given, given]
+        table = of_type(kind)
+        table.append({"c": np.array(given)})
+        assert values(table) == [None, *given]
+    digests, table = [b"a\0b", b"cd\0"], of_type(pa.binary(3))
+    table.append({"c": np.array(digests)})
+    assert values(table) == [None, *digests]
+
+
+def test_a_new_column_keeps_its_times_whole(create):
+    nanos, aware = pd.Timestamp(7), NOON.replace(tzinfo=ZoneInfo("Asia/Tokyo"))
+    for given, expected in [
+        ([nanos, None], [nanos, None]),
+        ([{"at": [nanos]}, None], [{"at": [nanos]}, None]),
+        ([pd.Timedelta(7)], [pd.Timedelta(7)]),
+        ([NOON.date(), NOON], [NOON.replace(hour=0), NOON]),
+        (iter([aware]), [aware]),
+    ]:
+        assert values(create({"c": given})) == expected
+    assert create({"c": [NOON]}).schema.types == [pa.timestamp("us")]
+    with pytest.raises(ConversionError, match="no time zone"):
+        create({"c": [aware, NOON]})
+
+
+def test_rarer_scalars(of_type):
+    day = np.datetime64("2024-01-01")
+    for kind, given, expected in [
+        (pa.decimal128(38, 1), [2.0**70, 0.1, None], [2**70, Decimal("0.1"), None]),
+        (pa.decimal128(38, 0), np.array([2**40], "f"), [2**40]),
+        (pa.decimal128(5, 1), pd.Series([Decimal("NaN"), Decimal(1)]), [None, 1]),
+        (pa.date32(), [day, np.datetime64("NaT", "D")], [NOON.date(), None]),
+        (pa.timestamp("us"), [day + np.timedelta64(12, "h")], [NOON]),
+        (pa.duration("s"), [np.timedelta64(1, "D")], [datetime.timedelta(1)]),
+        (PAIR, [np.ma.array([1.0, 2.0], mask=[False, True])], [[1, None]]),
+    ]:
+        table = of_type(kind)
+        table.append({"c": given})
+        assert values(table)[1:] == expected, kind

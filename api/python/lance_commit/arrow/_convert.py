@@ -89,7 +89,8 @@ def _to_vectors(array: pa.Array, kind: pa.DataType, path: str, rule: Rule) -> pa
 
 def _to_lists(array: pa.Array, kind: pa.DataType, path: str, rule: Rule) -> pa.Array:
     item, items, mask = kind.field(0), items_of(array), _mask(array)
-    if pa.types.is_map(kind) and pa.types.is_struct(items.type) and items.type.num_fields == 2:
+    are_pairs = pa.types.is_struct(items.type) and items.type.num_fields == 2
+    if pa.types.is_map(kind) and are_pairs and {*items.type.names} != {*item.type.names}:
         items = pa.StructArray.from_arrays(items.flatten(), item.type.names)  # by position
     items = _convert(items, item, f"{path}.{item.name}", rule)
     offsets = np.zeros(len(array) + 1, dtype=np.int64)
@@ -159,7 +160,8 @@ def _convert(array: pa.Array, field: pa.Field, path: str, rule: Rule) -> pa.Arra
     if not _types.is_nested(kind) and (rule is Rule.SQL or not _types.is_nested(array.type)):
         return _to_scalars(array, kind, path, rule)
     if rule is Rule.SQL and _types.has_items(kind) and not _types.is_nested(array.type):
-        singles = pa.LargeListArray.from_arrays(np.arange(len(array) + 1), array, mask=_mask(array))
+        # As in Lance's cast, a null too becomes a list of one item.
+        singles = pa.LargeListArray.from_arrays(np.arange(len(array) + 1), array)
         return _convert(singles, field, path, rule)
     if (first := array.is_valid().index(True).as_py()) >= 0:
         raise misfit(path, kind, array[first].as_py(), f"it is a {array.type}")

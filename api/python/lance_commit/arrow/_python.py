@@ -11,19 +11,21 @@ import itertools
 import sys
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ..errors import ConversionError
 from . import _convert, _scalars, _types
 from ._scalars import Rule, misfit
 
 _NONE = type(None)
 # Python types of which one Arrow type holds any number of values exactly.
 _UNIFORM = {bool, int, float, str, bytes, datetime.date, datetime.timedelta, decimal.Decimal}
+_WITH_NAN = {float, np.float64, np.float32, np.float16, decimal.Decimal}
 
 
 def _unwrapped(value: Any) -> Any:
@@ -32,6 +34,12 @@ def _unwrapped(value: Any) -> Any:
         value = value.as_py()
     if isinstance(value, uuid.UUID):
         return value.bytes
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        if np.isnat(value):
+            return None
+        unit = np.datetime_data(value.dtype)[0]
+        if unit in ("W", "D", "h", "m"):  # Arrow has no unit above the second
+            return value.astype(f"{value.dtype.kind}8[s]")
     if getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):  # from pandas
         zone = getattr(value, "tzinfo", None)
         return pa.scalar(value, pa.timestamp("ns", "UTC")) if zone else value.asm8
@@ -54,6 +62,25 @@ def _of_one_sort(values: list[Any]) -> pa.Array:
     return pa.array(values)
 
 
+def from_numpy_text(values: Any, wanted: pa.DataType | None) -> pa.Array:
+    """pyarrow would end each value at its first zero byte. To NumPy, only those at the end are
+    padding, and not even they are if the column has values of just that width."""
+    if values.dtype.kind == "U":
+        return pa.array(values.tolist(), pa.string())
+    fixed = pa.binary(values.itemsize)
+    if getattr(wanted, "storage_type", wanted) == fixed:
+        return pa.array(values, fixed)
+    return pa.array(values.tolist(), pa.binary())
+
+
+def _finer(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_date(kind):
+        return pa.timestamp("us")
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("ns", kind.tz)
+    return pa.duration("ns") if pa.types.is_duration(kind) else kind
+
+
 @dataclass(frozen=True)
 class Builder:
     rule: Rule
@@ -64,7 +91,8 @@ class Builder:
         values = list(values)
         pandas = sys.modules.get("pandas")
         markers = {type(pandas.NA), type(pandas.NaT)} if pandas else set()
-        floats = {float, np.float64, np.float32} if self.nan_is_null else set()
+        markers.add(type(np.ma.masked))
+        floats = _WITH_NAN if self.nan_is_null else set()
         if (markers | floats).isdisjoint(map(type, values)):
             return values
         return [None if type(v) in markers or (type(v) in floats and v != v) else v for v in values]
@@ -135,7 +163,8 @@ class Builder:
         is_map = pa.types.is_map(kind)
         samples = {type(value): value for value in values if value is not None}
         for value in samples.values():
-            is_wrong = isinstance(value, str | bytes) or (isinstance(value, Mapping) and not is_map)
+            is_text = isinstance(value, str | bytes | bytearray)
+            is_wrong = is_text or (isinstance(value, Mapping) and not is_map)
             if is_wrong or not hasattr(value, "__len__"):
                 raise misfit(path, kind, value, "it is not a list")
         if samples.keys() == {list} and pa.types.is_floating(kind.field(0).type):
@@ -173,6 +202,22 @@ class Builder:
             raise misfit(path, kind, value, f"its shape is {tensor.shape}")
         return tensor.transpose(np.argsort(order)).ravel()
 
+    def infer(self, values: Iterable[Any], name: str) -> pa.Array:
+        """For a new column. pyarrow chooses the type, but would cut times down to fit it."""
+        values = values if isinstance(values, Sized) else list(values)
+        array = pa.array(values, from_pandas=self.nan_is_null)
+        if not _types.holds(array.type, pa.types.is_temporal):
+            return array
+
+        def built(field: pa.Field) -> pa.Array:
+            return self._typed(self.build(values, field, name), field, name)
+
+        field = pa.field(name, array.type)
+        try:
+            return built(field)
+        except ConversionError:
+            return built(_types.map_field(field, lambda each: each.with_type(_finer(each.type))))
+
     def build(self, values: Iterable[Any], field: pa.Field, path: str) -> pa.Array:
         """The scalars have their final types, but in roomy layouts and without extensions.
         `_convert` takes the array the rest of the way to `field`."""
@@ -182,6 +227,8 @@ class Builder:
         roomy = pa.field("", _types.roomy_layout(kind))
         if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biufmM":
             return self._typed(pa.array(values, from_pandas=self.nan_is_null), roomy, path)
+        if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "SU":
+            return self._typed(from_numpy_text(values, kind), roomy, path)
         values = self._without_missing(values)
         if not _types.is_nested(kind):
             return self._scalars(values, roomy, path)

@@ -83,7 +83,10 @@ def _into_zone(array: pa.Array, kind: pa.DataType, rule: Rule) -> pa.Array:
         return naive.cast(kind)
     if rule is Rule.CAST:
         return pc.assume_timezone(naive, kind.tz)
-    raise ValueError(f"it has no time zone, so it could be in UTC or in {kind.tz}; give it one")
+    raise ValueError(
+        f"it has no time zone, so it could be in UTC or in {kind.tz}; "
+        "give it one, or pass schema= to have it taken as UTC"
+    )
 
 
 def _from_time(array: pa.Array, kind: pa.DataType, rule: Rule) -> pa.Array:
@@ -103,6 +106,16 @@ def _from_time(array: pa.Array, kind: pa.DataType, rule: Rule) -> pa.Array:
     return array.cast(kind)
 
 
+def _digits(floats: pa.Array) -> pa.Array:
+    """1.1 stands for 1.1 and not for its binary neighbour, but a whole number for all its digits,
+    of which Arrow prints only enough to tell it from the next float."""
+    texts = floats.cast(pa.large_string())
+    gapless = 2.0 ** (24 if pa.types.is_float32(floats.type) else 53)
+    is_huge = pc.and_(pc.is_finite(floats), pc.greater(pc.abs(floats), gapless)).fill_null(False)
+    whole = [str(int(number)) for number in floats.filter(is_huge).to_pylist()]
+    return pc.replace_with_mask(texts, is_huge, pa.array(whole, texts.type)) if whole else texts
+
+
 def _exact(array: pa.Array, kind: pa.DataType, rule: Rule) -> pa.Array:
     """Arrow's safe cast checks ranges and lost digits. The cases here are those that it misses."""
     if pa.types.is_float16(array.type):
@@ -113,11 +126,12 @@ def _exact(array: pa.Array, kind: pa.DataType, rule: Rule) -> pa.Array:
     if pa.types.is_floating(kind):
         return _to_float(array, kind)
     if pa.types.is_floating(source) and pa.types.is_decimal(kind):
-        array = array.cast(pa.large_string())  # 1.1 stands for 1.1, not for its binary neighbour
+        array = _digits(array)
     elif pa.types.is_integer(source) and pa.types.is_decimal(kind):
         array = array.cast(pa.decimal128(20, 0))  # Arrow judges by the type, not the values
     elif pa.types.is_integer(source) and pa.types.is_temporal(kind):
         array = array.cast(pa.int32() if kind.bit_width == 32 else pa.int64())
+        array.cast(kind).validate(full=True)  # a time of day within a day, a date in whole days
     elif pa.types.is_floating(source) and family(kind) == "text" and pc.is_nan(array).true_count:
         raise ValueError("a missing value is None, not NaN")
     result = array.cast(kind)

@@ -1,6 +1,6 @@
 """Turns what callers pass as data into Arrow batches."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeAlias
@@ -51,6 +51,22 @@ def is_from(module: str, data: object) -> bool:
     return any(kind.__module__.partition(".")[0] == module for kind in type(data).__mro__)
 
 
+def rows_at_hand(data: Data) -> int | None:
+    """The number of rows, if `data` is in memory and can be opened more than once."""
+    if isinstance(data, Mapping):
+        is_sized = all(isinstance(c, Sized) and getattr(c, "ndim", 1) for c in data.values())
+        return max(map(len, data.values()), default=0) if is_sized else None
+    if isinstance(data, list):
+        return len(data) if _are_rows(data) else None
+    is_frame = isinstance(data, Sized) and (is_from("pandas", data) or is_from("polars", data))
+    return len(data) if is_frame or isinstance(data, pa.Table | pa.RecordBatch) else None
+
+
+def _are_rows(data: Data) -> bool:
+    first = data[0] if isinstance(data, list) and data else None
+    return isinstance(first, Mapping) or hasattr(first, "model_dump")
+
+
 def _taking(own: pa.Field, stored: pa.Field) -> pa.Field:
     """The table's field, for values that had no say in their type. Two things stay their own: which
     members a struct has, and an extension of another identity, for the daemon to refuse."""
@@ -74,6 +90,13 @@ def _in_types_of(own: pa.Schema, known: pa.Schema) -> pa.Schema:
     return pa.schema(_taking(f, known.field(f.name)) if f.name in known.names else f for f in own)
 
 
+def _is_only_in_polars(dtype: object) -> bool:
+    """For objects Polars would export their addresses, and Arrow has no integers of 128 bits."""
+    inner = [member.dtype for member in getattr(dtype, "fields", ())]
+    inner += [dtype.inner] if hasattr(dtype, "inner") else []
+    return str(dtype) in ("Object", "Int128", "UInt128") or any(map(_is_only_in_polars, inner))
+
+
 def _array(name: str, values: Any, stored: pa.Field | None, rule: Rule) -> Any:
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
         raise InvalidInputError(
@@ -81,16 +104,22 @@ def _array(name: str, values: Any, stored: pa.Field | None, rule: Rule) -> Any:
             {"field": name},
         )
     if is_from("polars", values):
-        return values.to_arrow()
+        if not _is_only_in_polars(values.dtype):
+            return values.to_arrow()
+        values = values.to_list()
     pandas = is_from("pandas", values)
     if isinstance(values, np.ndarray) and values.ndim == 2 and values.dtype != object:
-        return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+        items = _array(name, np.ravel(values), None, rule)
+        return pa.FixedSizeListArray.from_arrays(items, values.shape[1])
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "SU":
+        return _python.from_numpy_text(values, None if stored is None else stored.type)
     has_type = (
         getattr(values, "ndim", 0) == 1 and str(getattr(values, "dtype", "object")) != "object"
     )
-    if stored is None or has_type:
+    if has_type:
         return pa.array(values, from_pandas=pandas)
-    return _python.Builder(rule, nan_is_null=pandas).build(values, stored, name)
+    builder = _python.Builder(rule, nan_is_null=pandas)
+    return builder.infer(values, name) if stored is None else builder.build(values, stored, name)
 
 
 def from_columns(columns: Mapping[str, Any], known: pa.Schema, rule: Rule) -> Source:
@@ -124,7 +153,12 @@ def _from_pandas(frame: Any, known: pa.Schema, rule: Rule) -> Source:
 
 def _from_polars(frame: Any, known: pa.Schema, rule: Rule) -> Source:
     """Polars has no choice of layouts and lacks some types, so a column takes the table's."""
-    if hasattr(frame, "collect_batches"):
+    is_lazy = hasattr(frame, "collect_batches")
+    if any(map(_is_only_in_polars, frame.collect_schema().dtypes())):
+        if is_lazy:
+            return _from_parts(iter(frame.collect_batches()), lambda: known, rule)
+        return from_columns(frame.to_dict(), known, rule)
+    if is_lazy:
         batches = (b for each in frame.collect_batches() for b in each.to_arrow().to_batches())
         source = Source(frame.head(0).collect().to_arrow().schema, batches)
     else:
@@ -175,8 +209,7 @@ def open_data(data: Data, known: Callable[[], pa.Schema], rule: Rule) -> Source:
         return _from_polars(data, known(), rule)
     if isinstance(data, Mapping):
         return from_columns(data, known(), rule)
-    first = data[0] if isinstance(data, list) and data else None
-    if isinstance(first, Mapping) or hasattr(first, "model_dump"):
+    if _are_rows(data):
         return _from_rows(data, known(), rule)
     if isinstance(data, pds.Dataset):
         return open_data(data.scanner().to_reader(), known, rule)
