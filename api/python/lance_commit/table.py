@@ -50,6 +50,7 @@ class Table(Readable):
         super().__init__()
         self._endpoint = endpoint
         self._workers = Workers()
+        self._last_append: _insert.Precedent | None = None
 
     def __repr__(self) -> str:
         return f"Table({self.name!r})"
@@ -130,10 +131,19 @@ class Table(Readable):
     ) -> Commit:
         """Columns that `data` lacks are null, and unassigned if they are tracked. With `schema`,
         the data is first converted to that."""
-        base = self._current()
+        last = self._last_append
+        try:
+            if last and (done := last.follow(data, schema, max_rows_per_file, options)):
+                return done
+        except OSError:
+            self._last_append = None  # the daemon may name other storage options by now
+            raise
+        base, self._last_append = self._current(), None
         source = _inputs.for_table(self._workers.sample(data), base, schema)
         insertion = _insert.into(base, "append", source, options)
-        return self._insert(insertion, data, source, max_rows_per_file)
+        done = self._insert(insertion, data, source, max_rows_per_file)
+        self._last_append = _insert.Precedent.of(base, source, insertion)
+        return done
 
     def overwrite(
         self,
@@ -148,7 +158,7 @@ class Table(Readable):
         insertion = _insert.into(base, "overwrite", source, options)
         return self._insert(insertion, data, source, max_rows_per_file)
 
-    def insert(self, data: Data, *, mode: str = "append", **options: Any) -> Commit:
+    def insert(self, /, data: Data, *, mode: str = "append", **options: Any) -> Commit:
         """pylance's name for `append` and `overwrite`."""
         if mode not in ("append", "overwrite"):
             raise InvalidInputError(f'mode is "append" or "overwrite", not {mode!r}')
@@ -406,6 +416,7 @@ class Table(Readable):
 
     def create_scalar_index(
         self,
+        /,
         column: str,
         index_type: str,
         name: str | None = None,

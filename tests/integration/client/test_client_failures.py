@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import threading
 
+import pyarrow as pa
 import pytest
 
 import lance_commit
@@ -57,6 +58,21 @@ def test_files_stay_when_the_outcome_is_unknown(create, faulty):
     fail(faulty, "dry_run=true", [proxy.DROP_REPLY])
     with pytest.raises(lance_commit.UnavailableError, match="no answer"):
         table.append({"id": [2]})
+
+
+def test_a_repeated_append_is_one_request_and_is_not_redone_when_in_doubt(create, faulty):
+    direct = create({"id": [0]})
+    table = lance_commit.connect(faulty.endpoint, retry_timeout=0).open_table(direct.name)
+    table.append({"id": [1]})
+    seen = fail(faulty, "", [])
+    for data in ({"id": [2]}, [{"id": 3}], pa.table({"id": [4]})):
+        direct.delete("id = 0")
+        table.append(data)
+    assert [request.target.rpartition("/")[2] for request in seen] == ["commit"] * 3
+    fail(faulty, "/commit", [proxy.DROP_REPLY])
+    with pytest.raises(lance_commit.OutcomeUnknownError):
+        table.append({"id": [5]})
+    assert ids(direct) == [1, 2, 3, 4, 5]
 
 
 def test_a_change_without_a_key_is_not_repeated(create, faulty):
