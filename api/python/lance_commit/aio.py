@@ -40,18 +40,33 @@ def _blocking(parts: AsyncIterable[R], loop: asyncio.AbstractEventLoop) -> Itera
         yield part
 
 
-async def _call(pool: ThreadPoolExecutor, work: Callable[..., R], *args: Any, **options: Any) -> R:
+class _Threads:
+    """A call that reads an async iterable waits for tasks, and those may make calls of their own.
+    In one pool, enough such calls would leave no thread for what they wait for."""
+
+    def __init__(self, count: int) -> None:
+        self.plain = ThreadPoolExecutor(count, "lance-commit")
+        self.fed = ThreadPoolExecutor(count, "lance-commit-fed")
+
+    def shutdown(self) -> None:
+        self.fed.shutdown()
+        self.plain.shutdown()
+
+
+async def _call(pool: _Threads, work: Callable[..., R], *args: Any, **options: Any) -> R:
     loop = asyncio.get_running_loop()
 
     def given(value: Any) -> Any:
         return _blocking(value, loop) if isinstance(value, AsyncIterable) else value
 
     bound = functools.partial(work, *map(given, args), **{k: given(v) for k, v in options.items()})
-    return await loop.run_in_executor(pool, contextvars.copy_context().run, bound)
+    is_fed = any(isinstance(value, AsyncIterable) for value in (*args, *options.values()))
+    executor = pool.fed if is_fed else pool.plain
+    return await loop.run_in_executor(executor, contextvars.copy_context().run, bound)
 
 
 class _Handle(Generic[S]):
-    def __init__(self, blocking: S, pool: ThreadPoolExecutor) -> None:
+    def __init__(self, blocking: S, pool: _Threads) -> None:
         self.blocking = blocking
         """The ordinary handle, whose calls block."""
         self._pool = pool
@@ -136,6 +151,7 @@ class AsyncTable(_AsyncReadable[Table]):
 
     append = _threaded(Table.append)
     overwrite = _threaded(Table.overwrite)
+    insert = _threaded(Table.insert)
     delete = _threaded(Table.delete)
     update = _threaded(Table.update)
     update_columns = _threaded(Table.update_columns)
@@ -144,11 +160,17 @@ class AsyncTable(_AsyncReadable[Table]):
     alter_columns = _threaded(Table.alter_columns)
     drop_columns = _threaded(Table.drop_columns)
     update_config = _threaded(Table.update_config)
+    update_metadata = _threaded(Table.update_metadata)
+    update_schema_metadata = _threaded(Table.update_schema_metadata)
+    update_field_metadata = _threaded(Table.update_field_metadata)
+    set_output_encoding = _threaded(Table.set_output_encoding)
+    upgrade = _threaded(Table.upgrade)
     track = _threaded(Table.track)
     untrack = _threaded(Table.untrack)
     invalidate = _threaded(Table.invalidate)
     backfill = _threaded(Table.backfill)
     create_index = _threaded(Table.create_index)
+    create_scalar_index = _threaded(Table.create_scalar_index)
     drop_index = _threaded(Table.drop_index)
     optimize_indices = _threaded(Table.optimize_indices)
     compact = _threaded(Table.compact)
@@ -189,6 +211,7 @@ class AsyncConnection(_Handle[Connection]):
 
 
 async def connect(*args: Any, threads: int = 64, **options: Any) -> AsyncConnection:
-    """As `lance_commit.connect`. At most `threads` calls run at once, and others wait."""
+    """As `lance_commit.connect`. At most `threads` calls run at once, and as many again that read
+    an async iterable. Others wait."""
     blocking = await asyncio.to_thread(connection.connect, *args, **options)
-    return AsyncConnection(blocking, ThreadPoolExecutor(threads, "lance-commit"))
+    return AsyncConnection(blocking, _Threads(threads))

@@ -334,3 +334,15 @@ def test_asyncio(daemon):
                 await table.to_table(["nmae"])
 
     asyncio.run(main())
+
+
+def test_asyncio_copies_more_streams_than_it_has_threads(daemon):
+    async def main():
+        db = await lance_commit.aio.connect(daemon.url, threads=1)
+        source, copy = [await db.create_table(daemon.table().id, {"id": [0]}) for _ in range(2)]
+        copies = [copy.insert(source.to_batches()) for _ in range(3)]
+        await asyncio.wait_for(asyncio.gather(*copies), 60)
+        assert await copy.count_rows() == 4
+        await db.close()
+
+    asyncio.run(main())
