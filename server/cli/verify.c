@@ -109,8 +109,7 @@ static void print_text(struct arena *arena, const char *name, enum verdict verdi
                       branch->last_good == 0 ? "none"
                                              : arena_printf(arena, "%" PRIu64, branch->last_good),
                       branch->head);
-        if (verdict == VERDICT_DAMAGED && branch->last_good != 0 &&
-            branch->last_good < branch->head)
+        if (branch->head_is_torn && branch->last_good != 0)
             terminal_line(
                 arena,
                 "    to go back to it, POST {\"operation\": \"restore\", \"version\": %" PRIu64

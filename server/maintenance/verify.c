@@ -253,6 +253,7 @@ static void check_version(struct walk *walk, const struct version *read,
         walk->found.items[0] = (struct verify_finding){
             .message = "it was replaced and cleaned up meanwhile; try again"};
     }
+    summary->head_is_torn |= read->number == summary->head && read->status == STATUS_DAMAGED;
     if (!vanished || read->number == summary->head) {
         publish_findings(walk, read->number);
         summary->last_good = walk->found.count == 0 ? read->number : summary->last_good;

@@ -15,6 +15,7 @@ struct verify_branch {
     const char *name; /* NULL for main */
     uint64_t versions, head;
     uint64_t last_good; /* the newest version that is known to be sound, or 0 */
+    bool head_is_torn;  /* its manifest cannot be read, which blocks the table */
 };
 
 struct verify_report {

@@ -40,6 +40,7 @@ struct fiber {
 };
 
 static struct fiber *fibers, *running, *first_fiber;
+static struct fiber *retired; /* their stacks are free */
 static ucontext_t outside;
 static int64_t now;
 static uint64_t random_state, digest, switches;
@@ -120,7 +121,7 @@ static struct fiber *choose_next(void)
         if (fiber->process->is_dead || fiber->ended.is_set) {
             if (fiber != running) {
                 DL_DELETE(fibers, fiber);
-                munmap(fiber->stack, stack_bytes);
+                LL_PREPEND(retired, fiber);
             }
         } else if (chosen == NULL || fiber->wakes_at < chosen->wakes_at) {
             chosen = fiber;
@@ -213,9 +214,14 @@ static struct fiber *fiber_new(struct process *process, void *argument)
     fiber->process = process;
     fiber->argument = argument;
     fiber->wakes_at = now;
-    fiber->stack =
-        mmap(NULL, stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert(fiber->stack != MAP_FAILED);
+    if (retired != NULL) {
+        fiber->stack = retired->stack;
+        retired = retired->next;
+    } else {
+        fiber->stack =
+            mmap(NULL, stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        assert(fiber->stack != MAP_FAILED);
+    }
     getcontext(&fiber->context);
     fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = stack_bytes};
     makecontext(&fiber->context, enter, 0);
