@@ -87,6 +87,7 @@ static void run_on(struct store *store, struct arena *arena, const struct store_
                    const struct store_task *prepared, size_t count, const struct store_gate *gate)
 {
     const struct store_root *first = roots[0];
+    assert(first != NULL);
     struct store_task *tasks = NEW_ARRAY(arena, struct store_task, count);
     size_t taken = 0;
     for (size_t i = 0; i < count; i++) {
