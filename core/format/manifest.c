@@ -239,7 +239,8 @@ enum status manifest_build(struct arena *arena, const struct manifest_parts *par
     enum status status = fragments_edit(owned->arena, parts->base, parts->edits, fragments, err);
     if (status == STATUS_OK) {
         Pb__Manifest header = *parts->header;
-        finish(&header, &fragments->totals, parts->indices);
+        if (finish != NULL)
+            finish(&header, &fragments->totals, parts->indices);
         status = encode(owned, &(struct file_writer){arena, file, 0}, parts, &header, err);
     }
     return hand_over(owned, status, out);

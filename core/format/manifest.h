@@ -36,7 +36,7 @@ struct manifest_parts {
 };
 
 /* Builds a manifest, and the pieces of its file; they last while both `arena` and the manifest
- * do. `finish` may set what depends on the final fragments. The caller owns one reference. */
+ * do. `finish`, or NULL, sets what depends on the fragments. The caller owns one reference. */
 MUST_USE enum status manifest_build(struct arena *arena, const struct manifest_parts *parts,
                                     void (*finish)(Pb__Manifest *, const struct fragment_totals *,
                                                    const Pb__IndexSection *),

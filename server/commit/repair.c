@@ -7,12 +7,6 @@
 
 enum { damaged_versions_max = 16, clock_grain_s = 2 };
 
-static void keep_header(Pb__Manifest *header, const struct fragment_totals *totals,
-                        const Pb__IndexSection *indices)
-{
-    (void)header, (void)totals, (void)indices;
-}
-
 static enum status renumber(struct arena *arena, const struct manifest *manifest, uint64_t version,
                             const struct manifest **out, struct error *err)
 {
@@ -23,7 +17,7 @@ static enum status renumber(struct arena *arena, const struct manifest *manifest
                                    .dictionaries = manifest->dictionaries,
                                    .base = &manifest->fragments,
                                    .edits = &(edit_list){0}};
-    TRY(manifest_build(arena, &parts, keep_header, out, &(bytes_list){0}, err));
+    TRY(manifest_build(arena, &parts, NULL, out, &(bytes_list){0}, err));
     manifest_give(arena, *out);
     return STATUS_OK;
 }

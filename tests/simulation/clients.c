@@ -292,12 +292,6 @@ static enum status send(struct intent *intent, const struct staged_manifest *sta
     return STATUS_OUTCOME_UNKNOWN;
 }
 
-static void keep_header(Pb__Manifest *header, const struct fragment_totals *totals,
-                        const Pb__IndexSection *indices)
-{
-    (void)header, (void)totals, (void)indices;
-}
-
 /* Builds the next manifest on the client's side, and writes its side objects. The result has no
  * members, as Lance's have none. Empty if the work conflicts with what came in between. */
 static struct staged_manifest build_as_lance(struct arena *arena, struct intent *intent)
@@ -333,7 +327,7 @@ static struct staged_manifest build_as_lance(struct arena *arena, struct intent 
                                    .edits = &(edit_list){0}};
     const struct manifest *manifest;
     bytes_list file = {0};
-    ALWAYS(manifest_build(arena, &parts, keep_header, &manifest, &file, &err) == STATUS_OK, "%s",
+    ALWAYS(manifest_build(arena, &parts, NULL, &manifest, &file, &err) == STATUS_OK, "%s",
            err.message);
     manifest_give(arena, manifest);
     model_note_manifest(manifest->header->transaction_file, intent);

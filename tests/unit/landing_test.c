@@ -221,12 +221,6 @@ static const Pb__Transaction *transaction_of(struct arena *arena, const struct s
     return made;
 }
 
-static void keep_header(Pb__Manifest *header, const struct fragment_totals *totals,
-                        const Pb__IndexSection *indices)
-{
-    (void)header, (void)totals, (void)indices;
-}
-
 static struct landing_version build(struct arena *arena, const struct sketch *sketch)
 {
     if (sketch->version == 0)
@@ -257,8 +251,8 @@ static struct landing_version build(struct arena *arena, const struct sketch *sk
     const struct manifest *manifest;
     bytes_list file = {0};
     struct error err;
-    ck_assert_msg(manifest_build(arena, &parts, keep_header, &manifest, &file, &err) == STATUS_OK,
-                  "%s", err.message);
+    ck_assert_msg(manifest_build(arena, &parts, NULL, &manifest, &file, &err) == STATUS_OK, "%s",
+                  err.message);
     return (struct landing_version){manifest_give(arena, manifest), transaction_of(arena, sketch)};
 }
 
