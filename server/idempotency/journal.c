@@ -9,7 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { reloads_max = 4, clock_skew_s_max = 5 };
+enum { reloads_max = 4 };
+/* Between the store's clock and ours. */
+static const int64_t skew_ns = (int64_t)5 * NS_PER_SECOND;
 
 struct journal *journal_new(struct store *store, const char *uid, const char *branch,
                             int64_t window_ns)
@@ -204,9 +206,18 @@ void journal_set_reported(struct journal *journal, uint64_t version)
     pthread_mutex_unlock(&journal->lock);
 }
 
+static bool has_current_gap(const struct journal *journal)
+{
+    return journal->state.gap_end_version != 0 &&
+           !journal_has_expired(journal, journal->state.gap_end_ns,
+                                system_monotonic_ns() - journal->gap_noted_ns);
+}
+
 void journal_note_gap(struct journal *journal, uint64_t version, int64_t modified_ns)
 {
     pthread_mutex_lock(&journal->lock);
+    journal->state.gap_is_undated = (journal->state.gap_is_undated && has_current_gap(journal)) ||
+                                    modified_ns < journal->state.latest_time_ns - skew_ns;
     journal->state.gap_end_version = version;
     journal->state.gap_end_ns = MAX(journal->state.gap_end_ns, modified_ns);
     journal->gap_noted_ns = system_monotonic_ns();
@@ -308,15 +319,16 @@ bool journal_doubts(const struct journal *journal, const struct commit_request *
                     int64_t newest_file_ns)
 {
     const Pb__JournalSegment *state = &journal->state;
-    if (state->gap_end_version == 0 || (request->key == NULL && uuid_of(request) == NULL) ||
-        request->staged != NULL ||
-        journal_has_expired(journal, state->gap_end_ns,
-                            system_monotonic_ns() - journal->gap_noted_ns))
+    if (!has_current_gap(journal) || (request->key == NULL && uuid_of(request) == NULL) ||
+        request->staged != NULL)
         return false;
-    /* It cannot have landed before it read the table, nor before its files were written. A file
-     * from the future shows that the clock has stepped back, and then its time proves nothing. */
-    bool has_later_file =
-        newest_file_ns > state->gap_end_ns &&
-        newest_file_ns <= system_now_ns() + (int64_t)clock_skew_s_max * NS_PER_SECOND;
-    return request->transaction->read_version + 1 < state->gap_end_version && !has_later_file;
+    /* It cannot have landed before it read the table. */
+    uint64_t read_version = request->transaction->read_version;
+    if (read_version != 0)
+        return read_version + 1 < state->gap_end_version;
+    /* Nor before its files were written, which is all that is known without a read_version. Their
+     * times prove nothing once a clock is seen to have stepped back. */
+    return state->gap_end_version > 1 &&
+           (state->gap_is_undated || newest_file_ns <= state->gap_end_ns ||
+            newest_file_ns > system_now_ns() + skew_ns);
 }

@@ -159,7 +159,9 @@ static struct intent *prepare(struct arena *arena, enum operation operation, uin
         break;
     case OPERATION_APPEND:
         keys = arena_printf(arena, "\"files\": [\"%s\"]", write_new_rows(arena, intent));
-        states_version &= draw_one_in(2);
+        /* Without it, only file times can clear an append after a gap: see docs/http-api.md. */
+        states_version &=
+            draw_one_in(2) || (world.hazards.lance_cleanup && world.hazards.clock_step_ns != 0);
         break;
     case OPERATION_DELETE:
         keys = arena_printf(arena, "\"deleted_rows\": %s", choose_rows(arena, read, intent));
