@@ -9,16 +9,13 @@ import statistics
 import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-PATHS = [str(REPOSITORY / each) for each in ("tests/bench", "tests/integration", "api/python")]
-sys.path[:0] = PATHS
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "api/python"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "integration"))
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "LANCE_LOG": "error"}
-os.environ |= {"PYTHONPATH": os.pathsep.join(PATHS), "PYTHONWARNINGS": "ignore"}
-warnings.simplefilter("ignore")
+os.environ |= {"PYTHONPATH": os.pathsep.join(sys.path[:3]), "PYTHONWARNINGS": "ignore"}
 
 import clients
 import lance
