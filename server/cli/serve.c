@@ -9,6 +9,7 @@
 #include "server/maintenance/schedule.h"
 #include "server/maintenance/sweep.h"
 #include "server/routes/areas.h"
+#include "server/store/disk/disk_sync.h"
 #include "server/table/object_cache.h"
 #include "server/table/tables.h"
 #include "server/table_metrics.h"
@@ -134,5 +135,8 @@ int serve_main(struct arena *arena, int argc, char **argv)
     struct error err;
     if (settings.ephemeral && ephemeral_make(arena, &settings.store.warehouse, &err) != STATUS_OK)
         return cli_fail(EXIT_FAILURE, "%s", err.message);
+    /* Tables under a further root outlive the daemon. */
+    if (settings.ephemeral && settings.store.root_count == 0)
+        disk_skip_syncs();
     return serve(&settings, &err) == STATUS_OK ? 0 : cli_fail(EXIT_FAILURE, "%s", err.message);
 }

@@ -33,7 +33,7 @@ static bool read_options(struct arena *arena, int argc, char **argv, struct serv
     const struct cli_option options[] = {
         {"warehouse", "LOCATION", "Where the tables live: a directory or s3://bucket/prefix",
          .text = &out->store.warehouse},
-        {"ephemeral", NULL, "Use a temporary warehouse, and remove it at exit",
+        {"ephemeral", NULL, "Use a temporary warehouse, without syncs, and remove it at exit",
          .flag = &out->ephemeral},
         {"load", "DIR", "With --ephemeral: start with this folder's schemas and policies",
          .text = &out->load},

@@ -1,5 +1,7 @@
 #include "server/store/disk/beneath.h"
 
+#include "server/store/disk/disk_sync.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -31,7 +33,7 @@ static int open_or_make_name(int folder_fd, const char *name, int flags)
     if (fd >= 0 || errno != ENOENT)
         return fd;
     /* Sync even if another thread made it: that one may not have got so far. */
-    if ((mkdirat(folder_fd, name, 0777) != 0 && errno != EEXIST) || fsync(folder_fd) != 0)
+    if ((mkdirat(folder_fd, name, 0777) != 0 && errno != EEXIST) || disk_sync(folder_fd) != 0)
         return -1;
     return open_name(folder_fd, name, flags);
 }

@@ -14,6 +14,7 @@
 #include "server/base/system.h"
 #include "server/store/disk/beneath.h"
 #include "server/store/disk/disk_space.h"
+#include "server/store/disk/disk_sync.h"
 #include "server/store/disk/disk_write.h"
 
 #include <errno.h>
@@ -315,10 +316,10 @@ static void sync_name(struct arena *arena, struct file *file)
     struct folder *folder = file->folder;
     /* Linking changed the file's own count of links, which only a journal ties to the folder. */
     bool linked = file->call->verb == STORE_CREATE && !file->in_place;
-    int cause = linked && fsync(file->fd) != 0 ? errno : 0;
+    int cause = linked && disk_sync(file->fd) != 0 ? errno : 0;
     if (!folder->synced) {
         folder->synced = true;
-        folder->sync_errno = fsync(folder->fd) != 0 ? errno : 0;
+        folder->sync_errno = disk_sync(folder->fd) != 0 ? errno : 0;
     }
     cause = cause != 0 ? cause : folder->sync_errno;
     if (sync_failed(file, cause))
@@ -356,7 +357,7 @@ static bool is_open(const struct file *file)
 static void sync_contents(struct arena *arena, struct file *files, struct file *end)
 {
     for (struct file *file = files; file < end; file++) {
-        if (is_open(file) && fdatasync(file->fd) != 0 && sync_failed(file, errno))
+        if (is_open(file) && disk_sync_data(file->fd) != 0 && sync_failed(file, errno))
             disk_fail(arena, file->call, "sync the file");
     }
 }
@@ -377,7 +378,7 @@ static void finish(struct arena *arena, struct file *files, struct file *end)
         if (file->folder != NULL && file->call->status == STATUS_OK)
             sync_name(arena, file);
         if (is_open(file) && call_writes(file->call) && file->call->size >= uncached_bytes_min)
-            (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
+            disk_uncache(file->fd);
         if (file->fd >= 0)
             close(file->fd);
     }
@@ -394,7 +395,7 @@ static void run_batch(struct arena *arena, const struct store_task *tasks, size_
     /* Only a hint; the first file's sync follows at once. */
     for (struct file *file = files + 1; file < end; file++) {
         if (is_open(file))
-            (void)sync_file_range(file->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+            disk_start_write_back(file->fd, 0, 0);
     }
     sync_contents(arena, files, gated);
     finish(arena, files, gated);

@@ -1,6 +1,7 @@
 /* Folders on disk: stamps, listing and removal. */
 #include "server/store/disk/beneath.h"
 #include "server/store/disk/disk.h"
+#include "server/store/disk/disk_sync.h"
 #include "server/store/disk/disk_watch.h"
 
 #include <dirent.h>
@@ -160,8 +161,8 @@ void disk_remove_tree(struct arena *arena, const struct store_task *task)
     const char *parent = arena_strndup(arena, task->path, slash ? (size_t)(slash - task->path) : 0);
     int fd = beneath_open(task->root_fd, parent, O_RDONLY | O_DIRECTORY);
     unsigned depth = 0;
-    bool ok =
-        fd >= 0 && remove_name(&depth, fd, slash ? slash + 1 : task->path, true) && fsync(fd) == 0;
+    bool ok = fd >= 0 && remove_name(&depth, fd, slash ? slash + 1 : task->path, true) &&
+              disk_sync(fd) == 0;
     if (!ok && errno != ENOENT && errno != ENOTDIR)
         disk_fail(arena, task->call, "remove the folder");
     if (fd >= 0)

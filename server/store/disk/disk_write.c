@@ -1,7 +1,8 @@
 #include "server/store/disk/disk_write.h"
 
+#include "server/store/disk/disk_sync.h"
+
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <sys/uio.h>
@@ -67,8 +68,8 @@ bool disk_write(int fd, const struct bytes *parts, size_t count)
         /* Another's sync would have to flush all that we have left in the device's cache. */
         bool is_alone = batches_begun - ended == 1;
         if (is_alone)
-            (void)sync_file_range(fd, offset, piece_bytes, SYNC_FILE_RANGE_WRITE);
-        else if (fdatasync(fd) != 0)
+            disk_start_write_back(fd, offset, piece_bytes);
+        else if (disk_sync_data(fd) != 0)
             return false;
     }
 }

@@ -22,6 +22,7 @@ from support.daemon import (
     environment,
     run_cli,
 )
+from support.disk_faults import DiskFaults
 from support.minio import free_port
 
 ID = {"name": "id", "type": "int64"}
@@ -242,6 +243,20 @@ def test_an_ephemeral_daemon_loads_a_folder_and_leaves_nothing(tmp_path):
         daemon.client.get("/v1/table/top/snapshot").refused("unsupported_feature")
         assert len(list(scratch.iterdir())) == 1
     assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize("further_root", [False, True])
+def test_an_ephemeral_daemon_syncs_only_if_tables_may_outlive_it(tmp_path, binary, further_root):
+    faults = DiskFaults(binary, tmp_path)
+    (tmp_path / "kept").mkdir()
+    flags = ["--allow-root", tmp_path / "kept"] if further_root else []
+    with Daemon(None, "--ephemeral", *flags, env=faults.env | {"TMPDIR": str(tmp_path)}) as daemon:
+        faults.arm(str(tmp_path))
+        body = {"operation": "create", "schema": {"fields": [ID]}}
+        daemon.client.post("/v1/table/t/commit", body).ok()
+        calls = {line.split()[0] for line in faults.trace}
+    assert "writev" in calls
+    assert calls & {"fsync", "fdatasync"} == ({"fsync", "fdatasync"} if further_root else set())
 
 
 @pytest.mark.parametrize(

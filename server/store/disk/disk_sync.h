@@ -1,0 +1,15 @@
+/* The calls that make files durable. Each returns what its system call does. Any thread. */
+#pragma once
+
+#include <sys/types.h>
+
+/* From now on the calls below do nothing, in the whole process. It is for a warehouse that is
+ * thrown away. Call it before any other thread starts. */
+void disk_skip_syncs(void);
+
+int disk_sync(int fd);
+int disk_sync_data(int fd);
+/* Only a hint: starts writing this range to the device. A length of 0 reaches to the end. */
+void disk_start_write_back(int fd, off_t offset, off_t length);
+/* Only a hint: drops a file that has been synced from the page cache. */
+void disk_uncache(int fd);
