@@ -2,6 +2,7 @@
 
 #include "server/base/descriptors.h"
 #include "server/base/system.h"
+#include "server/base/trust.h"
 
 #include <assert.h>
 #include <curl/curl.h>
@@ -216,19 +217,6 @@ static size_t receive_body(char *data, size_t size, size_t count, void *context)
     return length;
 }
 
-static void set_trust(CURL *easy, const char *ca_file)
-{
-    if (ca_file != NULL) {
-        curl_easy_setopt(easy, CURLOPT_CAINFO, ca_file);
-        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-        return;
-    }
-    /* The system's folder is searched on demand; its bundle is parsed for every connection. */
-    char *folder = NULL;
-    if (curl_easy_getinfo(easy, CURLINFO_CAPATH, &folder) == CURLE_OK && folder != NULL)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
-}
-
 static void set_request(struct transfer *transfer)
 {
     const struct exchange *exchange = transfer->exchange;
@@ -264,7 +252,7 @@ void session_start(struct session *session, struct exchange *exchange, int64_t d
                                   .deadline_ns = deadline_ns,
                                   .progress_ns = system_monotonic_ns()};
     set_request(transfer);
-    set_trust(easy, session->transport->ca_file);
+    trust_set(easy, session->transport->ca_file);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);

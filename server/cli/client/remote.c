@@ -1,5 +1,6 @@
 #include "server/cli/client/remote.h"
 
+#include "server/base/trust.h"
 #include "server/cli/client/terminal.h"
 
 #include <curl/curl.h>
@@ -138,6 +139,7 @@ static struct answer send_once(struct remote *remote, const char *method, const 
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &download);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, problem);
+    trust_set(curl, NULL);
     if (remote->ca_file != NULL)
         curl_easy_setopt(curl, CURLOPT_CAINFO, remote->ca_file);
     if (body.data != NULL) {
