@@ -7,7 +7,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # Standard output is the daemon's alone, so that a script can wait for its "listening on" line.
 {
     "$root/deploy/install-packages.sh" "$root"/deploy/packages{,-first-steps}.txt
-    [[ -f $root/build/CMakeCache.txt ]] || cmake -S "$root" -B "$root/build" -G Ninja
+    [[ -f $root/build/build.ninja ]] || cmake -S "$root" -B "$root/build" -G Ninja
     cmake --build "$root/build" --target lance-commitd
 } >&2
 
