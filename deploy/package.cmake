@@ -1,5 +1,6 @@
 # What `cmake --install` installs, and the Debian package that deploy/build-deb.sh makes of it.
 include(GNUInstallDirs)
+include(${CMAKE_CURRENT_LIST_DIR}/wheel/portable.cmake)
 
 add_custom_command(
   OUTPUT ${PROJECT_BINARY_DIR}/lance-commitd.1.gz

@@ -1,7 +1,10 @@
+#include "server/base/local_file.h"
 #include "server/cli/commands.h"
 #include "server/cli/options.h"
 
+#include <limits.h>
 #include <stdio.h>
+#include <uv.h>
 
 static const struct command {
     const char *name;
@@ -44,6 +47,23 @@ static void print_commands(FILE *out)
     fprintf(out, "\nEach command has --help. `lance-commitd --version` prints the release.\n");
 }
 
+/* The wheel and the tarball list the libraries that they carry in a file beside the program. */
+static void print_version(void)
+{
+    puts("lance-commitd " COMMITD_VERSION);
+    char program[PATH_MAX];
+    size_t length = sizeof(program);
+    if (uv_exepath(program, &length) != 0)
+        return;
+    struct arena *arena = arena_new();
+    struct bytes list;
+    struct error ignored;
+    if (local_file_read(arena, arena_printf(arena, "%s.libraries", program), 1 << 16, &list,
+                        &ignored) == STATUS_OK)
+        fwrite(list.data, 1, list.len, stdout);
+    arena_free(arena);
+}
+
 static int run_command(int argc, char **argv)
 {
     for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
@@ -64,7 +84,7 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
     if (text_equal(argv[1], "--version")) {
-        puts("lance-commitd " COMMITD_VERSION);
+        print_version();
         return 0;
     }
     if (text_equal(argv[1], "help") && argc > 2)
