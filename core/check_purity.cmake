@@ -5,7 +5,7 @@ cmake_minimum_required(VERSION 3.25)
 set(allowed
     "protobuf_c_.*" "pb__.*" "roaring_.*" "ZSTD_.*" "crc32_z"
     "(m|c|re)alloc" "free" "abort" "exit" "qsort(_r)?" "bsearch" "l*abs"
-    "mem.*" "bcmp" "str.*" "stpn?cpy" "v?snprintf" "(isoc[0-9]+_)?sscanf" "to(low|upp)er" "ctype_.*"
+    "mem.*" "bcmp" "str.*" "stpn?cpy" "v?snprintf" "sscanf" "to(low|upp)er" "ctype_.*"
     "(ceil|floor|round|pow|log|log2|exp|sqrt|fabs)f?"
     # What compilers, sanitizers and coverage add.
     "assert_fail" "errno_location" "stack_chk_.*" "GLOBAL_OFFSET_TABLE_" "tls_get_addr"
@@ -25,6 +25,7 @@ symbols(defined --defined-only)
 list(REMOVE_ITEM needed ${defined})
 list(TRANSFORM needed REPLACE "^_+(.+)$" "\\1")
 list(TRANSFORM needed REPLACE "^(.*printf)_chk$" "\\1")
+list(TRANSFORM needed REPLACE "^isoc[0-9]+_(.+)$" "\\1")
 foreach(pattern ${allowed})
   list(FILTER needed EXCLUDE REGEX "^(${pattern})$")
 endforeach()
