@@ -2,6 +2,7 @@
 
 This module stands apart from `lance_commit` so that pytest starts without importing Lance."""
 
+import importlib.util
 import os
 import select
 import shutil
@@ -18,15 +19,24 @@ _PATIENCE_SECONDS = 60
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addini("lance_commitd_binary", "the daemon's program", default="lance-commitd")
+    parser.addini("lance_commitd_binary", "the daemon's program; default: the wheel's, or PATH's")
     parser.addini("lance_commitd_load", "a folder of schemas and policies for the daemon to load")
 
 
+def _default_program() -> str:
+    """The wheel's, which is not on PATH unless its environment is activated."""
+    wheel = importlib.util.find_spec("lance_commitd")
+    if wheel is None or wheel.origin is None:
+        return "lance-commitd"
+    return os.path.join(os.path.dirname(wheel.origin), "lance-commitd")
+
+
 def _command(config: pytest.Config) -> list[str]:
-    name = config.getini("lance_commitd_binary")
+    name = config.getini("lance_commitd_binary") or _default_program()
     binary = shutil.which(config.rootpath / name if os.sep in name else name)
     if binary is None:
-        pytest.fail(f"{name} was not found; put it on PATH or set lance_commitd_binary", False)
+        advice = "install its wheel, put it on PATH, or set lance_commitd_binary"
+        pytest.fail(f"{name} was not found; {advice}", False)
     command = [str(binary), "serve", "--ephemeral", "--listen", "127.0.0.1:0"]
     if folder := config.getini("lance_commitd_load"):
         command += ["--load", str(config.rootpath / folder)]

@@ -2,7 +2,8 @@
 # the plan, and applies them once they are merged. Copy it to .github/workflows/ in the repository
 # that holds schemas/, and set these there:
 #
-#   variables  COMMITD_REPOSITORY (owner/name of your copy of lance-commitd), COMMITD_REF, COMMITD_URL
+#   variables  COMMITD_URL, and COMMITD_WHEEL: the URL at which you keep the wheel that
+#              deploy/build-wheel.sh made. End it with #sha256=DIGEST to have pip verify the file.
 #   secrets    COMMITD_PLAN_TOKEN, which has the role dry_run, and in the environment "schemas"
 #              COMMITD_APPLY_TOKEN, which has the role admin
 #
@@ -26,7 +27,6 @@ concurrency: schemas-${{ github.ref }}
 jobs:
   schemas:
     runs-on: ubuntu-latest
-    container: debian:12
     environment: ${{ github.event_name == 'push' && 'schemas' || '' }}
     env:
       LANCE_COMMITD_URL: ${{ vars.COMMITD_URL }}
@@ -34,18 +34,13 @@ jobs:
       - uses: actions/checkout@v4
         with:
           path: proposed
-      - uses: actions/checkout@v4
-        with:
-          repository: ${{ vars.COMMITD_REPOSITORY }}
-          ref: ${{ vars.COMMITD_REF }}
-          path: commitd
-      - name: Build lance-commitd
+      - name: Install
+        env:
+          WHEEL: ${{ vars.COMMITD_WHEEL }}
         run: |
-          commitd/deploy/install-packages.sh commitd/deploy/packages.txt
-          apt-get install --yes gh
-          cmake -S commitd -B commitd/build -G Ninja
-          cmake --build commitd/build --target lance-commitd
-          echo "$PWD/commitd/build" >> "$GITHUB_PATH"
+          python3 -m venv "$RUNNER_TEMP/commitd"
+          "$RUNNER_TEMP/commitd/bin/pip" install --no-index "$WHEEL"
+          echo "$RUNNER_TEMP/commitd/bin" >> "$GITHUB_PATH"
       - name: Plan
         if: github.event_name == 'pull_request'
         env:
