@@ -4,6 +4,7 @@
 #include "api/fragment_json.h"
 #include "api/index_json.h"
 #include "api/map_update_json.h"
+#include "api/receipt_json.h"
 #include "api/rows_json.h"
 #include "api/schema_json.h"
 #include "api/snapshot_json.h"
@@ -459,8 +460,9 @@ enum status commit_from_json(struct arena *arena, json_t *json, struct commit_re
     const struct kind *kind = &kinds[operation];
     if (kind->keys == NULL)
         return refuse_operation(arena, name, err);
-    json_only(&body, arena_printf(arena, "operation %s%sread_version message table_uid conversions",
-                                  kind->keys, *kind->keys == '\0' ? "" : " "));
+    json_only(&body, arena_printf(
+                         arena, "operation %s%sread_version message table_uid conversions receipts",
+                         kind->keys, *kind->keys == '\0' ? "" : " "));
 
     request_begin(arena, request, operation);
     request->transaction->read_version =
@@ -472,6 +474,7 @@ enum status commit_from_json(struct arena *arena, json_t *json, struct commit_re
     request->table_uid = json_read_text(json_member(&body, "table_uid"));
     request->nulls_checked = json_read_bool(json_member(&body, "nulls_checked"), false);
     read_conversions(json_member(&body, "conversions"), request);
+    request->receipts = receipts_from_json(json_member(&body, "receipts"));
     if (kind->read != NULL)
         kind->read(&body, request);
     assignment_request_from_json(&body, request);

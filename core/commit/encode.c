@@ -26,6 +26,8 @@ Pb__Member *encode_member(struct draft *draft)
     member->n_fragment_ids = draft->result->fragment_ids.count;
     member->conversions = request->conversions.items;
     member->n_conversions = request->conversions.count;
+    member->receipts = request->receipts.items;
+    member->n_receipts = request->receipts.count;
     if (request->staged == NULL)
         member->transaction_uuid = request->transaction->uuid;
     if (*member->key != '\0' || *member->transaction_uuid != '\0')

@@ -19,6 +19,7 @@ struct column_edit {
 };
 
 typedef LIST(struct column_edit) column_edit_list;
+typedef LIST(Pb__Receipt *) receipt_list;
 
 /* A manifest that a Lance client built. It is published as it is, or refused. */
 struct staged_manifest {
@@ -67,6 +68,8 @@ struct commit_request {
     const char *message;
     const char *request_id;
     uint8_t body_hash[16];
+    receipt_list receipts; /* sorted by key */
+    bool finds_receipts;   /* a dry run that only asks which of them have been committed */
 };
 
 /* Sets the operation and gives `request` an empty transaction that holds its Lance form. */
@@ -80,6 +83,7 @@ struct commit_result {
     uint64_t version;
     u64_list fragment_ids; /* of new or reserved fragments */
     bool replayed;
+    receipt_list receipts;  /* those that were found, for `finds_receipts` */
     bool reaches_back;      /* to old files, so a cleanup must be held off while it is published */
     int64_t newest_file_ns; /* when the last of its data files was written; 0 if none was read */
     finding_list warnings;

@@ -20,6 +20,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 #include <utlist.h>
 
 enum { group_size_max = 1024 };
@@ -89,10 +90,26 @@ void queue_note_refusal(struct queues *queues, struct commit_job *job, const str
     record(queues->commit.service, job);
 }
 
+static bool share_a_receipt(const receipt_list *a, const receipt_list *b)
+{
+    for (size_t i = 0, j = 0; i < a->count && j < b->count;) {
+        int order = strcmp(a->items[i]->key, b->items[j]->key);
+        if (order == 0)
+            return true;
+        i += order < 0;
+        j += order > 0;
+    }
+    return false;
+}
+
 /* A repeat of a request in the same group waits, to be answered from the first one's outcome. */
 static bool repeats(const struct commit_job *job, struct commit_job *const *group, size_t count)
 {
     const struct commit_request *request = &job->request;
+    for (size_t i = 0; i < count && request->receipts.count > 0; i++) {
+        if (share_a_receipt(&request->receipts, &group[i]->request.receipts))
+            return true;
+    }
     for (size_t i = 0; i < count && (request->key != NULL || *request->transaction->uuid != '\0');
          i++) {
         const struct commit_request *other = &group[i]->request;

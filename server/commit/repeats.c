@@ -81,6 +81,26 @@ static enum status find_keyed_repeat(struct group *group, struct commit_job *job
     return STATUS_OK;
 }
 
+/* A commit is refused whole if one of its receipts has been committed, because its files hold the
+ * rows of all of them. */
+static enum status find_receipts(struct group *group, struct commit_job *job)
+{
+    const struct commit_request *request = &job->request;
+    for (size_t i = 0; i < request->receipts.count; i++) {
+        Pb__Receipt *earlier;
+        TRY(journal_find_receipt(group->follower->journal, group->arena, request->caller,
+                                 request->receipts.items[i]->key, &earlier, &job->error));
+        if (earlier == NULL)
+            continue;
+        if (!request->finds_receipts)
+            return error_conflict(&job->error, earlier->version, false,
+                                  "the receipt \"%s\" was committed in version %" PRIu64,
+                                  earlier->key, earlier->version);
+        LIST_PUSH(group->arena, &job->result.receipts, earlier);
+    }
+    return STATUS_OK;
+}
+
 static enum status find_repeat(struct group *group, struct commit_job *job)
 {
     const struct binding *binding = group->snapshot.binding;
@@ -93,8 +113,10 @@ static enum status find_repeat(struct group *group, struct commit_job *job)
             &job->error, 0, false,
             "\"%s\" now stands for the table %s, not %.64s, which was dropped or renamed",
             job->id.text, job->uid, job->request.table_uid);
-    return job->request.staged != NULL ? find_staged_repeat(group, job)
-                                       : find_keyed_repeat(group, job);
+    if (job->request.staged != NULL)
+        return find_staged_repeat(group, job);
+    TRY(find_keyed_repeat(group, job));
+    return job->result.replayed ? STATUS_OK : find_receipts(group, job);
 }
 
 void repeats_answer(struct group *group)
@@ -102,7 +124,7 @@ void repeats_answer(struct group *group)
     for (size_t i = group->count; i > 0; i--) {
         struct commit_job *job = group->jobs[i - 1];
         job->error.status = find_repeat(group, job);
-        if (job->error.status != STATUS_OK || job->result.replayed)
+        if (job->error.status != STATUS_OK || job->result.replayed || job->request.finds_receipts)
             retire(group, i - 1);
     }
 }

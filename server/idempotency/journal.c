@@ -122,7 +122,7 @@ void journal_disown(struct journal *journal)
     pthread_mutex_unlock(&journal->storage_lock);
 }
 
-/* `kind` keeps a header's key apart from a transaction's uuid. */
+/* `kind` keeps a header's key, a transaction's uuid and a receipt's key apart. */
 static struct bytes scope_of(struct arena *arena, char kind, const char *caller, const char *key)
 {
     uint8_t digest[32];
@@ -132,11 +132,10 @@ static struct bytes scope_of(struct arena *arena, char kind, const char *caller,
     return bytes_copy(arena, (struct bytes){digest, scope_bytes});
 }
 
-static void remember(struct journal *journal, const struct change *change, const Pb__Member *member,
-                     char kind, const char *key, int64_t age_ns)
+/* The record lives in the arena of `journal->unsaved`. */
+static Pb__KeyRecord *add_record(struct journal *journal, const struct change *change,
+                                 const char *caller, char kind, const char *key, int64_t age_ns)
 {
-    if (*key == '\0')
-        return;
     if (journal->unsaved == NULL || journal->first_is_frozen) {
         struct arena *arena = arena_new();
         struct unsaved *more = NEW(arena, struct unsaved);
@@ -146,16 +145,40 @@ static void remember(struct journal *journal, const struct change *change, const
     }
     struct arena *arena = journal->unsaved->arena;
     Pb__KeyRecord *record = wire_new(arena, &pb__key_record__descriptor);
-    record->scope = wire_data(scope_of(arena, kind, member->caller, key));
-    record->body_hash = wire_data(bytes_copy(arena, wire_bytes(member->body_hash)));
+    record->scope = wire_data(scope_of(arena, kind, caller, key));
     record->version = change->version;
-    record->n_fragment_ids = member->n_fragment_ids;
-    record->fragment_ids =
-        arena_copy(arena, member->fragment_ids, member->n_fragment_ids * sizeof(uint64_t));
     record->time_ns = change->time_ns;
     record->age_ns = age_ns;
     LIST_PUSH(arena, &journal->unsaved->keys, record);
     map_put(arena, &journal->unsaved->by_scope, wire_bytes(record->scope), record);
+    return record;
+}
+
+static void remember(struct journal *journal, const struct change *change, const Pb__Member *member,
+                     char kind, const char *key, int64_t age_ns)
+{
+    if (*key == '\0')
+        return;
+    Pb__KeyRecord *record = add_record(journal, change, member->caller, kind, key, age_ns);
+    struct arena *arena = journal->unsaved->arena;
+    record->body_hash = wire_data(bytes_copy(arena, wire_bytes(member->body_hash)));
+    record->n_fragment_ids = member->n_fragment_ids;
+    record->fragment_ids =
+        arena_copy(arena, member->fragment_ids, member->n_fragment_ids * sizeof(uint64_t));
+}
+
+static void remember_receipts(struct journal *journal, const struct change *change,
+                              const Pb__Member *member, int64_t age_ns)
+{
+    for (size_t i = 0; i < member->n_receipts; i++) {
+        const Pb__Receipt *receipt = member->receipts[i];
+        Pb__KeyRecord *record =
+            add_record(journal, change, member->caller, 'r', receipt->key, age_ns);
+        struct arena *arena = journal->unsaved->arena;
+        record->body_hash = wire_data(bytes_copy(arena, wire_bytes(receipt->digest)));
+        record->n_counts = receipt->n_counts;
+        record->counts = arena_copy(arena, receipt->counts, receipt->n_counts * sizeof(uint64_t));
+    }
 }
 
 void journal_absorb(struct journal *journal, const struct change *change, int64_t age_ns)
@@ -183,6 +206,7 @@ void journal_absorb(struct journal *journal, const struct change *change, int64_
         const Pb__Member *member = change->transaction->members[i];
         remember(journal, change, member, 'k', member->key, age_ns);
         remember(journal, change, member, 'u', member->transaction_uuid, age_ns);
+        remember_receipts(journal, change, member, age_ns);
     }
     pthread_mutex_unlock(&journal->lock);
 }
@@ -312,6 +336,24 @@ enum status journal_find(struct journal *journal, struct arena *arena,
         TRY(find(journal, arena, scope_of(arena, 'k', caller, request->key), out, err));
     if (*out == NULL && uuid_of(request) != NULL)
         TRY(find(journal, arena, scope_of(arena, 'u', caller, uuid_of(request)), out, err));
+    return STATUS_OK;
+}
+
+enum status journal_find_receipt(struct journal *journal, struct arena *arena, const char *caller,
+                                 const char *key, Pb__Receipt **out, struct error *err)
+{
+    const Pb__KeyRecord *record;
+    *out = NULL;
+    TRY(find(journal, arena, scope_of(arena, 'r', caller == NULL ? "" : caller, key), &record,
+             err));
+    if (record == NULL)
+        return STATUS_OK;
+    Pb__Receipt *receipt = *out = wire_new(arena, &pb__receipt__descriptor);
+    receipt->key = arena_strdup(arena, key);
+    receipt->digest = record->body_hash;
+    receipt->n_counts = record->n_counts;
+    receipt->counts = record->counts;
+    receipt->version = record->version;
     return STATUS_OK;
 }
 

@@ -45,6 +45,10 @@ void journal_note_gap(struct journal *journal, uint64_t version, int64_t modifie
 MUST_USE enum status journal_find(struct journal *journal, struct arena *arena,
                                   const struct commit_request *request, const Pb__KeyRecord **out,
                                   struct error *err);
+/* The caller's committed receipt with that key, with its version, in `arena`; or NULL. */
+MUST_USE enum status journal_find_receipt(struct journal *journal, struct arena *arena,
+                                          const char *caller, const char *key, Pb__Receipt **out,
+                                          struct error *err);
 /* Whether the request, which has no record, may have succeeded in a version that vanished unread.
  */
 bool journal_doubts(const struct journal *journal, const struct commit_request *request,
