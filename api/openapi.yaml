@@ -395,6 +395,74 @@ paths:
         '200': {$ref: '#/components/responses/Policy'}
         default: {$ref: '#/components/responses/Error'}
 
+  /v1/table/{id}/access:
+    get:
+      operationId: tableAccess
+      tags: [governance]
+      summary: The tokens, subjects and groups that hold a role on a table's name
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      responses:
+        '200':
+          description: Each holder, with only those of its grants that cover the table.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [open, holders]
+                properties:
+                  open: {type: boolean, description: 'The daemon has no tokens, so everyone may do everything.'}
+                  holders:
+                    type: array
+                    items:
+                      type: object
+                      required: [kind, name, grants]
+                      properties:
+                        kind: {enum: [token, subject, group]}
+                        name: {type: string}
+                        issuer: {type: string}
+                        expires: {type: string, format: date-time}
+                        grants: {$ref: '#/components/schemas/Grants'}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/summaries:
+    get:
+      operationId: listSummaries
+      tags: [governance]
+      summary: The columns of every table that the caller may read, and whether it meets its policy
+      parameters:
+        - $ref: '#/components/parameters/pageToken'
+        - $ref: '#/components/parameters/limit'
+        - name: max_age
+          in: query
+          description: A table that the daemon has read within this time is not read from storage again.
+          schema: {type: string, pattern: '^[0-9]+[smhd]$'}
+      responses:
+        '200':
+          description: Wide schemas make a page shorter. A table that cannot be read has only `error`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tables]
+                properties:
+                  page_token: {$ref: '#/components/schemas/PageToken'}
+                  tables:
+                    type: array
+                    items:
+                      type: object
+                      required: [table]
+                      properties:
+                        table: {type: string}
+                        version: {$ref: '#/components/schemas/Version'}
+                        columns: {$ref: '#/components/schemas/Names', description: 'The path of each field, nested ones too.'}
+                        extensions: {$ref: '#/components/schemas/Strings', description: Extension names by path.}
+                        has_policy: {type: boolean}
+                        violations: {$ref: '#/components/schemas/Findings'}
+                        error: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
   /v1/audit:
     get:
       operationId: audit
@@ -402,6 +470,7 @@ paths:
       summary: Events about what the caller may read, newest first or as they happen
       parameters:
         - {name: table, in: query, schema: {type: string}}
+        - {name: table_name, in: query, description: A table's name without its namespace., schema: {type: string}}
         - {name: namespace, in: query, description: Includes all below it., schema: {type: string}}
         - {name: outcome, in: query, schema: {$ref: '#/components/schemas/Outcome'}}
         - {name: caller, in: query, schema: {type: string}}
@@ -479,15 +548,7 @@ paths:
                   display_name: {type: string, description: 'For a JWT: its email, user name, name or subject.'}
                   authenticated: {type: boolean}
                   expires: {type: string, format: date-time}
-                  grants:
-                    type: array
-                    items:
-                      type: object
-                      required: [role]
-                      properties:
-                        role: {enum: [read, write, alter, admin, dry_run]}
-                        namespace: {type: string}
-                        table: {type: string}
+                  grants: {$ref: '#/components/schemas/Grants'}
         default: {$ref: '#/components/responses/Error'}
 
   /sign-in:
@@ -2054,6 +2115,15 @@ components:
         manifest_size: {type: integer}
         timestamp_millis: {type: integer}
         e_tag: {type: string}
+    Grants:
+      type: array
+      items:
+        type: object
+        required: [role]
+        properties:
+          role: {enum: [read, write, alter, admin, dry_run]}
+          namespace: {type: string}
+          table: {type: string}
     Findings:
       type: array
       items:

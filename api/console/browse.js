@@ -1,36 +1,40 @@
 // A namespace: what is in it, and its policy.
 import { eachLimited, namespacePath, tablePath } from "./api.js";
 import { h, show } from "./dom.js";
+import { droppedBelow, droppedCard } from "./dropped.js";
+import { gonePage } from "./gone.js";
 import {
-  ancestors,
   breadcrumbs,
   childId,
+  daemonUrl,
   lastPart,
   namespaceHref,
   ROOT,
   tableHref,
 } from "./links.js";
 import { policyCard } from "./policy.js";
-import { badge, card, more, note, number, table, time } from "./widgets.js";
+import { rolesOn } from "./roles.js";
+import { command, word } from "./shell.js";
+import { badge, card, later, more, note, number, table, time } from "./widgets.js";
 
 const PAGE = 50;
 
 function firstCommit() {
-  const base = location.href.split("#")[0];
-  const command = `curl '${base}v1/table/events/commit' -H 'Content-Type: application/json' -d '{
+  const route = word(`${daemonUrl()}/v1/table/events/commit`);
+  const curl = `curl ${route} -H 'Content-Type: application/json' -d '{
   "operation": "create",
   "schema": {"fields": [{"name": "id", "type": "int64", "nullable": false},
                         {"name": "text", "type": "string"}]}}'`;
   const python = `import lancedb
 
-db = lancedb.connect_namespace("rest", {"uri": "${base.slice(0, -1)}"})
+db = lancedb.connect_namespace("rest", {"uri": ${JSON.stringify(daemonUrl())}})
 db.create_table("events", [{"id": 1, "text": "hello"}])`;
   return card(
     "Make a first commit",
     note("There is no table here that you can read. Create one over HTTP:"),
-    h("pre", { tabindex: 0 }, command),
+    command(curl),
     note("Or write to the daemon from LanceDB:"),
-    h("pre", { tabindex: 0 }, python),
+    command(python),
     note("If the daemon has tokens, send one as a bearer token. Then reload this page."),
   );
 }
@@ -82,17 +86,19 @@ function namespacesCard(api, id, first) {
   return card("Namespaces", list, more(add(first), next));
 }
 
-// A caller may pass through a namespace without a role on it. Asking anyway would log a refusal.
-function mayRead(caller, id) {
-  const covering = [ROOT, ...ancestors(id), id];
-  return caller?.grants.some((grant) => covering.includes(grant.namespace)) ?? true;
-}
-
 export async function namespacePage({ api, caller, id }) {
-  const [below, tables] = await Promise.all([
-    api.get(namespacePath(id, "list"), { limit: PAGE }),
-    api.get(namespacePath(id, "table/list"), { limit: PAGE }),
-  ]);
+  let below, tables;
+  try {
+    [below, tables] = await Promise.all([
+      api.get(namespacePath(id, "list"), { limit: PAGE }),
+      api.get(namespacePath(id, "table/list"), { limit: PAGE }),
+    ]);
+  } catch (error) {
+    if (error.body?.reason !== "namespace_not_found") throw error;
+    return gonePage(api, id, false);
+  }
+  // A caller may pass through a namespace without a role on it.
+  const mayRead = rolesOn(caller, id, false).length > 0;
   const hasNamespaces = below.namespaces.length > 0 || Boolean(below.page_token);
   const hasTables = tables.tables.length > 0 || Boolean(tables.page_token);
   const title = id === ROOT ? "Tables" : lastPart(id);
@@ -101,6 +107,7 @@ export async function namespacePage({ api, caller, id }) {
     hasNamespaces && namespacesCard(api, id, below),
     hasTables && tablesCard(api, id, tables),
     !hasNamespaces && !hasTables && empty,
+    later(() => droppedBelow(api, id).then(droppedCard)),
   ];
   return {
     title,
@@ -111,7 +118,7 @@ export async function namespacePage({ api, caller, id }) {
         "div.columns",
         null,
         h("div", null, contents),
-        h("div", null, mayRead(caller, id) && policyCard(api, id, false)),
+        h("div", null, mayRead && policyCard(api, id, false)),
       ),
     ],
   };

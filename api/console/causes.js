@@ -1,5 +1,6 @@
 // Why something was refused, and what to do about it.
 import { h } from "./dom.js";
+import { facts } from "./widgets.js";
 
 const ADVICE = {
   policy_violation: "Change the commit to meet the rule, or ask an admin of the place that set it.",
@@ -22,7 +23,7 @@ const ADVICE = {
   unavailable: "Check the daemon's storage, then try again.",
 };
 
-function findings(list) {
+export function findings(list) {
   return h(
     "ul.findings",
     null,
@@ -33,11 +34,10 @@ function findings(list) {
 // `body` is a reply or an audit event.
 export function causes({ reason, error, violations = [], warnings = [] }) {
   const advice = ADVICE[reason] ?? "Correct the request as the message says, and send it again.";
-  const pairs = [
+  return facts([
     error && ["Why", violations.length > 0 ? findings(violations) : error],
     error && ["What to do", advice],
+    !error && violations.length > 0 && ["Breaks", findings(violations)],
     warnings.length > 0 && ["Warnings", findings(warnings)],
-  ].filter(Boolean);
-  const items = pairs.map(([label, text]) => [h("dt", null, label), h("dd", null, text)]);
-  return pairs.length > 0 && h("dl.pairs", null, items);
+  ]);
 }

@@ -2,12 +2,13 @@
 import { tablePath } from "./api.js";
 import { causes } from "./causes.js";
 import { h, onSubmit, show } from "./dom.js";
+import { rolesOn } from "./roles.js";
 import { schemaChanges } from "./schema.js";
-import { badge, card, failure, field, later, note } from "./widgets.js";
+import { badge, card, failure, field, later, note, notice, number } from "./widgets.js";
 
 const QUESTIONS = [
   ["append", "Append", "Can data of this schema be appended?"],
-  ["merge", "Adopt", "Can the table take this schema without rewriting data?"],
+  ["adopt", "Adopt", "Can the table take this schema without rewriting data?"],
   ["overwrite", "Overwrite", "Can the table be replaced by one of this schema?"],
 ];
 
@@ -29,60 +30,56 @@ function startingText(schema) {
   return `{ "fields": [\n  ${lines.join(",\n  ")}\n] }`;
 }
 
-// A merge drops fields only if its schema has ids. A list's item goes by position, not by name.
-function withIds(schema, snapshot) {
-  let lastId = snapshot.max_field_id;
-  const convert = (fields, parent) => {
-    if (!Array.isArray(fields)) return fields;
-    const known = parent?.children ?? [];
-    const isItem = parent?.type !== "struct" && known.length === 1;
-    return fields.map((item) => {
-      const old = known.find(({ name }) => isItem || name === item?.name);
-      const paired = { id: old?.id ?? ++lastId, name: old?.name ?? item?.name };
-      return {
-        ...item,
-        ...(item?.id === undefined && paired),
-        children: convert(item?.children, old),
-      };
-    });
-  };
-  const top = { type: "struct", children: snapshot.schema.fields };
-  return { ...schema, fields: convert(schema?.fields, top) };
+// Adopting is the question that `lance-commitd check --adopt` asks.
+function dryRun({ api, id, query: { branch } }, operation, schema, version) {
+  const query = { dry_run: true, branch };
+  return operation === "adopt"
+    ? api.put(tablePath(id, "definition"), query, { definition: { schema }, allow_drop: true })
+    : api.post(tablePath(id, "commit"), query, { operation, schema, read_version: version });
 }
 
-async function verdict({ api, id, query: { branch }, snapshot }, operation, schema) {
-  const body = { operation, schema, read_version: snapshot.version };
-  if (operation === "merge") body.schema = withIds(schema, snapshot);
+async function verdict(answer) {
   try {
-    const reply = await api.post(tablePath(id, "commit"), { dry_run: true, branch }, body);
+    const reply = await answer;
     return [badge("Yes", "good"), schemaChanges(reply.schema_changes ?? []), causes(reply)];
   } catch (error) {
     if (!error.body) throw error;
-    const judged = error.status === 400 && error.body.reason !== "invalid_input";
-    return [judged ? badge("No", "bad") : badge("Could not tell", "warn"), causes(error.body)];
+    const mark = error.status === 400 ? badge("No", "bad") : badge("Could not tell", "warn");
+    return [mark, causes(error.body)];
   }
 }
 
+// The table may have changed since the page was loaded, so each check finds the newest version.
+async function answers(context, schema) {
+  const { api, id, query } = context;
+  const { version } = await api.get(tablePath(id, "snapshot"), { limit: 0, branch: query.branch });
+  const sections = QUESTIONS.map(([operation, title, question]) =>
+    h(
+      "section.verdict",
+      { "aria-label": title },
+      h("h3", null, title),
+      note(question),
+      later(() => verdict(dryRun(context, operation, schema, version))),
+    ),
+  );
+  return [note(`Checked against version ${number(version)}, the newest.`), sections];
+}
+
 export function checkTab(context) {
+  const onlyReads = rolesOn(context.caller, context.id, true).every((role) => role === "read");
   const verdicts = h(
     "div",
     { "aria-live": "polite" },
+    onlyReads && notice("A check needs the role dry_run, or the role that the change would need."),
     note("Edit the schema or paste one, and check it."),
   );
   const check = ({ text }) => {
     try {
       const parsed = JSON.parse(text.trim());
-      const answers = QUESTIONS.map(([operation, title, question]) => {
-        const answer = later(() => verdict(context, operation, parsed?.schema ?? parsed));
-        return h(
-          "section.verdict",
-          { "aria-label": title },
-          h("h3", null, title),
-          note(question),
-          answer,
-        );
-      });
-      show(verdicts, answers);
+      show(
+        verdicts,
+        later(() => answers(context, parsed?.schema ?? parsed)),
+      );
     } catch (error) {
       show(verdicts, failure({ message: `This is not JSON: ${error.message}` }));
     }

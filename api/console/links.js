@@ -19,6 +19,11 @@ export function ancestors(id) {
   return id === ROOT ? [] : parts.slice(1).map((_, index) => parts.slice(0, index + 1).join("$"));
 }
 
+export const parentOf = (id) => ancestors(id).at(-1) ?? ROOT;
+
+// The daemon's address as the browser reaches it, with a proxy's prefix and no slash at the end.
+export const daemonUrl = () => new URL(".", location.href).href.slice(0, -1);
+
 export function objectLink(id, isTable) {
   const href = isTable ? tableHref(id) : namespaceHref(id);
   return h("a.name", { href }, id === ROOT ? "the root" : id);

@@ -1,5 +1,6 @@
 // Routes the address to a page, and runs the bar above it.
-import { client, token, withQuery } from "./api.js";
+import { client, connection, pause, RETRY_MS, token, withQuery } from "./api.js";
+import { attentionPage } from "./attention.js";
 import { auditPage, refusalsPage } from "./audit.js";
 import { namespacePage } from "./browse.js";
 import { h, onSubmit, show } from "./dom.js";
@@ -8,14 +9,14 @@ import { finishSignIn } from "./oidc.js";
 import { searchPage } from "./search.js";
 import { signInPage } from "./signin.js";
 import { tablePage } from "./table.js";
-import { failure } from "./widgets.js";
+import { failure, note } from "./widgets.js";
 
 const main = document.querySelector("main");
 const searchBox = document.querySelector("#search input");
+const identity = document.querySelector("#identity");
 
-// Pages wait for this, so that a visit without a token leaves no refusals in the audit log.
-const identified = finishSignIn().then(showIdentity, (error) =>
-  Promise.reject({ status: 401, message: error.message, ofProvider: true }),
+const backFromProvider = finishSignIn().catch((error) =>
+  Promise.reject({ status: 401, message: error.message, ofToken: true }),
 );
 
 // A page takes { api, caller, id, tab, query } and gives { title, content }.
@@ -24,6 +25,7 @@ const pages = new Map([
   ["namespace", namespacePage],
   ["table", tablePage],
   ["search", searchPage],
+  ["attention", attentionPage],
   ["refusals", refusalsPage],
   ["audit", auditPage],
 ]);
@@ -31,18 +33,43 @@ const pages = new Map([
 function errorPage(error) {
   const titles = { 403: "Not allowed", 404: "Not found" };
   const title = titles[error.status] ?? "This page could not be shown";
-  const back = h("a", { href: "#/" }, "Back to all tables");
-  return { title, content: [h("h1", null, title), failure(error), back] };
+  const next = error.passing
+    ? note("The console keeps trying.")
+    : h("a", { href: "#/" }, "Back to all tables");
+  return { title, content: [h("h1", null, title), failure(error), next], again: error.passing };
+}
+
+function markSection(name) {
+  const links = [...document.querySelectorAll("[data-section]")];
+  const current = links.find((link) => link.dataset.section === name) ?? links[0];
+  for (const link of links) link.ariaCurrent = link === current ? "page" : null;
+}
+
+let caller;
+
+// Pages wait for this, so that a visit without a token leaves no refusals in the audit log.
+async function identify(api) {
+  await backFromProvider;
+  if (caller) return;
+  caller = await api.get("v1/whoami");
+  if (!caller.authenticated) return;
+  const signOut = () => {
+    token.clear();
+    location.reload();
+  };
+  show(
+    identity,
+    h("bdi", { title: caller.name }, caller.display_name ?? caller.name),
+    h("button.quiet", { type: "button", click: signOut }, "Sign out"),
+  );
 }
 
 async function loadPage(api) {
-  const caller = await identified; // first, since a sign-in restores the address
+  await identify(api); // first, since a sign-in restores the address
   const [path, search] = location.hash.slice(1).split(/\?(.*)/s);
   const [, name = "", id, tab = ""] = path.split("/").map(decodeURIComponent);
   const query = Object.fromEntries(new URLSearchParams(search));
-  const section = name === "refusals" || name === "audit" ? name : "tables";
-  for (const link of document.querySelectorAll("[data-section]"))
-    link.ariaCurrent = link.dataset.section === section ? "page" : null;
+  markSection(name);
   if (name !== "search" || document.activeElement !== searchBox) searchBox.value = query.q ?? "";
   if (!pages.has(name)) return errorPage({ status: 404, message: "The console has no such page." });
   return pages.get(name)({ api, caller, id: id || ROOT, tab, query });
@@ -56,7 +83,7 @@ async function render(event) {
   const { signal } = visit;
   main.ariaBusy = "true";
   const page = await loadPage(client(signal)).catch((error) =>
-    error.status === 401 ? signInPage(error) : errorPage(error),
+    error.status === 401 && !signal.aborted ? signInPage(error) : errorPage(error),
   );
   if (signal.aborted) return;
   document.title = `${page.title} · lance-commitd`;
@@ -66,6 +93,19 @@ async function render(event) {
     main.focus({ preventScroll: true });
     scrollTo(0, 0);
   }
+  if (page.again) pause(RETRY_MS).then(() => signal.aborted || render());
+}
+
+function setUpConnection() {
+  const outage = { message: "The daemon does not answer. The console goes on when it is back." };
+  connection.addEventListener("change", () =>
+    show(document.querySelector("#outage"), !connection.up && failure(outage)),
+  );
+  connection.addEventListener("rejected", () => {
+    caller = undefined;
+    show(identity);
+    render();
+  });
 }
 
 function setUpSearch() {
@@ -103,26 +143,9 @@ function setUpTheme() {
   apply();
 }
 
-async function showIdentity() {
-  const caller = await client()
-    .get("v1/whoami")
-    .catch((error) => (error.status === 401 ? Promise.reject(error) : null));
-  if (!caller?.authenticated) return caller;
-  const signOut = () => {
-    token.clear();
-    location.reload();
-  };
-  const button = h("button.quiet", { type: "button", click: signOut }, "Sign out");
-  show(
-    document.querySelector("#identity"),
-    h("bdi", { title: caller.name }, caller.display_name ?? caller.name),
-    button,
-  );
-  return caller;
-}
-
 document.querySelector("#skip").addEventListener("click", () => main.focus());
 addEventListener("hashchange", render);
 setUpTheme();
+setUpConnection();
 setUpSearch();
 render();

@@ -2,9 +2,10 @@
 import { eachLimited, tablePath } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
+import { versionCard } from "./history.js";
 import { policyCard } from "./policy.js";
 import { schemaTree } from "./schema.js";
-import { card, later, note, number, time } from "./widgets.js";
+import { card, facts, later, note, number, time } from "./widgets.js";
 
 const RECENT = 60;
 const SAMPLES = 24;
@@ -36,8 +37,13 @@ async function growth(context) {
   return h("div.charts", null, charts);
 }
 
+// A field's path leaves a name such as "my col" or "2d" bare, but an expression needs it quoted.
+const quoted = (path) =>
+  path.replace(/(?:`[^`]*`)+|[^.]+/g, (name) => (name.startsWith("`") ? name : `\`${name}\``));
+
 async function coverage({ api, id, query: { branch }, snapshot }, path) {
-  const question = { where: `is_assigned(${path})`, count_only: true, version: snapshot.version };
+  const where = `is_assigned(${quoted(path)})`;
+  const question = { where, count_only: true, version: snapshot.version };
   const { count, total_rows } = await api.post(tablePath(id, "assigned"), { branch }, question);
   // Rounded down, so that 100% means every row.
   const percent = total_rows > 0 ? `${Math.floor((count / total_rows) * 1000) / 10}%` : "no rows";
@@ -65,16 +71,15 @@ function flags(snapshot) {
 }
 
 function details(snapshot) {
-  const facts = [
+  const list = facts([
     ["Committed", time(snapshot.timestamp)],
     ["Data version", snapshot.data_storage_version],
     ["Flags", flags(snapshot)],
     ["Indices", snapshot.indices.map((index) => index.name).join(", ") || "none"],
     ["Location", h("code", null, snapshot.location)],
     ...Object.entries({ ...snapshot.schema.metadata, ...snapshot.table_metadata }),
-  ];
-  const pairs = facts.map(([label, value]) => [h("dt", null, label), h("dd", null, value)]);
-  return card("Details", h("dl.pairs", null, pairs));
+  ]);
+  return card("Details", list);
 }
 
 export function overviewTab(context) {
@@ -86,6 +91,7 @@ export function overviewTab(context) {
     h(
       "div",
       null,
+      context.query.version && versionCard(context),
       card(
         "Over time",
         later(() => growth(context)),

@@ -2,7 +2,7 @@
 import { namespacePath, tablePath } from "./api.js";
 import { h } from "./dom.js";
 import { namespaceHref, ROOT } from "./links.js";
-import { card, later, note } from "./widgets.js";
+import { badge, card, later, note } from "./widgets.js";
 
 const EVOLUTIONS = {
   any: "Any change is allowed.",
@@ -14,6 +14,13 @@ const EVOLUTIONS = {
 
 const code = (text) => h("code", null, text);
 const codes = (items) => (items.length > 0 ? items.map(code) : "none");
+const asJson = (value) => code(JSON.stringify(value));
+
+function settings(rule) {
+  if (typeof rule === "string") return code(rule);
+  const pairs = Object.entries(rule).map(([name, value]) => code(`${name}: ${value}`));
+  return pairs.length > 0 ? pairs : "the defaults";
+}
 
 function pattern(value) {
   if (typeof value === "string") return value;
@@ -41,20 +48,39 @@ const RULES = {
   extension_types: ["Extension types", limited((types) => Object.entries(types).map(registered))],
   allowed_conversions: ["Allowed conversions", limited((pairs) => pairs.map(conversion))],
   require_input_schema: ["Input schema", (required) => (required ? "required" : "optional")],
-  retention: ["Retention", (rule) => code(typeof rule === "string" ? rule : JSON.stringify(rule))],
+  unique_key: [
+    "Unique key",
+    (key) => [codes(key), key.length > 0 && note("No two rows may share these values.")],
+  ],
+  upkeep: ["Upkeep", settings],
+  retention: ["Retention", settings],
   keep_dropped: ["Dropped tables are kept", code],
 };
 
-function source(setAt, id) {
-  if (setAt === id) return "set here";
-  return ["from ", h("a", { href: namespaceHref(setAt) }, setAt === ROOT ? "the root" : setAt)];
+const place = (id) => h("a", { href: namespaceHref(id) }, id === ROOT ? "the root" : id);
+const source = (setAt, id) => (setAt === id ? "set here" : ["from ", place(setAt)]);
+
+// Where a lock refuses something that the nearer setting allows, `also` has the locked setting.
+function lockedToo(describe, also) {
+  if (!also) return null;
+  const heading = note("A lock also applies the setting from ", place(also.set_at), ":");
+  return [heading, describe(also.value), lockedToo(describe, also.also)];
 }
 
-function rules(policy, id) {
-  const items = Object.entries(policy.effective).map(([rule, { value, set_at }]) => {
-    const [label, describe] = RULES[rule];
-    const term = h("dt", null, label, h("span.source", null, source(set_at, id)));
-    return h("div", null, term, h("dd", null, describe(value)));
+function rules({ effective }, id) {
+  const items = Object.entries(effective).map(([rule, { value, set_at, locked_at, also }]) => {
+    const [label, describe] = RULES[rule] ?? [rule, asJson];
+    const marks = [
+      locked_at && h("span.badge.info", { title: `By the namespace ${locked_at}` }, "locked"),
+      effective.trial?.value.includes(rule) && badge("on trial", "warn"),
+    ];
+    const term = h(
+      "dt",
+      null,
+      h("span.label", null, label, marks),
+      h("span.source", null, source(set_at, id)),
+    );
+    return h("div", null, term, h("dd", null, describe(value), lockedToo(describe, also)));
   });
   return items.length > 0 ? h("dl.rules", null, items) : note("No rule is in force.");
 }

@@ -1,6 +1,6 @@
 // Schemas as trees, and their differences.
 import { h } from "./dom.js";
-import { badge, more, note, table } from "./widgets.js";
+import { badge, facts, more, note, table } from "./widgets.js";
 
 const EXTENSION = "ARROW:extension:name";
 const IN_COLUMNS = [EXTENSION, "lance-schema:output-encoding"];
@@ -8,9 +8,7 @@ const PAGE = 200;
 
 function metadata(field) {
   const entries = Object.entries(field.metadata ?? {}).filter(([key]) => !IN_COLUMNS.includes(key));
-  const pairs = entries.map(([key, value]) => [h("dt", null, key), h("dd", null, value)]);
-  const summary = h("summary", null, "metadata");
-  return entries.length > 0 && h("details", null, summary, h("dl.pairs", null, pairs));
+  return entries.length > 0 && h("details", null, h("summary", null, "metadata"), facts(entries));
 }
 
 function flatten(fields, above = []) {

@@ -1,27 +1,47 @@
-// Search by name. The names are fetched once, a page at a time, and matched in the browser.
-import { client } from "./api.js";
+// Search by name, column and extension type. What there is to find is fetched once, a page at a
+// time, and matched in the browser.
+import { client, pages } from "./api.js";
 import { h, show } from "./dom.js";
 import { objectLink } from "./links.js";
-import { badge, count, failure } from "./widgets.js";
+import { badge, count, failure, note, number } from "./widgets.js";
 
 const SHOWN_MAX = 100;
+const COLUMNS_SHOWN_MAX = 5;
 const FRESH_MS = 30_000;
+const SUMMARY_AGE_MAX = "5m";
+
+const folded = (text) => text.normalize().toLowerCase();
 
 let index;
 
-// The listing outlasts a page, so that each keystroke does not start it again.
+// The index outlasts a page, so that each keystroke does not start it again. Names come sooner than
+// schemas, so they are listed by themselves.
 function startIndex() {
-  const fresh = { tables: [], namespaces: [], onChange() {} };
-  const list = async (path, key) => {
-    let page_token;
-    do {
-      const page = await client().get(path, { limit: 1000, page_token });
-      fresh[key].push(...page[key]);
-      page_token = page.page_token;
+  const fresh = { tables: new Map(), namespaces: [], summarized: 0, unreadable: 0, onChange() {} };
+  const list = async (path, query, add) => {
+    for await (const page of pages((page_token) => client().get(path, { ...query, page_token }))) {
+      add(page);
       fresh.onChange();
-    } while (page_token);
+    }
   };
-  Promise.all([list("v1/namespace", "namespaces"), list("v1/table", "tables")])
+  const addNamespaces = (page) =>
+    fresh.namespaces.push(...page.namespaces.map((id) => ({ id, name: folded(id) })));
+  const entry = (id) => {
+    if (!fresh.tables.has(id)) fresh.tables.set(id, { id, name: folded(id), isTable: true });
+    return fresh.tables.get(id);
+  };
+  const addSummaries = (page) => {
+    for (const { table, columns = [], extensions = {}, error } of page.tables) {
+      const text = folded([table, ...columns, ...Object.values(extensions)].join("\n"));
+      Object.assign(entry(table), { columns, extensions, text });
+      fresh[error ? "unreadable" : "summarized"]++;
+    }
+  };
+  Promise.all([
+    list("v1/namespace", {}, addNamespaces),
+    list("v1/table", {}, (page) => page.tables.forEach(entry)),
+    list("v1/summaries", { max_age: SUMMARY_AGE_MAX }, addSummaries),
+  ])
     .catch((error) => (fresh.error = error))
     .then(() => {
       fresh.doneAt = Date.now();
@@ -30,31 +50,63 @@ function startIndex() {
   return fresh;
 }
 
+// Those that match by their name alone come first.
 function find(words) {
-  const matches = (id) => words.every((word) => id.toLowerCase().includes(word));
+  const holdsAll = (text = "") => words.every((word) => text.includes(word));
+  const all = [...index.namespaces, ...index.tables.values()];
   return [
-    ...index.namespaces.filter(matches).map((id) => ({ id, isTable: false })),
-    ...index.tables.filter(matches).map((id) => ({ id, isTable: true })),
+    ...all.filter(({ name }) => holdsAll(name)),
+    ...all.filter(({ name, text }) => !holdsAll(name) && holdsAll(text)),
+  ];
+}
+
+function resultItem({ id, isTable, columns = [], extensions }, words) {
+  const extensionOf = (path) => (Object.hasOwn(extensions, path) ? extensions[path] : undefined);
+  const hits = columns.filter((path) => {
+    const text = folded(`${path}\n${extensionOf(path) ?? ""}`);
+    return words.some((word) => text.includes(word));
+  });
+  const column = (path) =>
+    h(
+      "span",
+      null,
+      h("code", null, path),
+      " ",
+      extensionOf(path) && badge(extensionOf(path), "info"),
+    );
+  return h(
+    "li",
+    null,
+    objectLink(id, isTable),
+    !isTable && badge("namespace"),
+    hits.slice(0, COLUMNS_SHOWN_MAX).map(column),
+    hits.length > COLUMNS_SHOWN_MAX && note(`and ${number(hits.length - COLUMNS_SHOWN_MAX)} more`),
+  );
+}
+
+function statusText(found) {
+  return [
+    `${count(found.length, "result")} in ${count(index.tables.size, "table")}`,
+    !index.doneAt && ` so far, with the columns of ${number(index.summarized)}`,
+    index.unreadable > 0 && `; the columns of ${number(index.unreadable)} cannot be read`,
+    found.length > SHOWN_MAX && `; the first ${SHOWN_MAX} are shown`,
   ];
 }
 
 export function searchPage({ query }) {
   if (!index || index.error || Date.now() - index.doneAt > FRESH_MS) index = startIndex();
-  const words = (query.q ?? "").toLowerCase().split(/\s+/);
+  const words = folded(query.q ?? "").match(/\S+/g) ?? [];
   const status = h("p.note", { role: "status" });
   const results = h("ul.results.card", null);
-  const item = ({ id, isTable }) =>
-    h("li", null, objectLink(id, isTable), !isTable && badge("namespace"));
   index.onChange = () => {
     const found = find(words);
-    const cut = found.length > SHOWN_MAX ? `; the first ${SHOWN_MAX} are shown` : "";
-    const scope = `${count(index.tables.length, "table")}${index.doneAt ? "" : " so far"}`;
+    show(status, index.error ? failure(index.error) : statusText(found));
+    const focused = results.contains(document.activeElement) && document.activeElement.href;
     show(
-      status,
-      index.error ? failure(index.error) : `${count(found.length, "result")} in ${scope}${cut}`,
+      results,
+      found.slice(0, SHOWN_MAX).map((each) => resultItem(each, words)),
     );
-    if (!results.contains(document.activeElement))
-      show(results, found.slice(0, SHOWN_MAX).map(item));
+    [...results.querySelectorAll("a")].find((link) => link.href === focused)?.focus();
   };
   index.onChange();
   return { title: "Search", content: [h("h1", null, "Search"), status, results] };

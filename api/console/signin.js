@@ -6,11 +6,7 @@ import { failure, field, note } from "./widgets.js";
 
 export async function signInPage(error) {
   const provider = await findProvider();
-  const problem = h(
-    "div",
-    null,
-    (token.get() !== null || error.ofProvider === true) && failure(error),
-  );
+  const problem = h("div", null, error.ofToken && failure(error));
   const withProvider = () => beginSignIn(provider).catch((cause) => show(problem, failure(cause)));
   const withToken = ({ secret }) => {
     token.set(secret.trim());

@@ -3,6 +3,7 @@
 #include "server/base/system.h"
 
 #include <openssl/crypto.h>
+#include <string.h>
 
 static const char *const role_names[] = {"none", "read", "write", "alter", "admin", "dry_run"};
 
@@ -75,6 +76,18 @@ bool token_may(const struct token *token, enum role role, const struct object_id
             return true;
     }
     return false;
+}
+
+struct token token_for_table(struct arena *arena, const struct token *token,
+                             const struct object_id *table)
+{
+    struct token narrowed = *token;
+    memset(&narrowed.grants, 0, sizeof(narrowed.grants));
+    for (size_t i = 0; i < token->grants.count; i++) {
+        if (covers(&token->grants.items[i], table, true))
+            LIST_PUSH(arena, &narrowed.grants, token->grants.items[i]);
+    }
+    return narrowed;
 }
 
 bool token_may_see(const struct token *token, const struct object_id *namespace_id)

@@ -42,6 +42,9 @@ MUST_USE enum status token_name_rule(struct arena *arena, struct token *rule, st
 const struct token *tokens_find(const token_list *tokens, const char *secret);
 bool token_may(const struct token *token, enum role role, const struct object_id *id,
                bool is_table);
+/* A copy, which borrows from `token`, with only those of its grants that cover the table. */
+struct token token_for_table(struct arena *arena, const struct token *token,
+                             const struct object_id *table);
 /* Whether a grant covers the namespace or lies below it. */
 bool token_may_see(const struct token *token, const struct object_id *namespace_id);
 json_t *token_grants_json(const struct token *token);

@@ -3,6 +3,7 @@
 #include "server/audit/audit_probe.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Bounds the work for one page when little of what passes the index matches or may be seen. */
 enum { segments_read_max = 256, events_read_max = 100000 };
@@ -26,10 +27,17 @@ static bool accepts(const char *wanted, const char *found)
     return wanted == NULL || text_equal(wanted, found);
 }
 
+static bool is_table_named(const Pb__AuditEvent *event, const char *name)
+{
+    const char *last = strrchr(event->object, '$');
+    return event->is_table && text_equal(last == NULL ? event->object : last + 1, name);
+}
+
 static bool matches(const struct audit_search *search, const Pb__AuditEvent *event)
 {
     return event->time_ns >= search->since_ns && event->time_ns <= search->until_ns &&
            (search->table == NULL || event->is_table) && accepts(search->table, event->object) &&
+           (search->table_name == NULL || is_table_named(event, search->table_name)) &&
            (search->namespace_id == NULL || is_under(event, search->namespace_id)) &&
            accepts(search->outcome, event->outcome) && accepts(search->caller, event->caller) &&
            accepts(search->action, event->action);

@@ -7,6 +7,7 @@
 struct audit_search {
     /* Each of these may be NULL. A namespace stands for itself and all below it. */
     const char *table, *namespace_id, *outcome, *caller, *action;
+    const char *table_name; /* the last part of a table's id */
     int64_t since_ns, until_ns;
     bool (*visible)(void *context, struct arena *scratch, const Pb__AuditEvent *event);
     void *context;

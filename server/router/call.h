@@ -24,7 +24,7 @@ struct call {
     const struct token *token;
     struct router *router;
     const char *jwt;         /* that has yet to be verified, on a worker; or NULL */
-    const token_list *rules; /* for that JWT */
+    const token_list *rules; /* the token file's content, once a token has been sent */
     struct issuer_waiter waiter;
     int64_t started_ns;
     struct parsed_budget *parsed_budget;

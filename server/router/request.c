@@ -98,7 +98,8 @@ enum status request_require(const struct request *request, enum role role,
     error_set(err, STATUS_FORBIDDEN,
               "this needs the role %s on the %s \"%s\", which the token \"%s\" lacks",
               role_name(role), is_table ? "table" : "namespace", id->text, request->caller);
-    call_audit_denial(call_of(request), id, is_table, err);
+    if (!call_of(request)->dry_run)
+        call_audit_denial(call_of(request), id, is_table, err);
     return STATUS_FORBIDDEN;
 }
 
@@ -111,6 +112,11 @@ bool request_may_see(const struct request *request, const struct object_id *name
 const struct token *request_token(const struct request *request)
 {
     return call_of(request)->token;
+}
+
+const token_list *request_all_tokens(const struct request *request)
+{
+    return call_of(request)->rules;
 }
 
 bool request_stopping(const struct request *request)

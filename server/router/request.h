@@ -72,13 +72,16 @@ bool request_may(const struct request *request, enum role role, const struct obj
 /* The same for what this request asks to do: in a dry run, the role dry_run stands in for any. */
 bool request_may_ask(const struct request *request, enum role role, const struct object_id *id,
                      bool is_table);
-/* As request_may, with the usual refusal for an answer, which it also audits. */
+/* As request_may, with the usual refusal for an answer, which it audits unless this is a dry run.
+ */
 MUST_USE enum status request_require(const struct request *request, enum role role,
                                      const struct object_id *id, bool is_table, struct error *err);
 /* Whether the caller may read the namespace or anything below it, and so may learn its name. */
 bool request_may_see(const struct request *request, const struct object_id *namespace_id);
 /* The caller's token; NULL when the daemon has none, and on a public route. */
 const struct token *request_token(const struct request *request);
+/* Every token and rule of the token file; NULL in the same cases. */
+const token_list *request_all_tokens(const struct request *request);
 /* NULL without single sign-on. */
 struct oidc *request_oidc(const struct request *request);
 /* Whether the daemon is shutting down, which a handler that waits for news should not delay. */

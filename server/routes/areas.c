@@ -20,6 +20,8 @@
     X(policy_routes) \
     X(definition_routes) \
     X(audit_routes) \
+    X(access_routes) \
+    X(summary_routes) \
     X(console_routes) \
     /* the end of the list */
 /* clang-format on */

@@ -65,6 +65,7 @@ static enum status read_filter(struct request *request, struct audit_search *sea
     TRY(query_id(request, "namespace", &search->namespace_id, err));
     TRY(query_time(request, "since", &search->since_ns, err));
     TRY(query_time(request, "until", &search->until_ns, err));
+    search->table_name = request_query(request, "table_name");
     search->caller = request_query(request, "caller");
     search->action = request_query(request, "action");
     const char *outcome = search->outcome = request_query(request, "outcome");
@@ -202,6 +203,7 @@ static enum status get_audit(struct request *request, struct error *err)
 
 const struct route audit_routes[] = {
     {"GET", "/v1/audit", SCOPE_CALLER, ROLE_NONE, get_audit,
-     .query = "table namespace outcome caller action since until limit page_token after wait"},
+     .query = "table table_name namespace outcome caller action since until limit page_token "
+              "after wait"},
     {0},
 };

@@ -5,6 +5,7 @@
 #include "core/commit/file_index.h"
 #include "core/format/features.h"
 #include "core/format/fragment_data.h"
+#include "core/schema/validate.h"
 
 #include <inttypes.h>
 
@@ -25,6 +26,7 @@ enum status admit_declared_input(struct draft *draft, bool whole_rows, struct er
 {
     if (draft->request->schema == NULL)
         return STATUS_OK;
+    TRY(schema_check_distinct_names(draft->request->schema, err));
     struct comparison comparison = admit_comparison(draft, "the input");
     TRY(bind_writers_schema(draft, &comparison.table, err));
     return compat_input(&comparison, draft->request->schema, whole_rows, err);

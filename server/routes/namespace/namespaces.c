@@ -6,11 +6,6 @@
 enum create_mode { MODE_CREATE, MODE_EXIST_OK, MODE_OVERWRITE };
 enum { removals_per_page = 256 };
 
-static bool visible(const void *context, const struct object_id *id, bool is_table)
-{
-    return is_table ? request_may(context, ROLE_READ, id, true) : request_may_see(context, id);
-}
-
 /* Whoever may read one table may find the way to it. */
 static enum status need_visible(struct request *request, struct error *err)
 {
@@ -18,31 +13,6 @@ static enum status need_visible(struct request *request, struct error *err)
         TRY(request_require(request, ROLE_READ, &request->id, false, err));
     struct namespace_state state;
     return namespace_need(request->service->store, request->arena, &request->id, &state, err);
-}
-
-/* A page token is the last name of the page before; in the lists of all, its whole id. */
-static enum status start_listing(struct request *request, bool recursive, struct listing *out,
-                                 struct error *err)
-{
-    struct page page;
-    bool declared = true;
-    TRY(protocol_page(request, NULL, &page, err));
-    TRY(request_query_bool(request, "include_declared", &declared, err));
-    *out = (struct listing){.limit = page.limit,
-                            .recursive = recursive,
-                            .only_created = !declared,
-                            .visible = visible,
-                            .context = request};
-    if (page.token == NULL)
-        return STATUS_OK;
-    struct object_id *after = NEW(request->arena, struct object_id);
-    enum status status =
-        recursive ? object_id_parse(request->arena, page.token, NULL, after, err)
-                  : object_id_child(request->arena, &request->id, page.token, after, err);
-    if (status != STATUS_OK || after->count == 0)
-        return error_set(err, STATUS_INVALID, "page_token: not one that this list gave");
-    out->after = after;
-    return STATUS_OK;
 }
 
 static enum status reply_listing(struct request *request, const char *key,
@@ -66,7 +36,7 @@ static enum status handle_list_namespaces(struct request *request, struct error 
 {
     struct listing listing;
     TRY(need_visible(request, err));
-    TRY(start_listing(request, false, &listing, err));
+    TRY(protocol_listing(request, false, &listing, err));
     TRY(namespace_list(request->service->store, request->arena, &request->id, &listing, err));
     return reply_listing(request, "namespaces", &listing);
 }
@@ -74,7 +44,7 @@ static enum status handle_list_namespaces(struct request *request, struct error 
 static enum status handle_list_all_namespaces(struct request *request, struct error *err)
 {
     struct listing listing;
-    TRY(start_listing(request, true, &listing, err));
+    TRY(protocol_listing(request, true, &listing, err));
     TRY(namespace_list(request->service->store, request->arena, &(struct object_id){.text = "$"},
                        &listing, err));
     return reply_listing(request, "namespaces", &listing);
@@ -84,7 +54,7 @@ static enum status handle_list_tables(struct request *request, struct error *err
 {
     struct listing listing;
     TRY(need_visible(request, err));
-    TRY(start_listing(request, false, &listing, err));
+    TRY(protocol_listing(request, false, &listing, err));
     TRY(listing_tables(request->service->store, request->arena, &request->id, &listing, err));
     return reply_listing(request, "tables", &listing);
 }
@@ -92,7 +62,7 @@ static enum status handle_list_tables(struct request *request, struct error *err
 static enum status handle_list_all_tables(struct request *request, struct error *err)
 {
     struct listing listing;
-    TRY(start_listing(request, true, &listing, err));
+    TRY(protocol_listing(request, true, &listing, err));
     TRY(listing_tables(request->service->store, request->arena, &(struct object_id){.text = "$"},
                        &listing, err));
     return reply_listing(request, "tables", &listing);

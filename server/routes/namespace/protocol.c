@@ -113,6 +113,36 @@ enum status protocol_page(const struct request *request, const struct json_at *b
     return STATUS_OK;
 }
 
+static bool visible(const void *context, const struct object_id *id, bool is_table)
+{
+    return is_table ? request_may(context, ROLE_READ, id, true) : request_may_see(context, id);
+}
+
+/* A page token is the last name of the page before; in the lists of all, its whole id. */
+enum status protocol_listing(struct request *request, bool recursive, struct listing *out,
+                             struct error *err)
+{
+    struct page page;
+    bool declared = true;
+    TRY(protocol_page(request, NULL, &page, err));
+    TRY(request_query_bool(request, "include_declared", &declared, err));
+    *out = (struct listing){.limit = page.limit,
+                            .recursive = recursive,
+                            .only_created = !declared,
+                            .visible = visible,
+                            .context = request};
+    if (page.token == NULL)
+        return STATUS_OK;
+    struct object_id *after = NEW(request->arena, struct object_id);
+    enum status status =
+        recursive ? object_id_parse(request->arena, page.token, NULL, after, err)
+                  : object_id_child(request->arena, &request->id, page.token, after, err);
+    if (status != STATUS_OK || after->count == 0)
+        return error_set(err, STATUS_INVALID, "page_token: not one that this list gave");
+    out->after = after;
+    return STATUS_OK;
+}
+
 enum status protocol_reply_page(struct request *request, const char *key, json_t *items,
                                 const char *token)
 {

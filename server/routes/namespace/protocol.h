@@ -35,6 +35,9 @@ struct page {
 /* From the query or, failing that, from `body`, which may be NULL. */
 MUST_USE enum status protocol_page(const struct request *request, const struct json_at *body,
                                    struct page *out, struct error *err);
+/* The page that the query asks for, of the tables or namespaces that the caller may see. */
+MUST_USE enum status protocol_listing(struct request *request, bool recursive, struct listing *out,
+                                      struct error *err);
 /* Replies {key: items, "page_token": token}. Takes the reference to `items`. */
 enum status protocol_reply_page(struct request *request, const char *key, json_t *items,
                                 const char *token);

@@ -7,7 +7,6 @@ import re
 import signal
 import socket
 import ssl
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,6 +16,7 @@ from support.contract import route_table
 from support.daemon import Daemon, wait_until
 from support.raw import HEALTH, connect, read_reply, reset
 from support.table import Table
+from support.tls import make_certificate
 
 ROLES = ["read", "write", "alter", "admin"]
 # Where a token's one grant lies, and whether that covers the namespace a$b and the table a$b$t.
@@ -351,13 +351,6 @@ def test_a_web_page_of_another_origin_is_refused(start_disk_daemon, guarded):
     with_token = Client(guarded.url, "read.root")
     with_token.get("/v1/whoami", {"Host": "any.example"}).ok()
     with_token.get("/v1/whoami", {"Origin": "http://other.example"}).refused("permission_denied")
-
-
-def make_certificate(certificate, key):
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
-    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    files = ["-out", certificate, "-keyout", key]
-    subprocess.run([*command.split(), *names, *files], check=True, capture_output=True)
 
 
 def test_tls_and_renewing_its_certificate(cli, tmp_path, start_disk_daemon):

@@ -1,4 +1,4 @@
-"""The web console, in Chromium. Any error in the browser, or a request elsewhere, fails a test."""
+"""The web console, in Chromium."""
 
 import json
 import os
@@ -10,61 +10,16 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import offline_chromium
 from support.client import Client
-from support.daemon import PATIENCE_SECONDS, Daemon, run_cli
+from support.console import card, events, go, settle, sign_in, verdicts, visit
+from support.daemon import Daemon, run_cli
 
 FEATURES = "semantic_types, field_assignment"
 MARKUP = "<img src=x onerror=alert(1)>"
+LONG = "x" * 200
 ROW = {"id": [1], "text": ["a"]}
+TABS = ["", "?version=1", "/history?from=1", "/refs", "/access", "/check"]
 MANY_TABLES = int(os.environ.get("COMMITD_CONSOLE_TABLES", "1100"))
-
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-
-
-@pytest.fixture(scope="module")
-def browser(program):
-    with offline_chromium(program("chromium")) as chromium:
-        yield chromium
-
-
-@pytest.fixture
-def page(browser):
-    context = browser.new_context(viewport={"width": 1280, "height": 860}, timezone_id="UTC")
-    context.set_default_timeout(PATIENCE_SECONDS * 1000)
-    page, problems = context.new_page(), []
-
-    def on_console(message):
-        if message.type == "error" and not message.text.startswith("Failed to load resource"):
-            problems.append(message.text)
-
-    page.on("console", on_console)
-    page.on("pageerror", lambda error: problems.append(error.stack))
-    page.on("dialog", lambda dialog: (problems.append(dialog), dialog.dismiss()))
-    page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or problems.append(r))
-    yield page
-    context.close()
-    assert problems == []
-
-
-def settle(page):
-    expect(page.locator("main > *:not(noscript)").first).to_be_visible()
-    expect(page.locator("[aria-busy]")).to_have_count(0)
-
-
-def visit(page, daemon, address=""):
-    page.goto("about:blank")
-    page.goto(f"{daemon.url}/#/{address}")
-    settle(page)
-
-
-def card(page, title):
-    return page.get_by_role("region", name=title, exact=True)
-
-
-def sign_in(page, secret):
-    page.get_by_label("Token").fill(secret)
-    page.keyboard.press("Enter")
 
 
 def images(count, start=0):
@@ -104,9 +59,12 @@ def fill_warehouse(daemon, clients):
     for name, fragments in [("caption", range(3)), ("embedding", range(8, 13))]:
         table.commit("track", field=name, initial="assigned").ok()
         table.commit("invalidate", field=name, rows={str(i): "all" for i in fragments}).ok()
-    policy = {"evolution": "keep_readers", "deny_operations": ["overwrite", "drop"]}
+    policy = {"evolution": "keep_readers", "deny_operations": ["overwrite", "drop"], "locked": True}
     table.client.put("/v1/namespace/vision/policy", policy).ok()
-    table.client.put(table.route("policy"), {"required_fields": ["id", "uri"]}).ok()
+    own = {"required_fields": ["id", "uri"], "trial": ["required_fields"]}
+    table.client.put(table.route("policy"), own).ok()
+    table.client.post(table.route("tags/create"), {"tag": "launch", "version": 13}).ok()
+    table.client.post(table.route("branches/create"), {"name": "relabel", "from_version": 5}).ok()
 
     table.client = clients["ingest"]
     table.commit("project", drop=["uri"]).refused("policy_violation")
@@ -114,10 +72,31 @@ def fill_warehouse(daemon, clients):
     return table
 
 
+def add_troubles(daemon, client):
+    """What the Attention page is for, under the longest names that the daemon takes."""
+    policy = {"keep_dropped": "7d", "required_fields": [LONG]}
+    client.put(f"/v1/namespace/{LONG}/policy", {"keep_dropped": "7d"}).ok()
+    for name in (LONG, f"d{LONG[1:]}"):
+        table = daemon.table(name, namespace=LONG)
+        table.client = client
+        metadata = {"ARROW:extension:name": LONG, LONG: LONG}
+        fields = [{"name": LONG[1:], "type": "string", "metadata": metadata}]
+        table.commit("create", schema={"fields": fields}, message=LONG * 3).ok()
+        client.post(table.route("tags/create"), {"tag": LONG, "version": 1}).ok()
+        table.commit("append", files=[f"{LONG}.lance"]).refused("file_mismatch")
+    client.post(table.route("drop")).ok()
+    client.put(f"/v1/namespace/{LONG}/policy", policy).ok()
+    around = daemon.table("search$queries")
+    around.client = client
+    around.write_dataset(ROW, mode="append")
+    around.append(ROW)
+
+
 @pytest.fixture(scope="module")
 def lake(new_warehouse, tmp_path_factory):
     tokens = tmp_path_factory.mktemp("console") / "tokens.json"
     grants = {"platform": "admin", "ingest": "alter:vision", "analyst": "read:search"}
+    grants[LONG[:64]] = "admin"
     secrets = {
         name: run_cli("token", "create", name, "--token-file", tokens, "--grant", grant).stdout
         for name, grant in grants.items()
@@ -127,6 +106,7 @@ def lake(new_warehouse, tmp_path_factory):
         clients = {name: Client(daemon.url, secret) for name, secret in daemon.secrets.items()}
         daemon.platform = clients["platform"]
         daemon.images = fill_warehouse(daemon, clients)
+        add_troubles(daemon, daemon.platform)
         yield daemon
 
 
@@ -187,8 +167,8 @@ def test_a_tables_page(admin, lake):
     schema.get_by_role("button", name="label").press("Enter")
     expect(schema.get_by_role("row", name="score")).to_be_hidden()
     expect(card(admin, "Details")).to_contain_text(re.compile("semantic types", re.I))
-    expect(card(admin, "Policy")).to_contain_text("Evolutionfrom visionkeep_readers")
-    expect(card(admin, "Policy")).to_contain_text("Required fieldsset hereiduri")
+    expect(card(admin, "Policy")).to_contain_text("Evolutionlockedfrom visionkeep_readers")
+    expect(card(admin, "Policy")).to_contain_text("Required fieldson trialset hereiduri")
 
     unassigned = sum(f["physical_rows"] for f in lake.images.snapshot()["fragments"][:3])
     bar = admin.get_by_role("progressbar", name="Coverage of caption")
@@ -213,24 +193,95 @@ def test_history_compares_any_two_versions_at_a_linkable_address(admin, lake):
     admin.get_by_role("link", name="3", exact=True).click()
     expect(admin.get_by_role("link", name="Show the newest version")).to_be_visible()
     expect(card(admin, "Schema")).not_to_contain_text("caption")
+    expect(card(admin, "Version 3")).to_contain_text("WhoingestMessagecrawl, day 2")
+
+
+def test_history_shows_a_versions_details_and_its_time_in_utc(admin, lake):
+    go(admin, "table/vision$images/history")
+    (entry,) = lake.images.history(before=15, limit=1)["versions"]
+    row = admin.get_by_role("row", name="make room")
+    expect(row.locator("time")).to_have_text(f"{entry['timestamp'][:19].replace('T', ' ')} UTC")
+    row.get_by_role("button", name="Details").click()
+    details = admin.locator("tr.details")
+    expect(details).to_contain_text(entry["members"][0]["request_id"])
+    details.get_by_role("link", name="Open the table at version 14").click()
+    expect(card(admin, "Version 14")).to_contain_text("addedcaption")
+
+
+def test_tags_branches_and_access(admin, lake):
+    go(admin, "table/vision$images/refs")
+    expect(card(admin, "Tags").locator("tbody tr")).to_have_text(["launchversion 13 of main"])
+    card(admin, "Branches").get_by_role("link", name="relabel").click()
+    expect(admin.locator(".title")).to_contain_text("version 5branch relabel")
+    go(admin, "table/vision$images/access")
+    holders = card(admin, "Who has access").locator("tbody tr")
+    expect(holders).to_contain_text(["platformtokenadmin on the root", "alter on vision", "admin"])
+    expect(holders).to_have_count(3)
+
+
+def test_a_reader_leaves_no_refusals(page, lake):
+    visit(page, lake, "table/search$queries/check")
+    sign_in(page, lake.secrets["analyst"])
+    before = lake.platform.get("/v1/audit", outcome="refused").ok()["events"]
+    expect(verdicts(page)).to_have_text(["Could not tell"] * 3)
+    for address in ("", "attention", "table/search$queries", "table/search$queries/access"):
+        go(page, address)
+    expect(card(page, "Who has access")).to_contain_text("You have: read")
+    assert lake.platform.get("/v1/audit", outcome="refused").ok()["events"] == before
+
+
+def test_what_needs_attention(admin):
+    admin.get_by_role("link", name="Attention").click()
+    breaking = card(admin, "Tables that break their policy")
+    expect(breaking.get_by_role("link")).to_have_text([f"{LONG}${LONG}"])
+    expect(breaking).to_contain_text("rule required_fields")
+    links = card(admin, "Tables with no policy").get_by_role("link")
+    expect(links).to_have_text(["events", "search$queries"])
+    around = card(admin, "Writes around the daemon").get_by_role("listitem")
+    expect(around).to_have_text([re.compile(r"^search\$queries1 version, the last at")])
+
+
+def test_search_finds_columns_and_extension_types(admin):
+    for words, found in [
+        ("Label.Score", ["vision$imageslabel.score"]),
+        ("vision.bbox", ["vision$imagesbox vision.bbox"]),
+        ("text queries", ["search$queriestext"]),
+        ("bbox queries", []),
+    ]:
+        admin.get_by_role("searchbox").fill(words)
+        expect(admin.get_by_role("status")).to_have_text(re.compile("in 6 tables$"))
+        expect(admin.locator(".results > li")).to_have_text(found)
+
+
+def test_a_filter_finds_a_table_however_it_is_typed(admin):
+    for namespace, table in [
+        ("", "images"),
+        ("", " vision$images "),
+        ("vision ", "images"),
+        ("vision", "vision$images"),
+    ]:
+        go(admin, "refusals?table=mages&caller=ingest")
+        expect(admin.get_by_text("No event matches this filter")).to_be_visible()
+        admin.get_by_role("textbox", name="Namespace").fill(namespace)
+        admin.get_by_role("textbox", name="Table").fill(table)
+        admin.keyboard.press("Enter")
+        expect(events(admin)).to_contain_text(["append on vision$images", "project on vision"])
+        expect(events(admin)).to_have_count(2)
 
 
 def test_a_pasted_schema_gets_a_verdict(admin, lake):
     admin.goto(f"{lake.url}/#/table/vision$images/check")
     editor = admin.get_by_label("Schema in JSON")
     fields = json.loads(editor.input_value())["fields"]
-
-    def verdicts(text):
-        editor.fill(text)
-        admin.get_by_role("button", name="Check").click()
-        return admin.locator(".verdict > div > .badge")
-
-    expect(verdicts(json.dumps({"fields": fields}))).to_have_text(["Yes", "Yes", "No"])
+    expect(verdicts(admin, json.dumps({"fields": fields}))).to_have_text(["Yes", "Yes", "No"])
     longer = [*fields, {"name": "more", "type": "int8"}]
-    expect(verdicts(json.dumps({"fields": longer}))).to_have_text(["No", "Yes", "No"])
-    expect(verdicts(json.dumps({"fields": fields[:-1]}))).to_have_text(["Yes", "No", "No"])
+    expect(verdicts(admin, json.dumps({"fields": longer}))).to_have_text(["No", "Yes", "No"])
+    expect(verdicts(admin, json.dumps({"fields": fields[:-1]}))).to_have_text(["Yes", "No", "No"])
     expect(card(admin, "Adopt")).to_contain_text('"embedding" is dropped')
-    expect(verdicts("{")).to_have_count(0)
+    twice = [*fields, fields[1]]
+    expect(verdicts(admin, json.dumps({"fields": twice}))).to_have_text(["No", "No", "No"])
+    expect(card(admin, "Append")).to_contain_text("two fields have this name")
+    expect(verdicts(admin, "{")).to_have_count(0)
     expect(admin.get_by_role("alert")).to_contain_text("not JSON")
     assert lake.images.version == 19
 
@@ -241,7 +292,7 @@ def test_refusals_appear_as_they_happen_and_after_a_restart(page, start_disk_dae
     table.create(ROW)
     visit(page, daemon, "refusals")
     table.commit("append", files=["lost.lance"]).refused("file_mismatch")
-    items = page.get_by_role("list", name="Events").locator("> li")
+    items = events(page)
     expect(items).to_have_text([re.compile("append on t.*Why.*lost.lance.*What to do.*uploaded")])
     daemon.stop()
     expect(page.get_by_role("status")).to_have_text("Reconnecting…")
@@ -329,27 +380,31 @@ def test_a_long_history_is_paged_and_sampled(page, disk_daemon):
     expect(versions).to_have_text([str(version) for version in range(60, 0, -1)])
 
 
-def test_every_page_fits_in_both_themes(admin, lake):
-    table = "table/vision$images"
-    addresses = ["", "namespace/vision", "search?q=vi", "refusals", "audit", table]
-    addresses += [f"{table}/history?from=1", f"{table}/check"]
+def test_every_page_fits_in_both_themes(page, lake):
+    visit(page, lake)
+    sign_in(page, lake.secrets[LONG[:64]])
+    expect(page.get_by_role("heading", name="Namespaces")).to_be_visible()
+    addresses = ["", "namespace/vision", "search?q=vi", "attention", "refusals", "audit"]
+    addresses += [f"namespace/{LONG}", "search?q=xx", f"table/{LONG}$d{LONG[1:]}"]
+    for table in ("table/vision$images", f"table/{LONG}${LONG}"):
+        addresses += [f"{table}{tab}" for tab in TABS]
     folder, backgrounds = os.environ.get("COMMITD_SCREENSHOTS"), set()
-    for theme, width in [("light", 1280), ("dark", 1280), ("dark", 400)]:
-        admin.emulate_media(color_scheme=theme)
-        admin.set_viewport_size({"width": width, "height": 860})
-        for address in addresses:
-            admin.evaluate("address => { location.hash = address }", f"#/{address}")
-            admin.wait_for_timeout(50)
-            settle(admin)
-            if address.endswith("check"):
-                admin.get_by_role("button", name="Check").click()
-                settle(admin)
-            assert admin.evaluate("document.documentElement.scrollWidth") == width, address
+    for address in addresses:
+        go(page, address)
+        if address.endswith("check"):
+            expect(verdicts(page)).to_have_count(3)
+        if "/history" in address:
+            page.get_by_role("button", name="Details").first.click()
+        for theme, width in [("light", 1280), ("light", 400), ("dark", 1280), ("dark", 400)]:
+            page.emulate_media(color_scheme=theme)
+            page.set_viewport_size({"width": width, "height": 860})
+            expect(page.locator("html")).to_have_attribute("data-theme", theme)
+            assert page.evaluate("document.documentElement.scrollWidth") == width, address
             if folder:
-                name = re.sub(r"\W+", "-", f"{theme} {width} {address}")
-                admin.screenshot(path=Path(folder, f"{name}.png"))
-        backgrounds.add(admin.evaluate("getComputedStyle(document.body).backgroundColor"))
+                name = re.sub(r"\W+", "-", f"{theme} {width} {address.replace(LONG[1:], 'long')}")
+                page.screenshot(path=Path(folder, f"{name}.png"))
+            backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
-    admin.get_by_role("button", name="Light theme").click()
-    admin.reload()
-    expect(admin.locator("html")).to_have_attribute("data-theme", "light")
+    page.get_by_role("button", name="Light theme").click()
+    page.reload()
+    expect(page.locator("html")).to_have_attribute("data-theme", "light")

@@ -43,7 +43,7 @@ function configure() {
     conformIdTokenClaims: false,
     pkce: { required: () => true },
     cookies: { keys: ["test"] },
-    clientBasedCORS: (_, origin, client) => client.redirectUris.includes(`${origin}/`),
+    clientBasedCORS: (_, origin, client) => client.redirectUris.some((uri) => uri.startsWith(`${origin}/`)),
     findAccount: (_, sub) => ({
       accountId: sub,
       claims: () => ({ sub, email: `${sub}@example.com`, groups: GROUPS[sub] ?? [] }),
