@@ -87,16 +87,24 @@ static void move_tip(struct follower *follower, const struct snapshot *snapshot)
     follower->tip = snapshot_copy(snapshot);
 }
 
-/* Whether the version can vouch for its keys. It may be a slow write that took a number which
- * cleanup had freed, and whose daemon did not get to remove it. `next` may be NULL. */
-static enum status can_vouch(struct landing_reader *reader, const struct version *version,
-                             const struct version *next, bool *out, struct error *err)
+/* A version vouches for its keys only if the head was built on it. It may be a slow write that took
+ * a number which cleanup had freed, and whose daemon did not get to remove it. `next` may be NULL.
+ */
+static enum status find_landing(struct landing_reader *reader, const struct version *version,
+                                const struct version *next, enum landing *out, struct error *err)
 {
-    enum landing landing = LANDING_BUILT_ON;
-    if (version->transaction != NULL && version->transaction->n_members > 0)
-        TRY(landing_read(reader, version, next, &landing, err));
-    *out = landing == LANDING_BUILT_ON;
-    return STATUS_OK;
+    *out = LANDING_BUILT_ON;
+    if (version->transaction == NULL || version->transaction->n_members == 0)
+        return STATUS_OK;
+    return landing_read(reader, version, next, out, err);
+}
+
+/* Where a checkpoint has the keys already, only the audit log is behind, and doubt is no reason to
+ * leave a version out of that. */
+static bool may_absorb(const struct follower *follower, uint64_t version, enum landing landing)
+{
+    return landing == LANDING_BUILT_ON ||
+           (landing == LANDING_UNKNOWN && version <= journal_state(follower->journal)->version);
 }
 
 /* Whether the journal's newest version is not one of this table's: the folder has been removed
@@ -120,8 +128,11 @@ static enum status journal_is_foreign(const struct follower *follower,
     if (status == STATUS_OK)
         *foreign =
             text_after(last.manifest->header->transaction_file, state->transaction_file) == NULL;
-    if (*foreign && state->version < version_of(snapshot))
-        TRY(can_vouch(reader, &last, NULL, foreign, err));
+    if (*foreign && state->version < version_of(snapshot)) {
+        enum landing landing;
+        TRY(find_landing(reader, &last, NULL, &landing, err));
+        *foreign = landing == LANDING_BUILT_ON;
+    }
     if (status == STATUS_VERSION_NOT_FOUND && state->version > version_of(snapshot)) {
         /* Another daemon may have committed and checkpointed since the snapshot was taken. */
         version_list all;
@@ -200,9 +211,9 @@ static enum status read_batch(struct follower *follower, const struct follower_c
         if (*next < snapshot->head->version) {
             if (i + 1 == count)
                 break;
-            bool vouches = true;
-            status = can_vouch(reader, &versions[i], &versions[i + 1], &vouches, err);
-            if (!vouches)
+            enum landing landing;
+            status = find_landing(reader, &versions[i], &versions[i + 1], &landing, err);
+            if (status == STATUS_OK && !may_absorb(follower, *next, landing))
                 status = STATUS_VERSION_NOT_FOUND;
             if (status != STATUS_OK)
                 break;
