@@ -7,7 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 cd "$root"
 
 configure build-tsan -DCOMMITD_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-g1
-cmake --build build-tsan --target lance-commitd -- --quiet
+cmake --build build-tsan --target lance-commitd disk_faults -- --quiet
 export COMMITD_BINARY=$root/build-tsan/lance-commitd
 export TSAN_OPTIONS=suppressions=$root/tests/tsan.suppressions
 
