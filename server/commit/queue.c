@@ -1,12 +1,14 @@
 /* Whoever finds a table's queue idle works through it, so a lone writer waits for nobody, and the
  * requests that arrive during a write share the next version.
  *
- * No worker sleeps on a queue's behalf. When fairness asks for a wait, the queue is parked and its
- * worker goes back to the pool; a timer hands the queue to another when the wait is over.
+ * No worker sleeps on a queue's behalf. When fairness or pacing asks for a wait, the queue is
+ * parked and its worker goes back to the pool; a timer hands the queue to another when the wait is
+ * over.
  *
  *     IDLE --job--> RUNNING --empty--> IDLE
  *                   RUNNING --the committer backs off--> PAUSED --timer--> RUNNING
- *                   RUNNING --only held jobs wait--> HELD --timer or staged job--> RUNNING */
+ *                   RUNNING --only held jobs wait--> HELD --timer or staged job--> RUNNING
+ *                   RUNNING --more jobs are expected--> GATHERING --timer or enough--> RUNNING */
 #include "server/commit/queue.h"
 
 #include "core/commit/plan.h"
@@ -15,6 +17,7 @@
 #include "server/base/pool.h"
 #include "server/base/system.h"
 #include "server/commit/committer.h"
+#include "server/commit/pacing.h"
 #include "server/metrics.h"
 #include "server/table_metrics.h"
 
@@ -33,14 +36,17 @@ struct queues {
     struct queue *parked;
 };
 
-enum queue_state { QUEUE_IDLE, QUEUE_RUNNING, QUEUE_PAUSED, QUEUE_HELD };
+enum queue_state { QUEUE_IDLE, QUEUE_RUNNING, QUEUE_PAUSED, QUEUE_HELD, QUEUE_GATHERING };
 
 /* It is attached to the table's entry in the cache, and owns one use of that unless it is idle. */
 struct queue {
     struct queues *queues;
     struct table *table;
     struct waiting_jobs waiting;
-    enum queue_state state; /* under the lock of `waiting` */
+
+    /* Under the lock of `waiting`. */
+    enum queue_state state;
+    struct pacing pacing;
 
     /* Under the lock of `queues`. Whoever takes the queue off the list runs it. */
     struct queue *prev, *next;
@@ -156,20 +162,55 @@ static void park(struct queue *queue, enum queue_state state, int64_t until_ns)
     background_wake(queues->timer, system_ms_until(until_ns));
 }
 
-/* Starts the next group, or else leaves the queue idle or held. Returns the queue's state. */
+/* The queue is locked. Accepts NULL. */
+static bool is_in_round(const struct queue *queue, const struct commit_job *job)
+{
+    return job != NULL && job->queued_ns <= queue->pacing.began_ns;
+}
+
+/* In each of the next two the queue is locked, and is parked if jobs wait but none may go. */
+
+static struct commit_job *next_while_held(struct queue *queue, int64_t until_ns)
+{
+    struct commit_job *job = queue->waiting.first;
+    while (job != NULL && job->request.staged == NULL)
+        job = job->next;
+    if (job == NULL && queue->waiting.first != NULL)
+        park(queue, QUEUE_HELD, until_ns);
+    return job;
+}
+
+static struct commit_job *next_by_pacing(struct queue *queue)
+{
+    struct commit_job *first = queue->waiting.first;
+    if (first == NULL || is_in_round(queue, first))
+        return first;
+    int64_t now_ns = system_monotonic_ns();
+    int64_t until_ns = pacing_waits_until(&queue->pacing, queue->waiting.count, now_ns);
+    /* A job that cannot share gains nothing by waiting. A dry run changes nothing, so it can pass
+     * the others; any other starts the round. */
+    struct commit_job *loner = first;
+    while (until_ns != 0 && loner != NULL && commit_can_share(&loner->request))
+        loner = loner->next;
+    if (loner == NULL)
+        park(queue, QUEUE_GATHERING, until_ns);
+    if (loner == NULL || loner->request.dry_run)
+        return loner;
+    pacing_begin_round(&queue->pacing, now_ns);
+    return first;
+}
+
+/* Starts the next group, or else leaves the queue idle or parked. Returns the queue's state. */
 static enum queue_state start_group(struct queue *queue)
 {
     table_set_attached_memory(queue->table, committer_memory(queue->committer));
     int64_t held_until_ns = committer_held_until(queue->committer);
     pthread_mutex_lock(&queue->waiting.lock);
-    struct commit_job *first = queue->waiting.first;
-    while (held_until_ns != 0 && first != NULL && first->request.staged == NULL)
-        first = first->next;
+    struct commit_job *first =
+        held_until_ns != 0 ? next_while_held(queue, held_until_ns) : next_by_pacing(queue);
     if (first != NULL)
         take_group(queue, first);
-    else if (queue->waiting.first != NULL)
-        park(queue, QUEUE_HELD, held_until_ns);
-    else
+    else if (queue->waiting.first == NULL)
         queue->state = QUEUE_IDLE;
     enum queue_state state = queue->state;
     pthread_mutex_unlock(&queue->waiting.lock);
@@ -215,12 +256,25 @@ static void count_for_table(const struct queue *queue)
     snapshot_release(&snapshot);
 }
 
+/* The round ends before anybody hears, or a writer who is back at once would count twice. */
+static void note_for_pacing(struct queue *queue)
+{
+    int64_t now_ns = system_monotonic_ns();
+    pthread_mutex_lock(&queue->waiting.lock);
+    if (commit_can_share(&queue->group[0]->request))
+        pacing_note_group(&queue->pacing, queue->group_size, now_ns - queue->group_started_ns);
+    if (!is_in_round(queue, queue->waiting.first))
+        pacing_end_round(&queue->pacing, queue->waiting.count, now_ns);
+    pthread_mutex_unlock(&queue->waiting.lock);
+}
+
 static void answer_group(struct queue *queue)
 {
     if (table_metrics_are_on())
         count_for_table(queue);
     const struct service *service = queue->queues->commit.service;
     struct commit_job *overdue = take_overdue(queue);
+    note_for_pacing(queue);
     for (size_t i = 0; i < queue->group_size; i++)
         answer(service, queue->group[i]);
     for (struct commit_job *next; overdue != NULL; overdue = next) {
@@ -256,7 +310,7 @@ static void resume(void *argument)
 {
     struct queue *queue = argument;
     pthread_mutex_lock(&queue->waiting.lock);
-    assert(queue->state == QUEUE_PAUSED || queue->state == QUEUE_HELD);
+    assert(queue->state != QUEUE_IDLE && queue->state != QUEUE_RUNNING);
     queue->state = QUEUE_RUNNING;
     pthread_mutex_unlock(&queue->waiting.lock);
     run(queue);
@@ -288,8 +342,17 @@ static uint64_t unpark_due(void *context, const atomic_bool *stopping)
     return wait_ms;
 }
 
-/* The queue is locked. The Lance client that it was held for has come back. */
-static void end_hold(struct queue *queue)
+/* The queue is locked. Whether it was parked to wait for this job. */
+static bool was_awaited(const struct queue *queue, const struct commit_job *job)
+{
+    if (queue->state == QUEUE_GATHERING)
+        return !commit_can_share(&job->request) ||
+               pacing_waits_until(&queue->pacing, queue->waiting.count, job->queued_ns) == 0;
+    return queue->state == QUEUE_HELD && job->request.staged != NULL;
+}
+
+/* The queue is locked. */
+static void end_wait(struct queue *queue)
 {
     pthread_mutex_lock(&queue->queues->lock);
     if (queue->parked_until_ns != 0)
@@ -332,8 +395,8 @@ void queue_submit(struct queues *queues, struct commit_job *job)
         queue->waiting.count++;
         if (starts)
             queue->state = QUEUE_RUNNING;
-        else if (queue->state == QUEUE_HELD && job->request.staged != NULL)
-            end_hold(queue);
+        else if (was_awaited(queue, job))
+            end_wait(queue);
     }
     pthread_mutex_unlock(&queue->waiting.lock);
 
