@@ -1,6 +1,7 @@
 /* The committer is the state machine in `transitions` below. It guarantees:
  *
  * - Nobody is answered, not even refused, from a head that was not confirmed after they arrived.
+ *   The exception is a staged manifest whose version we have just given to another (winners.h).
  * - Success is reported only once the manifest is durable and the head descends from it.
  * - While an outcome is unknown nothing is deleted, and a repeat of the request competes for the
  *   same version number, so at most one of them can land.
@@ -25,6 +26,7 @@ enum { attempts_max = 100, planning_rounds_max = 64 };
 
 enum state {
     STATE_NONE,          /* no transition leads here */
+    STATE_TOO_LATE,      /* refuse a staged manifest that is known to have lost */
     STATE_FIND_HEAD,     /* read the new files, and in the same batch confirm the head and policy */
     STATE_REPEATS,       /* answer the requests that have been carried out already */
     STATE_PLAN,          /* have core/ build and check the next version */
@@ -39,6 +41,7 @@ enum state {
 
 /* Any step can also end in OUTCOME_FAILED, which leads to STATE_ANSWER. */
 static const enum state transitions[STATE_ANSWER][OUTCOME_COUNT] = {
+    [STATE_TOO_LATE] = {[OUTCOME_DONE] = STATE_FIND_HEAD},
     [STATE_FIND_HEAD] = {[OUTCOME_DONE] = STATE_REPEATS},
     [STATE_REPEATS] = {[OUTCOME_DONE] = STATE_PLAN},
     [STATE_PLAN] = {[OUTCOME_DONE] = STATE_PUBLISH,
@@ -135,6 +138,17 @@ static bool try_plan(struct committer *committer)
     return false;
 }
 
+/* Plans for as long as memory has all that core/ asks for. */
+static void plan_from_memory(struct committer *committer)
+{
+    struct group *group = &committer->group;
+    for (unsigned round = 0; round < planning_rounds_max && !try_plan(committer); round++) {
+        fetch_from_memory(group->snapshot.head, committer->follower.recent, group->inputs);
+        if (group->inputs->wanted.count > 0)
+            return;
+    }
+}
+
 /* Learns from the cached head which files to read, and reads them together with the probe that
  * tests that head. If the head still holds, planning then needs no further round trip. */
 static struct probe fetch_and_probe(struct committer *committer)
@@ -147,7 +161,7 @@ static struct probe fetch_and_probe(struct committer *committer)
             commit_ask_for_footers(group->inputs, binding->location, group->snapshot.head,
                                    &group->jobs[i]->request);
     } else {
-        try_plan(committer);
+        plan_from_memory(committer);
     }
     struct probe probe = snapshot_probe(group->arena, &group->snapshot);
     struct store_call *lease = &probe.calls[probe.count];
@@ -156,6 +170,15 @@ static struct probe fetch_and_probe(struct committer *committer)
     fetch(committer, probe.calls, probe.count + 1);
     fairness_note_lease_probe(&committer->fairness, lease);
     return probe;
+}
+
+static enum outcome refuse_if_too_late(struct committer *committer, struct error *err)
+{
+    const struct commit_job *job = committer->group.jobs[0];
+    bool has_lost =
+        job->reads_winner && table_check_winners(committer->table, job->request.staged->version,
+                                                 job->staged_at, err) != STATUS_OK;
+    return has_lost ? OUTCOME_FAILED : OUTCOME_DONE;
 }
 
 static void forget_stand_in(struct group *group)
@@ -364,15 +387,11 @@ static void end_group(struct committer *committer, const struct error *failure)
 enum committer_progress committer_run(struct committer *committer, int64_t *resume_ns)
 {
     static enum outcome (*const steps[STATE_ANSWER])(struct committer *, struct error *) = {
-        [STATE_FIND_HEAD] = find_head,
-        [STATE_REPEATS] = answer_repeats,
-        [STATE_PLAN] = plan,
-        [STATE_FETCH] = fetch_wanted,
-        [STATE_PUBLISH] = publish,
-        [STATE_BACK_OFF] = back_off,
-        [STATE_TAKE_LEASE] = take_lease,
-        [STATE_STOP_CLEANUPS] = stop_cleanups,
-        [STATE_LOWER_HORIZON] = lower_horizon,
+        [STATE_TOO_LATE] = refuse_if_too_late, [STATE_FIND_HEAD] = find_head,
+        [STATE_REPEATS] = answer_repeats,      [STATE_PLAN] = plan,
+        [STATE_FETCH] = fetch_wanted,          [STATE_PUBLISH] = publish,
+        [STATE_BACK_OFF] = back_off,           [STATE_TAKE_LEASE] = take_lease,
+        [STATE_STOP_CLEANUPS] = stop_cleanups, [STATE_LOWER_HORIZON] = lower_horizon,
     };
     struct error err;
     enum outcome outcome = OUTCOME_DONE;
@@ -394,7 +413,7 @@ enum committer_progress committer_run(struct committer *committer, int64_t *resu
 void committer_begin(struct committer *committer, struct commit_job **jobs, size_t count)
 {
     assert(committer->state == STATE_NONE && count > 0);
-    committer->state = STATE_FIND_HEAD;
+    committer->state = STATE_TOO_LATE;
     committer->shared = shared_new();
     committer->checked_clock = false;
     committer->all_jobs = jobs;

@@ -13,6 +13,8 @@ struct commit_job {
     struct object_id id;
     const char *branch; /* NULL for main */
     struct commit_request request;
+    const char *staged_at; /* the location of the request's staged manifest, if it has one */
+    bool reads_winner;     /* after a refusal, its client looks whether the version is its own */
     /* Called once, on some worker. The table's next commit waits for it, so it must not block. */
     void (*done)(struct commit_job *job);
     void *context;

@@ -5,7 +5,8 @@
  * 3. Write the side objects: the transaction file, deletion files and assignment state. For a
  *    staged manifest, write its author (see authors.h).
  * 4. Create the manifest if its name is absent. That write is the commit. If step 3 was slow, look
- *    at the head once more first.
+ *    at the head once more first. On S3, if step 3 has only the transaction file or the author,
+ *    the two steps share one round trip: the version is whole without either.
  * 5. If the write was slow, or others changed the folder meanwhile, confirm that it did not land
  *    behind the head (see landing.h).
  * 6. Hand the version to the cache, the journal and the audit log.
@@ -14,12 +15,14 @@
  *
  * - Cleanup has moved the horizon by step 1. The plan is stale, and nothing was written.
  * - Storage fails in steps 1 to 3. No manifest was written, and side objects may stay as garbage.
+ * - Step 3 fails beside step 4. The object is written once more, and the commit stands regardless.
  * - The name is taken in step 4, or step 5 finds the manifest stranded. The race is lost, and our
  *   objects are deleted.
  * - Step 4 gets no answer and reading back does not settle it, or step 5 cannot tell. The outcome
  * is unknown, so the side objects, the manifest and the pin all stay. */
 #include "server/commit/publish.h"
 
+#include "server/base/log.h"
 #include "server/base/system.h"
 #include "server/catalog/authors.h"
 #include "server/metrics.h"
@@ -41,6 +44,16 @@ static int64_t stale_at_ns(const struct group *group)
 static bool is_staged(const struct group *group)
 {
     return group->jobs[0]->request.staged != NULL;
+}
+
+/* As it does of its transaction. Readers look there first. */
+static bool manifest_has_copy(const struct commit_plan *plan, struct bytes content)
+{
+    for (size_t i = 0; i < plan->file.count; i++) {
+        if (bytes_equal(plan->file.items[i], content))
+            return true;
+    }
+    return false;
 }
 
 /* With room for two more calls at the end. */
@@ -68,13 +81,26 @@ static enum status check_written(const struct store_call *calls, size_t count, s
     return STATUS_OK;
 }
 
-/* Writes the side objects, and then the manifest unless the snapshot has gone stale by then. */
-static enum status write_all(const struct group *group, struct store_call *manifest,
+/* For an object that was written beside a manifest which may have landed. */
+static void mend_trailing(const struct group *group, struct store_call *call)
+{
+    struct error err;
+    if (call->status != STATUS_OK &&
+        store_do(group->context->store, group->arena, call, &err) != STATUS_OK)
+        log_line(LOG_LEVEL_WARN, NULL, "version %" PRIu64 " of \"%s\" lacks a record: %s",
+                 group->plan.manifest->version, group->context->id->text, err.message);
+}
+
+/* Writes the side objects and the manifest, unless the snapshot goes stale first. Says how many
+ * round trips that took. */
+static enum status write_all(const struct group *group, struct store_call *manifest, int64_t *trips,
                              struct error *err)
 {
     struct store *store = group->context->store;
     size_t count = group->plan.side_objects.count;
     struct store_call *calls = side_object_calls(group, STORE_CREATE);
+    if (count == 1)
+        calls->may_trail = manifest_has_copy(&group->plan, *calls->parts);
     for (; count > objects_per_batch; count -= objects_per_batch, calls += objects_per_batch) {
         store_run(store, group->arena, calls, objects_per_batch);
         TRY(check_written(calls, objects_per_batch, err));
@@ -83,13 +109,20 @@ static enum status write_all(const struct group *group, struct store_call *manif
         assert(group->plan.transaction->n_members == 1);
         struct authors authors = {store, group->snapshot.binding->entry.uid,
                                   group->context->branch};
-        calls[count++] = authors_call(&authors, group->arena, group->plan.manifest,
-                                      group->plan.transaction->members[0]);
+        calls[count] = authors_call(&authors, group->arena, group->plan.manifest,
+                                    group->plan.transaction->members[0]);
+        calls[count++].may_trail = true;
     }
     calls[count] = *manifest;
-    store_run_then_create(store, group->arena, calls, count + 1, stale_at_ns(group));
+    bool together =
+        store_run_then_create(store, group->arena, calls, count + 1, stale_at_ns(group));
     *manifest = calls[count];
-    return check_written(calls, count, err);
+    *trips = together ? 1 : 2;
+    if (!together)
+        return check_written(calls, count, err);
+    if (manifest->status == STATUS_OK || manifest->status == STATUS_OUTCOME_UNKNOWN)
+        mend_trailing(group, calls);
+    return STATUS_OK;
 }
 
 /* No manifest names the side objects, and one that stays behind harms nothing. */
@@ -151,7 +184,7 @@ static enum outcome write_version(struct group *group, struct error *err)
     const struct commit_plan *plan = &group->plan;
     struct snapshot *snapshot = &group->snapshot;
     int64_t sent_ns = system_monotonic_ns(), round_trip_ns = sent_ns - group->seen_ns;
-    int64_t trips = plan->side_objects.count > 0 || is_staged(group) ? 2 : 1;
+    int64_t trips;
     struct store_call create = {.verb = STORE_CREATE,
                                 .location =
                                     path_of_manifest(group->arena, snapshot->binding->location,
@@ -159,7 +192,7 @@ static enum outcome write_version(struct group *group, struct error *err)
                                 .parts = plan->file.items,
                                 .part_count = plan->file.count,
                                 .stamp = snapshot->stamp};
-    if (write_all(group, &create, err) != STATUS_OK)
+    if (write_all(group, &create, &trips, err) != STATUS_OK)
         return OUTCOME_FAILED;
     if (create.status == STATUS_SKIPPED) {
         bool is_unchanged;
@@ -206,6 +239,8 @@ static enum status record_version(struct group *group, bool creates, struct erro
     const struct follower_context *context = group->context;
     assert(group->snapshot.head == group->plan.manifest);
     table_offer_snapshot(group->table, &group->snapshot, NULL);
+    if (is_staged(group))
+        table_add_winner(group->table, &group->snapshot, group->jobs[0]->staged_at);
     follower_record(group->follower, context, &group->snapshot, group->plan.transaction);
     metrics_version(group->plan.transaction->n_members, group->plan.manifest->file_size);
     for (size_t i = 0; i < group->count; i++)

@@ -1,6 +1,7 @@
 /* Checks locations against the roots, and hands each call to its root's backend. */
 #include "server/store/store.h"
 
+#include "server/base/system.h"
 #include "server/store/disk/disk.h"
 #include "server/store/s3/s3.h"
 
@@ -142,18 +143,32 @@ static bool can_gate(const struct store *store, const struct store_call *calls, 
     return backend != NULL && backend->run_gated != NULL;
 }
 
-void store_run_then_create(struct store *store, struct arena *arena, struct store_call *calls,
+static bool all_may_trail(const struct store_call *calls, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!calls[i].may_trail)
+            return false;
+    }
+    return true;
+}
+
+bool store_run_then_create(struct store *store, struct arena *arena, struct store_call *calls,
                            size_t count, int64_t until_ns)
 {
     assert(count > 0 && calls[count - 1].verb == STORE_CREATE);
     struct store_gate gate = {calls, count - 1, until_ns};
     if (can_gate(store, calls, count)) {
         run(store, arena, calls, count, &gate);
-        return;
+        return false;
+    }
+    if (all_may_trail(calls, gate.count) && system_monotonic_ns() < until_ns) {
+        store_run(store, arena, calls, count);
+        return true;
     }
     store_run(store, arena, calls, gate.count);
     if (gate_admits(arena, &gate, &calls[gate.count]))
         store_run(store, arena, &calls[gate.count], 1);
+    return false;
 }
 
 enum status store_call_status(const struct store_call *call, struct error *err)

@@ -40,6 +40,7 @@ struct store_call {
     /* CREATE: the name is random and nobody looks for it before this succeeds, so a crash may
      * leave part of the object there. On disk that saves a sync. */
     bool unreferenced;
+    bool may_trail; /* see store_run_then_create */
 
     /* LIST. Entries come in the byte order of their names, where a folder sorts as "name/". */
     const char *after; /* start after this name ("name/" for a folder), or NULL */
@@ -79,8 +80,10 @@ struct store_call {
 void store_run(struct store *store, struct arena *arena, struct store_call *calls, size_t count);
 /* The same, but the last call, a CREATE, takes effect only after all the others have succeeded, and
  * only before `until_ns` on the monotonic clock. If not, it is STATUS_SKIPPED and has done nothing.
- * On disk its bytes are written beside theirs. */
-void store_run_then_create(struct store *store, struct arena *arena, struct store_call *calls,
+ * On disk its bytes are written beside theirs. Elsewhere the order costs a round trip, so if all
+ * the others have `may_trail`, the CREATE runs beside them whatever becomes of them. Returns
+ * whether it did. */
+bool store_run_then_create(struct store *store, struct arena *arena, struct store_call *calls,
                            size_t count, int64_t until_ns);
 /* A finished call's status, with the location and the cause in `err`. */
 MUST_USE enum status store_call_status(const struct store_call *call, struct error *err);

@@ -132,17 +132,29 @@ static bool supply_from_memory(struct inputs *inputs, struct input *input,
     return input->status == STATUS_OK;
 }
 
+void fetch_from_memory(const struct manifest *head, struct recent *recent, struct inputs *inputs)
+{
+    size_t left = 0;
+    for (size_t i = 0; i < inputs->wanted.count; i++) {
+        struct input *input = inputs->wanted.items[i];
+        if (input->location != NULL || !supply_from_memory(inputs, input, head, recent))
+            inputs->wanted.items[left++] = input;
+    }
+    inputs->wanted.count = left;
+}
+
 void fetch_inputs(const struct version_log *log, const struct manifest *head,
                   struct recent **recent, struct inputs *inputs, struct store_call *extra,
                   size_t extra_count)
 {
     while (inputs->wanted.count + extra_count > 0) {
+        fetch_from_memory(head, recent ? *recent : NULL, inputs);
         input_list objects = {0}, versions = {0};
         for (size_t i = 0; i < inputs->wanted.count; i++) {
             struct input *input = inputs->wanted.items[i];
             if (input->location != NULL)
                 LIST_PUSH(inputs->arena, &objects, input);
-            else if (!supply_from_memory(inputs, input, head, recent ? *recent : NULL))
+            else
                 LIST_PUSH(inputs->arena, &versions, input);
         }
         inputs->wanted.count = 0;

@@ -30,6 +30,7 @@ struct table {
 
     pthread_mutex_t lock; /* for the rest */
     struct snapshot snapshot;
+    struct winners *winners;
     void *attached;
     size_t attached_memory;
 };
@@ -63,6 +64,7 @@ static void table_free(struct table *table)
 {
     assert(table->users == 0);
     snapshot_release(&table->snapshot);
+    free(table->winners);
     pthread_mutex_destroy(&table->lock);
     arena_free(table->arena);
 }
@@ -132,7 +134,8 @@ struct table *table_acquire(struct tables *tables, const struct object_id *id, c
 static size_t table_memory(struct table *table)
 {
     pthread_mutex_lock(&table->lock);
-    size_t bytes = arena_size(table->arena) + table->attached_memory;
+    size_t bytes =
+        arena_size(table->arena) + table->attached_memory + winners_memory(table->winners);
     if (table->snapshot.binding != NULL)
         bytes += arena_size(table->snapshot.binding->shared->arena);
     if (table->snapshot.head != NULL)
@@ -224,14 +227,73 @@ static struct table_state state_of(struct store *store, struct arena *arena,
                                 .head_tag = arena_strdup(arena, snapshot->head_tag)};
 }
 
+bool table_peek(struct table *table, struct arena *arena, struct table_state *out)
+{
+    struct snapshot snapshot = table_snapshot(table);
+    bool has_head = snapshot.head != NULL;
+    if (has_head)
+        *out = state_of(table->tables->store, arena, &snapshot);
+    snapshot_release(&snapshot);
+    return has_head;
+}
+
+void table_add_winner(struct table *table, const struct snapshot *snapshot, const char *staged)
+{
+    pthread_mutex_lock(&table->lock);
+    winners_add(&table->winners, snapshot, staged);
+    pthread_mutex_unlock(&table->lock);
+}
+
+enum status table_check_winners(struct table *table, uint64_t version, const char *staged,
+                                struct error *err)
+{
+    pthread_mutex_lock(&table->lock);
+    enum status status = winners_check(table->winners, &table->snapshot, version, staged, err);
+    pthread_mutex_unlock(&table->lock);
+    return status;
+}
+
+bool table_find_winner(struct table *table, uint64_t version, struct winner *out)
+{
+    pthread_mutex_lock(&table->lock);
+    bool found = winners_find(table->winners, &table->snapshot, version, out);
+    pthread_mutex_unlock(&table->lock);
+    return found;
+}
+
+/* Returns NULL if the snapshot has nothing to test yet. */
+static const struct probe *probe_beside(struct store *store, struct arena *arena,
+                                        const struct snapshot *snapshot, struct store_call *beside)
+{
+    if (snapshot->binding == NULL) {
+        store_run(store, arena, beside, 1);
+        return NULL;
+    }
+    struct probe probe = snapshot_probe(arena, snapshot);
+    probe.calls[probe.count] = *beside;
+    store_run(store, arena, probe.calls, probe.count + 1);
+    *beside = probe.calls[probe.count];
+    return CLONE(arena, &probe);
+}
+
 enum status tables_read(struct tables *tables, struct arena *arena, const struct object_id *id,
                         const char *branch, struct table_state *out, struct error *err)
+{
+    return tables_read_beside(tables, arena, id, branch, NULL, out, err);
+}
+
+enum status tables_read_beside(struct tables *tables, struct arena *arena,
+                               const struct object_id *id, const char *branch,
+                               struct store_call *beside, struct table_state *out,
+                               struct error *err)
 {
     struct store *store = tables->store;
     struct table *table = table_acquire(tables, id, branch);
     struct snapshot cached = table_snapshot(table), snapshot = snapshot_copy(&cached);
     int64_t started_ns = system_monotonic_ns();
-    enum status status = snapshot_refresh(store, id, branch, &snapshot, NULL, err);
+    const struct probe *probe =
+        beside == NULL ? NULL : probe_beside(store, arena, &snapshot, beside);
+    enum status status = snapshot_refresh(store, id, branch, &snapshot, probe, err);
     if (status == STATUS_OK) {
         snapshot.read_ns = started_ns;
         table_offer_snapshot(table, &snapshot, &cached);

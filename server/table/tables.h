@@ -2,7 +2,7 @@
  * calls that read a table block on storage, so they belong on workers. */
 #pragma once
 
-#include "server/table/snapshot.h"
+#include "server/table/winners.h"
 
 struct tables *tables_open(struct store *store, size_t cache_bytes);
 /* Call once no table is in use. */
@@ -28,6 +28,11 @@ struct table_state {
 MUST_USE enum status tables_read(struct tables *tables, struct arena *arena,
                                  const struct object_id *id, const char *branch,
                                  struct table_state *out, struct error *err);
+/* The same, and runs `beside` in its first batch of storage calls. */
+MUST_USE enum status tables_read_beside(struct tables *tables, struct arena *arena,
+                                        const struct object_id *id, const char *branch,
+                                        struct store_call *beside, struct table_state *out,
+                                        struct error *err);
 /* The same for main without asking storage, if the table has a version and was read less than
  * `age_ns` ago. It has this daemon's commits since then, but maybe no other change. */
 bool tables_recall_recent(struct tables *tables, struct arena *arena, const struct object_id *id,
@@ -52,6 +57,15 @@ struct snapshot table_snapshot(struct table *table);
  */
 void table_offer_snapshot(struct table *table, const struct snapshot *snapshot,
                           const struct snapshot *replacing);
+
+/* The same as a state, however old it is. False unless that has a head. */
+bool table_peek(struct table *table, struct arena *arena, struct table_state *out);
+
+/* The functions of winners.h, for the table's winners and what was last seen of it. */
+void table_add_winner(struct table *table, const struct snapshot *snapshot, const char *staged);
+MUST_USE enum status table_check_winners(struct table *table, uint64_t version, const char *staged,
+                                         struct error *err);
+bool table_find_winner(struct table *table, uint64_t version, struct winner *out);
 
 /* The one object, the table's commit queue, that is cached and evicted with the entry. The first
  * call makes it. */

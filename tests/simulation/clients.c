@@ -251,6 +251,10 @@ static struct error send_once(struct daemon *daemon, struct intent *intent, size
                                            .table_uid = world.uid,
                                            .may_alter = true,
                                            .caller = "client"};
+    /* Each manifest's bytes have their own place in memory. */
+    exchange->job.staged_at =
+        staged == NULL ? NULL : arena_printf(arena, "%p", (void *)staged->file.data);
+    exchange->job.reads_winner = staged != NULL;
     trace("%s goes to %s", intent->name, daemon->process->name);
     struct error outcome = {.status = STATUS_OUTCOME_UNKNOWN, .retryable = true};
     if (!daemon_call(daemon, submit, exchange, &exchange->answered))

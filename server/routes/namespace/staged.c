@@ -19,9 +19,12 @@ struct staging {
     const char *branch;
     const char *given_path;
     uint64_t given_size; /* 0 if none */
+    bool is_from_lance;
     struct table_state table;
-    struct version_log log; /* of the branch, with the naming that the client asks for */
-    const char *location;   /* of the staged file */
+    struct version_log log;       /* of the branch, with the naming that the client asks for */
+    const char *location;         /* of the staged file */
+    struct store_call early_read; /* of that file, if the cache knew where it would be */
+    bool is_too_late;
     struct receipt receipt;
     struct staged_manifest staged;
     const struct manifest *clone_source;
@@ -37,6 +40,9 @@ static enum status read_request(struct staging *staging, struct error *err)
     staging->branch = protocol_branch(json_member(&body, "branch"));
     staging->given_path = json_read_text(json_need(&body, "manifest_path"));
     staging->given_size = json_read_u64(json_member(&body, "manifest_size"), INT64_MAX);
+    /* Lance sends the tag, and never stages the same bytes twice. Another program might do that to
+     * repeat a request, which only reading its file can show. */
+    staging->is_from_lance = json_member(&body, "e_tag").value != NULL;
     struct json_at version = json_need(&body, "version");
     if (json_integer_value(version.value) < 0)
         json_refuse(&version, "a detached version is no part of the table's history, and is not "
@@ -90,19 +96,32 @@ static enum status locate(struct staging *staging, struct error *err)
     return STATUS_OK;
 }
 
-static enum status read_manifest_file(const struct staging *staging, const char *location,
-                                      struct bytes *out, struct error *err)
+/* A call that reads a manifest of the size to be expected, for which memory has been reserved. */
+static enum status plan_read(const struct staging *staging, const char *location,
+                             struct store_call *get, struct error *err)
 {
-    struct request *request = staging->request;
     const struct manifest *head = staging->table.head;
     uint64_t expected = staging->given_size != 0 ? staging->given_size
                         : head == NULL           ? 0
                                                  : 2 * head->file_size;
-    struct store_call get = {.verb = STORE_GET,
-                             .location = location,
-                             .bytes_max = MIN(MAX(expected, small_file_bytes), manifest_bytes_max)};
-    TRY(request_reserve(request, request->arena, get.bytes_max * bytes_per_file_byte, err));
-    if (store_do(staging->log.store, request->arena, &get, err) == STATUS_TOO_LARGE) {
+    *get =
+        (struct store_call){.verb = STORE_GET,
+                            .location = location,
+                            .bytes_max = MIN(MAX(expected, small_file_bytes), manifest_bytes_max)};
+    return request_reserve(staging->request, staging->request->arena,
+                           get->bytes_max * bytes_per_file_byte, err);
+}
+
+static enum status read_manifest_file(const struct staging *staging, const char *location,
+                                      struct bytes *out, struct error *err)
+{
+    struct request *request = staging->request;
+    struct store_call get = staging->early_read;
+    if (get.location == NULL || !text_equal(get.location, location)) {
+        TRY(plan_read(staging, location, &get, err));
+        store_run(staging->log.store, request->arena, &get, 1);
+    }
+    if (get.status == STATUS_TOO_LARGE) {
         struct store_call stat = {.verb = STORE_STAT, .location = location};
         TRY(store_do(staging->log.store, request->arena, &stat, err));
         TRY(request_reserve(request, request->arena,
@@ -186,11 +205,41 @@ static enum status find_clone_source(struct staging *staging, struct error *err)
     return protocol_version(request, &source, clone->ref_version, &staging->clone_source, err);
 }
 
-static enum status prepare(struct staging *staging, struct error *err)
+/* Goes by the table as it was last seen, to refuse an attempt that has lost already, or else to
+ * plan a read of the staged file beside the calls that find the table as it is. */
+static enum status consult_cache(struct staging *staging, struct error *err)
 {
     struct request *request = staging->request;
+    struct table *table = table_acquire(request->service->tables, &request->id, staging->branch);
+    bool is_located =
+        table_peek(table, request->arena, &staging->table) && locate(staging, err) == STATUS_OK;
+    staging->is_too_late =
+        is_located && staging->is_from_lance &&
+        table_check_winners(table, staging->staged.version, staging->location, err) != STATUS_OK;
+    table_release(table);
+    if (staging->is_too_late)
+        return err->status;
+    return is_located ? plan_read(staging, staging->location, &staging->early_read, err)
+                      : STATUS_OK;
+}
+
+static enum status find_table(struct staging *staging, struct error *err)
+{
+    struct request *request = staging->request;
+    if (staging->early_read.location != NULL) {
+        TRY(tables_read_beside(request->service->tables, request->arena, &request->id,
+                               staging->branch, &staging->early_read, &staging->table, err));
+        if (staging->table.head != NULL)
+            return STATUS_OK;
+    }
+    return protocol_table(request, staging->branch, &staging->table, err);
+}
+
+static enum status prepare(struct staging *staging, struct error *err)
+{
     TRY(read_request(staging, err));
-    enum status found = protocol_table(request, staging->branch, &staging->table, err);
+    TRY(consult_cache(staging, err));
+    enum status found = find_table(staging, err);
     bool tries_again = found == STATUS_TABLE_NOT_FOUND && staging->branch == NULL &&
                        staging->table.entry.withdrawn;
     if (found != STATUS_BRANCH_NOT_FOUND && !tries_again)
@@ -276,13 +325,19 @@ static enum status handle_create(struct request *request, struct error *err)
 {
     struct staging *staging = NEW(request->arena, struct staging);
     staging->request = request;
-    if (prepare(staging, err) != STATUS_OK)
+    if (prepare(staging, err) != STATUS_OK && !staging->is_too_late)
         return audited_refuse(audited_begin(request, "create_version", &request->id, true), err);
     if (staging->repeated)
         return reply_version(staging, NULL);
 
     struct commit_job *job = job_for_request(request, staging->branch);
     job->request.staged = &staging->staged;
+    if (staging->is_too_late) {
+        queue_note_refusal(request->service->queues, job, err);
+        return err->status;
+    }
+    job->staged_at = staging->location;
+    job->reads_winner = staging->is_from_lance;
     job->request.clone_source = staging->clone_source;
     job->request.table_uid = staging->table.entry.uid;
     return job_submit(request, job, finish, staging);

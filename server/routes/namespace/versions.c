@@ -63,6 +63,19 @@ static enum status handle_list(struct request *request, struct error *err)
                                head == 1 ? NULL : arena_printf(request->arena, "%" PRIu64, head));
 }
 
+/* What a client asks next after it has lost a version to another. NULL unless memory knows. */
+static json_t *recall_winner(struct request *request, const char *branch, uint64_t version)
+{
+    struct table *table = table_acquire(request->service->tables, &request->id, branch);
+    struct table_state state;
+    struct winner winner;
+    bool found =
+        table_peek(table, request->arena, &state) && table_find_winner(table, version, &winner);
+    table_release(table);
+    return found ? protocol_version_json(request->arena, &state.log, &winner.entry, winner.tag)
+                 : NULL;
+}
+
 static enum status handle_describe(struct request *request, struct error *err)
 {
     struct json_reader reader;
@@ -72,6 +85,9 @@ static enum status handle_describe(struct request *request, struct error *err)
     struct json_at given = json_member(&body, "version");
     uint64_t version = json_read_u64(given, UINT64_MAX);
     TRY(json_status(&body));
+    json_t *winner = recall_winner(request, branch, version);
+    if (winner != NULL)
+        return reply_json(request, 200, json_pack("{s:o}", "version", winner));
     struct table_state state;
     const struct manifest *head = NULL;
     TRY(protocol_table(request, branch, &state, err));
