@@ -145,6 +145,141 @@ paths:
                   schema_changes: {$ref: '#/components/schemas/SchemaChanges'}
         default: {$ref: '#/components/responses/Error'}
 
+  /v1/table/{id}/health:
+    get:
+      operationId: tableHealth
+      tags: [tables]
+      summary: What slows the table's reads, and what upkeep is due
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/branch'
+        - name: history
+          in: query
+          description: Whether to list the table's folder, to learn the size of its history.
+          schema: {type: boolean, default: true}
+      responses:
+        '200':
+          description: The state of the newest version.
+          content:
+            application/json:
+              schema:
+                type: object
+                allOf: [{$ref: '#/components/schemas/HealthSummary'}]
+                required: [version, table_uid, indices, upkeep, compactions, index_jobs, advice]
+                properties:
+                  version: {$ref: '#/components/schemas/Version'}
+                  table_uid: {type: string}
+                  versions: {$ref: '#/components/schemas/Count'}
+                  history_bytes: {$ref: '#/components/schemas/Count'}
+                  history_complete: {type: boolean, description: False if the folder has too many files to count.}
+                  advice: {type: array, items: {type: string}}
+                  upkeep: {$ref: '#/components/schemas/Upkeep'}
+                  indices:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, segments, unindexed_rows]
+                      properties:
+                        name: {type: string}
+                        segments: {$ref: '#/components/schemas/Count'}
+                        unindexed_rows: {$ref: '#/components/schemas/Count'}
+                  compactions:
+                    type: array
+                    description: Groups of fragments, each to be rewritten as one.
+                    items:
+                      type: object
+                      required: [fragment_ids, rows, bytes, large]
+                      properties:
+                        fragment_ids: {type: array, items: {$ref: '#/components/schemas/Count'}}
+                        rows: {$ref: '#/components/schemas/Count'}
+                        bytes: {$ref: '#/components/schemas/Count'}
+                        large: {type: boolean}
+                  index_jobs:
+                    type: array
+                    description: New index segments, each for those fragments or in place of those segments.
+                    items:
+                      type: object
+                      required: [name, fragment_ids, segments, large]
+                      properties:
+                        name: {type: string}
+                        fragment_ids: {type: array, items: {$ref: '#/components/schemas/Count'}}
+                        segments: {type: array, items: {type: string}}
+                        large: {type: boolean}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/upkeep:
+    get:
+      operationId: dueTables
+      tags: [tables]
+      summary: The tables that are due for upkeep, among those that the caller may read
+      parameters:
+        - name: limit
+          in: query
+          description: By default, all.
+          schema: {$ref: '#/components/schemas/Count'}
+        - name: fresh
+          in: query
+          description: Survey the warehouse again, to see what did not go through this daemon.
+          schema: {type: boolean, default: false}
+        - name: wait
+          in: query
+          description: How many seconds to wait for a survey.
+          schema: {type: integer, minimum: 0, maximum: 60, default: 20}
+      responses:
+        '200':
+          description: Those with the most small fragments come first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tables, total, complete]
+                properties:
+                  total: {$ref: '#/components/schemas/Count'}
+                  complete: {type: boolean, description: False if the daemon has yet to look at some tables.}
+                  tables:
+                    type: array
+                    items:
+                      type: object
+                      allOf: [{$ref: '#/components/schemas/HealthSummary'}]
+                      required: [table]
+                      properties:
+                        table: {type: string}
+        default: {$ref: '#/components/responses/Error'}
+
+  /v1/table/{id}/upkeep/lease:
+    post:
+      operationId: upkeepLease
+      tags: [tables]
+      summary: Take, renew or give up the lease by which workers avoid doing the same job
+      description: A lease stops no commit.
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [holder, seconds]
+              additionalProperties: false
+              properties:
+                holder: {type: string, minLength: 1, maxLength: 200, description: A name that no other worker has.}
+                seconds: {type: integer, minimum: 0, maximum: 300, description: 0 gives the lease up.}
+      responses:
+        '200':
+          description: The lease afterwards, which is unchanged if another holds it.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [holder, expires]
+                properties:
+                  holder: {type: [string, 'null']}
+                  expires: {type: [string, 'null'], format: date-time}
+        default: {$ref: '#/components/responses/Error'}
+
   /v1/table/{id}/view:
     get:
       operationId: view
@@ -2478,6 +2613,34 @@ components:
         fragments: {$ref: '#/components/schemas/Fragments'}
         page_token: {$ref: '#/components/schemas/PageToken'}
 
+    HealthSummary:
+      type: object
+      required: [due, small_jobs, large_jobs, fragments, small_fragments, rows, deleted_rows,
+                 unindexed_rows, data_bytes]
+      properties:
+        due: {type: array, items: {enum: [compact, remove_deleted, index]}}
+        small_jobs: {type: boolean, description: Whether a job is due that is not large.}
+        large_jobs: {type: boolean}
+        fragments: {$ref: '#/components/schemas/Count'}
+        small_fragments: {$ref: '#/components/schemas/Count'}
+        rows: {$ref: '#/components/schemas/Count'}
+        deleted_rows: {$ref: '#/components/schemas/Count'}
+        unindexed_rows: {$ref: '#/components/schemas/Count'}
+        data_bytes: {$ref: '#/components/schemas/Count'}
+    Upkeep:
+      description: When a table is due for upkeep.
+      oneOf:
+        - const: 'off'
+        - type: object
+          additionalProperties: false
+          properties:
+            target_rows: {type: integer, minimum: 1, maximum: 2147483647, default: 1048576}
+            target_bytes: {type: integer, minimum: 1048576, default: 1073741824}
+            small_fragments: {type: integer, minimum: 2, maximum: 1000, default: 8}
+            deleted_percent: {type: integer, minimum: 0, maximum: 100, default: 10}
+            unindexed_rows: {type: integer, minimum: 1, default: 10000}
+            idle: {type: string, pattern: '^[0-9]+[smhd]$', default: 15s}
+
     Definition:
       type: object
       description: >-
@@ -2534,6 +2697,11 @@ components:
                 older_than: {type: string, pattern: '^[0-9]+[smhd]$', default: 7d}
                 keep_versions: {type: integer, minimum: 1, default: 1}
                 grace: {type: string, pattern: '^[0-9]+[smhd]$', default: 7d}
+                readers:
+                  type: string
+                  pattern: '^[0-9]+[smhd]$'
+                  description: How long a version stays after a reader asked for it. By default older_than, within 30s to 10m.
+        upkeep: {$ref: '#/components/schemas/Upkeep'}
         version:
           $ref: '#/components/schemas/Count'
           description: Of the own rules. In a PUT, it is a conflict unless they are at this version.

@@ -3,6 +3,9 @@
 #include "api/time_text.h"
 #include "api/type_spelling.h"
 
+/* The bounds of the default for a retention rule's `readers`. */
+enum { readers_ms_min = 30 * 1000, readers_ms_max = 10 * 60 * 1000 };
+
 static struct arena *arena_of(const struct json_at *at)
 {
     return at->reader->arena;
@@ -215,13 +218,43 @@ static void read_retention(const struct json_at *at, struct policy *policy)
     }
     struct retention *retention = CLONE(arena_of(at), &RETENTION_DEFAULT);
     policy->retention = retention;
-    json_only(at, "older_than keep_versions grace");
+    json_only(at, "older_than keep_versions grace readers");
     retention->older_than_ms =
         read_duration_ms(json_member(at, "older_than"), retention->older_than_ms);
     retention->grace_ms = read_duration_ms(json_member(at, "grace"), retention->grace_ms);
+    /* A reader of an old version gets as long as one of the head does, within reason. */
+    retention->readers_ms =
+        read_duration_ms(json_member(at, "readers"),
+                         MIN(MAX(retention->older_than_ms, readers_ms_min), readers_ms_max));
     struct json_at keep = json_member(at, "keep_versions");
     if (keep.value != NULL)
         retention->keep_versions = (uint64_t)json_read_i64(keep, 1, INT64_MAX);
+}
+
+static void read_threshold(struct json_at at, int64_t min, int64_t max, uint64_t *value)
+{
+    if (at.value != NULL)
+        *value = (uint64_t)json_read_i64(at, min, max);
+}
+
+static void read_upkeep(const struct json_at *at, struct policy *policy)
+{
+    struct upkeep *upkeep = CLONE(arena_of(at), &UPKEEP_DEFAULT);
+    policy->upkeep = upkeep;
+    if (!json_is_object(at->value)) {
+        upkeep->off = true;
+        if (!json_is_string(at->value) || !text_equal(json_string_value(at->value), "off"))
+            json_refuse(at,
+                        "expected \"off\" or an object of thresholds, such as {} for the defaults");
+        return;
+    }
+    json_only(at, "target_rows target_bytes small_fragments deleted_percent unindexed_rows idle");
+    read_threshold(json_member(at, "target_rows"), 1, INT32_MAX, &upkeep->target_rows);
+    read_threshold(json_member(at, "target_bytes"), 1 << 20, INT64_MAX, &upkeep->target_bytes);
+    read_threshold(json_member(at, "small_fragments"), 2, 1000, &upkeep->small_fragments);
+    read_threshold(json_member(at, "deleted_percent"), 0, 100, &upkeep->deleted_percent);
+    read_threshold(json_member(at, "unindexed_rows"), 1, INT64_MAX, &upkeep->unindexed_rows);
+    upkeep->idle_ms = read_duration_ms(json_member(at, "idle"), upkeep->idle_ms);
 }
 
 static void (*const readers[RULE_COUNT])(const struct json_at *, struct policy *) = {
@@ -237,6 +270,7 @@ static void (*const readers[RULE_COUNT])(const struct json_at *, struct policy *
     [RULE_REQUIRE_INPUT_SCHEMA] = read_require_input_schema,
     [RULE_RETENTION] = read_retention,
     [RULE_KEEP_DROPPED] = read_keep_dropped,
+    [RULE_UPKEEP] = read_upkeep,
 };
 
 const struct policy *policy_from_json(const struct json_at *at, const char *other_keys,

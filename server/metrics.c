@@ -38,6 +38,7 @@ static struct histogram manifest_size = {"manifest_size_bytes", "Size of each pu
 static _Atomic uint64_t commits[operation_count], refusals[STATUS_COUNT], replays,
     outside_versions[2];
 static _Atomic uint64_t requests[STATUS_COUNT], drops[DROP_CAUSE_COUNT];
+static _Atomic uint64_t due_tables[WORK_COUNT];
 static _Atomic int64_t queue_depth, connections;
 
 static void observe(struct histogram *histogram, uint64_t value)
@@ -70,6 +71,12 @@ void metrics_version(size_t group_size, uint64_t manifest_bytes)
 void metrics_outside_version(bool breaks_policy)
 {
     outside_versions[breaks_policy]++;
+}
+
+void metrics_due_tables(const uint64_t counts[WORK_COUNT])
+{
+    for (enum work work = 0; work < WORK_COUNT; work++)
+        due_tables[work] = counts[work];
 }
 
 void metrics_queue_moved(int64_t by)
@@ -204,6 +211,9 @@ struct bytes metrics_render(struct arena *arena, const struct store *store)
     render_commits(&page);
     render_http(&page);
     render_storage(&page, store);
+    begin(&page, "gauge", "upkeep_due_tables", "work", "Tables that are due for upkeep.");
+    for (enum work work = 0; work < WORK_COUNT; work++)
+        sample(&page, work_name(work), due_tables[work]);
     begin(&page, "gauge", "resident_memory_bytes", NULL, "Memory that the process occupies.");
     sample(&page, NULL, resident_bytes());
     begin(&page, "gauge", "build_info", "version", "Always 1; the label names the release.");

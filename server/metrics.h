@@ -3,7 +3,7 @@
 
 #include "core/base/bytes.h"
 #include "core/base/error.h"
-#include "core/history/operation.h"
+#include "core/maintenance/health.h"
 
 struct store;
 
@@ -14,6 +14,8 @@ void metrics_commit(enum operation operation, enum status status, bool replayed,
 void metrics_version(size_t group_size, uint64_t manifest_bytes);
 /* A version was found that had been written around the daemon. */
 void metrics_outside_version(bool breaks_policy);
+/* How many of the tables that the daemon knows are due for each kind of upkeep. */
+void metrics_due_tables(const uint64_t counts[WORK_COUNT]);
 /* Requests joined or left the tables' queues. */
 void metrics_queue_moved(int64_t by);
 /* An HTTP request of any kind was answered. */

@@ -9,4 +9,6 @@ struct service {
     struct queues *queues;
     struct audit *audit;
     struct object_cache *objects;
+    struct readers *readers;
+    struct board *board;
 };

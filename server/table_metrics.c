@@ -10,7 +10,17 @@
 /* A table gives up its label only after so long, so that busy tables do not take turns. */
 enum { idle_s_min = 3600 };
 
-enum series { SERIES_COMMITS, SERIES_REFUSALS, SERIES_FRAGMENTS, SERIES_COUNT };
+/* The counters come first. */
+enum series {
+    SERIES_COMMITS,
+    SERIES_REFUSALS,
+    SERIES_FRAGMENTS,
+    SERIES_SMALL_FRAGMENTS,
+    SERIES_DELETED_ROWS,
+    SERIES_UNINDEXED_ROWS,
+    SERIES_DATA_BYTES,
+    SERIES_COUNT,
+};
 
 struct row {
     uint64_t values[SERIES_COUNT];
@@ -83,6 +93,20 @@ void table_metrics_note(const char *table, size_t commits, size_t refusals,
     pthread_mutex_unlock(&lock);
 }
 
+void table_metrics_note_health(const char *table, const struct health_counts *counts)
+{
+    struct row *row;
+    pthread_mutex_lock(&lock);
+    HASH_FIND_STR(rows, table, row);
+    if (row != NULL) {
+        row->values[SERIES_SMALL_FRAGMENTS] = counts->small_fragments;
+        row->values[SERIES_DELETED_ROWS] = counts->deleted_rows;
+        row->values[SERIES_UNINDEXED_ROWS] = counts->unindexed_rows;
+        row->values[SERIES_DATA_BYTES] = counts->data_bytes;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 struct sample {
     const char *table;
     uint64_t values[SERIES_COUNT];
@@ -95,6 +119,10 @@ struct bytes table_metrics_render(struct arena *arena,
         {"table_commits_total", "counter", "Commits that landed in the table."},
         {"table_refusals_total", "counter", "Commits to the table that were refused or failed."},
         {"table_fragments", "gauge", "Fragments in the newest version of main that was seen."},
+        {"table_small_fragments", "gauge", "Fragments of main below half of the target size."},
+        {"table_deleted_rows", "gauge", "Deleted rows that are still in the files of main."},
+        {"table_unindexed_rows", "gauge", "Rows of main that its least complete index lacks."},
+        {"table_data_bytes", "gauge", "Size of the data files of main."},
     };
     LIST(struct sample) samples = {0};
     pthread_mutex_lock(&lock);
@@ -117,8 +145,7 @@ struct bytes table_metrics_render(struct arena *arena,
         for (const struct sample *each = samples.items; each < samples.items + samples.count;
              each++) {
             /* An id holds no quote, backslash or line break, and never "*". */
-            if ((each->table != NULL || series != SERIES_FRAGMENTS) &&
-                visible(context, each->table))
+            if ((each->table != NULL || series < SERIES_FRAGMENTS) && visible(context, each->table))
                 LIST_PUSH(arena, &lines,
                           bytes_of_text(arena_printf(
                               arena, "lance_commitd_%s{table=\"%s\"} %" PRIu64 "\n", kind[0],

@@ -25,6 +25,6 @@ bool horizon_expires(const struct branch_horizon *horizon, uint64_t version);
 MUST_USE enum status horizon_check_version(const struct horizon *horizon, const char *branch,
                                            const struct manifest *version, struct error *err);
 
-/* A commit of a file older than this is marked `reaches_back`. Cleanup has to allow for commits
- * of younger files in other ways. */
+/* A commit of a file older than this, or than half of the policy's grace period, is marked
+ * `reaches_back`. Cleanup has to allow for commits of younger files in other ways. */
 #define HORIZON_OLD_FILE_NS ((int64_t)10 * 60 * 1000 * 1000 * 1000)

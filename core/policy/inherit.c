@@ -11,7 +11,8 @@
 static const struct policy no_rules;
 /* The loosest setting of each rule. */
 static const struct retention keep_nothing;
-static const struct policy loosest = {.retention = &keep_nothing};
+static const struct upkeep no_upkeep = {.off = true};
+static const struct policy loosest = {.retention = &keep_nothing, .upkeep = &no_upkeep};
 
 static bool sets(const struct policy *policy, enum rule rule)
 {

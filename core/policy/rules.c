@@ -27,6 +27,11 @@ bool policy_denies(const struct policy *policy, enum table_action action)
     return policy != NULL && (policy->denied.actions >> action & 1) != 0;
 }
 
+struct upkeep policy_upkeep(const struct policy *policy)
+{
+    return policy == NULL || policy->upkeep == NULL ? UPKEEP_DEFAULT : *policy->upkeep;
+}
+
 static bool locked_as_tight(struct arena *arena, const struct policy *policy,
                             const struct policy *bound)
 {
@@ -163,7 +168,8 @@ static bool retention_as_tight(struct arena *arena, const struct policy *policy,
     if (least == NULL)
         return bound->sources[RULE_RETENTION].id == NULL && !denies_deleting_versions(bound);
     return own->older_than_ms >= least->older_than_ms &&
-           own->keep_versions >= least->keep_versions && own->grace_ms >= least->grace_ms;
+           own->keep_versions >= least->keep_versions && own->grace_ms >= least->grace_ms &&
+           own->readers_ms >= least->readers_ms;
 }
 
 static bool keep_dropped_as_tight(struct arena *arena, const struct policy *policy,
@@ -171,6 +177,21 @@ static bool keep_dropped_as_tight(struct arena *arena, const struct policy *poli
 {
     (void)arena;
     return policy->keep_dropped_ms >= bound->keep_dropped_ms;
+}
+
+/* Tighter does more. A policy that is silent on upkeep leaves the choice to those below it. */
+static bool upkeep_as_tight(struct arena *arena, const struct policy *policy,
+                            const struct policy *bound)
+{
+    (void)arena;
+    const struct upkeep own = policy_upkeep(policy), *least = bound->upkeep;
+    if (least == NULL || least->off)
+        return true;
+    return !own.off && own.target_rows >= least->target_rows &&
+           own.target_bytes >= least->target_bytes &&
+           own.small_fragments <= least->small_fragments &&
+           own.deleted_percent <= least->deleted_percent &&
+           own.unindexed_rows <= least->unindexed_rows && own.idle_ms <= least->idle_ms;
 }
 
 #define VALUE(member) offsetof(struct policy, member), sizeof(((struct policy *)NULL)->member)
@@ -196,4 +217,5 @@ const struct rule_kind rule_kinds[RULE_COUNT] = {
     [RULE_RETENTION] = {"retention", VALUE(retention), retention_as_tight, .can_warn = true},
     [RULE_KEEP_DROPPED] = {"keep_dropped", VALUE(keep_dropped_ms),
                            .as_tight = keep_dropped_as_tight},
+    [RULE_UPKEEP] = {"upkeep", VALUE(upkeep), .as_tight = upkeep_as_tight},
 };

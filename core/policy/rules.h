@@ -4,6 +4,7 @@
 #include "core/base/choice.h"
 #include "core/history/retention.h"
 #include "core/policy/policy.h"
+#include "core/policy/upkeep.h"
 
 /* A new rule is a member of `struct policy`, a row in rules.c and a reader in api/policy_json.c.
  * Inheritance, locks and trials follow from the row. */
@@ -20,6 +21,7 @@ enum rule {
     RULE_REQUIRE_INPUT_SCHEMA,
     RULE_RETENTION,
     RULE_KEEP_DROPPED,
+    RULE_UPKEEP,
     RULE_COUNT,
 };
 
@@ -89,6 +91,7 @@ struct policy {
     bool requires_input_schema;
     const struct retention *retention; /* NULL keeps every version */
     uint64_t keep_dropped_ms;
+    const struct upkeep *upkeep; /* NULL for the defaults */
 
     /* policy_inherit works out these four. */
     rule_set warning;          /* the rules that only warn, by the mode or on trial */
@@ -127,5 +130,6 @@ static inline bool rule_warns(const struct policy *policy, enum rule rule)
 }
 
 const char *evolution_name(enum evolution evolution);
-/* Accepts NULL. */
+/* These accept NULL. */
 bool policy_denies(const struct policy *policy, enum table_action action);
+struct upkeep policy_upkeep(const struct policy *policy);

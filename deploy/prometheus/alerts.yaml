@@ -46,6 +46,13 @@ groups:
         annotations:
           summary: Manifests exceed 10 MB, and every commit writes one. Compact the busy tables.
 
+      - alert: LanceCommitdUpkeepBehind
+        expr: lance_commitd_upkeep_due_tables > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Tables stay due for upkeep. Run lance-commitd health, and start more workers.
+
       - alert: LanceCommitdBypassed
         expr: increase(lance_commitd_outside_versions_total{breaks_policy="false"}[1h]) > 0
         labels: {severity: warning}

@@ -104,6 +104,17 @@ const char *layout_authors(const struct store *store, struct arena *arena, const
     return of_branch(store, arena, uid, branch, "authors");
 }
 
+const char *layout_readers(const struct store *store, struct arena *arena, const char *uid,
+                           const char *branch)
+{
+    return of_branch(store, arena, uid, branch, "readers");
+}
+
+const char *layout_upkeep_lease(const struct store *store, struct arena *arena, const char *uid)
+{
+    return of_table(store, arena, uid, "upkeep");
+}
+
 const char *layout_lease(const struct store *store, struct arena *arena, const char *uid,
                          const char *branch_path)
 {

@@ -28,6 +28,9 @@ const char *layout_journal(const struct store *store, struct arena *arena, const
                            const char *branch);
 const char *layout_authors(const struct store *store, struct arena *arena, const char *uid,
                            const char *branch);
+const char *layout_readers(const struct store *store, struct arena *arena, const char *uid,
+                           const char *branch);
+const char *layout_upkeep_lease(const struct store *store, struct arena *arena, const char *uid);
 /* `branch_path` is what the branch's location adds to the table's. */
 const char *layout_lease(const struct store *store, struct arena *arena, const char *uid,
                          const char *branch_path);

@@ -36,7 +36,9 @@ static enum status choose_retention(const struct cleaning *run, struct arena *ar
     *out = (struct retention){
         given->older_than_ms == NOT_GIVEN ? usual.older_than_ms : given->older_than_ms,
         given->keep_versions == NOT_GIVEN ? usual.keep_versions : given->keep_versions,
-        given->grace_ms == NOT_GIVEN ? usual.grace_ms : given->grace_ms};
+        given->grace_ms == NOT_GIVEN ? usual.grace_ms : given->grace_ms,
+        /* Whoever names an age, as for an erasure, means it. */
+        given->older_than_ms == NOT_GIVEN ? usual.readers_ms : 0};
     if (has_rule && out->older_than_ms >= usual.older_than_ms &&
         out->keep_versions >= usual.keep_versions)
         return STATUS_OK;

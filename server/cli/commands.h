@@ -18,6 +18,7 @@ command_main tables_main;
 command_main show_main;
 command_main log_main;
 command_main diff_main;
+command_main health_main;
 command_main check_main;
 command_main create_main;
 command_main drop_main;

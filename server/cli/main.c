@@ -19,6 +19,7 @@ static const struct command {
     {"show", show_main, "Print a table's size, features and schema"},
     {"log", log_main, "Print a table's versions"},
     {"diff", diff_main, "Compare the schemas of two versions"},
+    {"health", health_main, "Say what upkeep a table needs, or which tables need some"},
     {"check", check_main, "Say whether a table would take a schema or a file"},
     {"create", create_main, "Create an empty table from a definition"},
     {"rename", rename_main, "Give a table another name"},

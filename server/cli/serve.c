@@ -2,6 +2,7 @@
 #include "server/audit/audit.h"
 #include "server/base/log.h"
 #include "server/base/pool.h"
+#include "server/catalog/readers.h"
 #include "server/cli/commands.h"
 #include "server/cli/ephemeral.h"
 #include "server/cli/options.h"
@@ -13,6 +14,7 @@
 #include "server/table/object_cache.h"
 #include "server/table/tables.h"
 #include "server/table_metrics.h"
+#include "server/upkeep/board.h"
 
 #include <malloc.h>
 #include <stdio.h>
@@ -35,6 +37,8 @@ static enum status open_service(const struct serve_settings *settings, struct se
     service->tables = tables_open(service->store, settings->cache_bytes);
     service->queues = queues_open(service, &settings->queues);
     service->objects = object_cache_new(object_cache_bytes_default);
+    service->readers = readers_new();
+    service->board = board_open(service);
     return STATUS_OK;
 }
 
@@ -42,6 +46,8 @@ static enum status open_service(const struct serve_settings *settings, struct se
 static void close_service(struct service *service)
 {
     pool_free(service->pool);
+    board_close(service->board);
+    readers_free(service->readers);
     queues_close(service->queues);
     tables_close(service->tables);
     object_cache_free(service->objects);
@@ -71,7 +77,9 @@ static void on_reload(void *context)
 static void on_stop(void *context)
 {
     log_line(LOG_LEVEL_INFO, NULL, "stopping once the requests under way are answered");
-    audit_end_waits(((struct daemon *)context)->service.audit);
+    const struct service *service = &((struct daemon *)context)->service;
+    audit_end_waits(service->audit);
+    board_end_waits(service->board);
 }
 
 static enum status open_http(struct http_settings *settings, struct daemon *daemon,

@@ -252,10 +252,12 @@ enum status cleanup_table(const struct cleanup *cleanup, struct arena *arena,
     struct cleanup_plan first = {.store = cleanup->store,
                                  .arena = arena,
                                  .table = table->entry.location,
+                                 .uid = uid,
                                  .retention = *retention,
                                  .now_ns = system_now_ns(),
                                  .borrowed = &borrowed,
-                                 .stopping = cleanup->stopping};
+                                 .stopping = cleanup->stopping,
+                                 .tidies_readers = cleanup->audit != NULL};
     struct cleanup_plan second = first;
     struct stored_horizon stored;
     TRY(table_list_check_loans(cleanup->tables, table->entry.location, err));

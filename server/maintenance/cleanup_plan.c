@@ -2,6 +2,7 @@
 
 #include "core/format/rowset.h"
 #include "server/base/system.h"
+#include "server/catalog/readers.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -87,8 +88,9 @@ static rowset *referenced_positions(const struct cleanup_plan *plan,
     return positions;
 }
 
-/* Dooms the branch's expired versions, and returns the others. */
-static u64_list expire_versions(struct cleanup_plan *plan, const struct branch_inventory *branch)
+/* Dooms the branch's expired versions below `oldest_read`, and returns the others. */
+static u64_list expire_versions(struct cleanup_plan *plan, const struct branch_inventory *branch,
+                                uint64_t oldest_read)
 {
     struct arena *arena = plan->arena;
     const version_list *versions = &branch->versions;
@@ -97,6 +99,9 @@ static u64_list expire_versions(struct cleanup_plan *plan, const struct branch_i
         written_ns[i] = versions->items[i].modified_ns;
     size_t expired =
         retention_expired_count(&plan->retention, plan->now_ns, written_ns, versions->count);
+    /* Later versions stay too, since whoever asks whether a write landed relies on that order. */
+    while (expired > 0 && versions->items[expired - 1].version >= oldest_read)
+        expired--;
     const rowset *referenced = referenced_positions(plan, branch);
     const struct branch_horizon *limit = horizon_of_branch(plan->limit, branch->name);
 
@@ -171,7 +176,11 @@ enum status cleanup_plan_make(struct cleanup_plan *plan, struct error *err)
     plan->head_time_ns = INT64_MAX;
     for (size_t i = 0; i < plan->inventory.branches.count; i++) {
         const struct branch_inventory *branch = &plan->inventory.branches.items[i];
-        u64_list kept = expire_versions(plan, branch);
+        uint64_t oldest_read = UINT64_MAX;
+        if (plan->retention.readers_ms != 0)
+            TRY(readers_oldest(plan->store, plan->arena, plan->uid, branch->name,
+                               plan->tidies_readers, &oldest_read, err));
+        u64_list kept = expire_versions(plan, branch, oldest_read);
         int64_t head_time_ns;
         TRY(add_versions(&branch->log, &kept, plan->stopping, &needed, &head_time_ns, err));
         plan->head_time_ns = MIN(plan->head_time_ns, head_time_ns);

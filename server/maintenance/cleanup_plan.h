@@ -1,4 +1,4 @@
-/* Works out what cleanup would remove from a table, and changes nothing. Blocks on storage. */
+/* Works out what cleanup would remove from a table, and removes none of it. Blocks on storage. */
 #pragma once
 
 #include "core/history/horizon.h"
@@ -21,12 +21,13 @@ typedef LIST(struct doomed) doomed_list;
 struct cleanup_plan {
     struct store *store;
     struct arena *arena; /* for the results */
-    const char *table;
+    const char *table, *uid;
     struct retention retention;
     int64_t now_ns;
     const struct references *borrowed; /* what other tables need */
     const struct horizon *limit;       /* nothing is doomed unless it is behind this; or NULL */
     const atomic_bool *stopping;       /* or NULL */
+    bool tidies_readers;               /* remove the notes of readers that have lapsed */
 
     struct inventory inventory;
     doomed_list versions, files;

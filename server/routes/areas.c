@@ -17,6 +17,7 @@
     X(unsupported_routes) \
     X(operations_routes) \
     X(table_metrics_routes) \
+    X(upkeep_routes) \
     X(policy_routes) \
     X(definition_routes) \
     X(audit_routes) \

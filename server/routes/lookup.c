@@ -1,7 +1,11 @@
 #include "server/routes/lookup.h"
 
 #include "core/format/features.h"
+#include "core/policy/rules.h"
+#include "server/catalog/readers.h"
 #include "server/catalog/refs.h"
+
+#include <string.h>
 
 enum status lookup_branch(const struct request *request, const char **branch, struct error *err)
 {
@@ -44,6 +48,20 @@ enum status lookup_version(struct request *request, const struct table_state *st
     return STATUS_OK;
 }
 
+void lookup_note_reader(const struct request *request, const struct table_state *state,
+                        uint64_t version)
+{
+    const struct retention *retention = state->policy == NULL ? NULL : state->policy->retention;
+    if (retention == NULL || retention->readers_ms == 0)
+        return;
+    /* The head stays for `older_than` from now in any case. */
+    if (version == state->head->version && retention->older_than_ms >= retention->readers_ms)
+        return;
+    const char *branch = text_after(state->log.location + strlen(state->entry.location), "/tree/");
+    readers_note(request->service->readers, state->log.store, state->entry.uid, branch, version,
+                 retention->readers_ms);
+}
+
 /* A table's version never changes, so a request that names both needs no fresh look. */
 static enum status lookup_named(struct request *request, uint64_t version,
                                 struct table_state *state, struct error *err)
@@ -82,5 +100,7 @@ enum status lookup_snapshot(struct request *request, uint64_t version, struct ta
     }
     TRY(lookup_version(request, state, numbered || tag != NULL ? version : state->head->version,
                        out, err));
+    if (tag == NULL) /* a tag keeps its version, and no later one */
+        lookup_note_reader(request, state, (*out)->version);
     return features_check_read((*out)->header, request->features, err);
 }

@@ -11,6 +11,10 @@ MUST_USE enum status lookup_snapshot(struct request *request, uint64_t version,
                                      struct table_state *state, const struct manifest **out,
                                      struct error *err);
 
+/* Has retention spare a version that the caller is about to read. lookup_snapshot does this. */
+void lookup_note_reader(const struct request *request, const struct table_state *state,
+                        uint64_t version);
+
 /* Its parts, which look at no feature flag. `*branch` is NULL for main. */
 MUST_USE enum status lookup_branch(const struct request *request, const char **branch,
                                    struct error *err);

@@ -6,6 +6,7 @@
 #include "server/policy/policies.h"
 #include "server/router/request.h"
 #include "server/table/tables.h"
+#include "server/upkeep/board.h"
 
 #include <string.h>
 
@@ -176,6 +177,7 @@ static enum status replace_policy(struct request *request, const struct table_en
         audit_record(service->audit, &event);
         return refuse(request, &change, err);
     }
+    board_doubt(service->board, &request->id, entry != NULL);
     event.findings = &change.warnings;
     struct bytes rules = json_render(request->arena, policy_json_rules(change.document));
     event.detail = arena_strndup(request->arena, (const char *)rules.data, rules.len - 1);

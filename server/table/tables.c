@@ -16,6 +16,7 @@ struct tables {
     size_t memory;
     table_observer *observer;
     void *observer_context;
+    struct table_watch *watches;
 };
 
 struct table {
@@ -57,6 +58,29 @@ static void tell_observer(struct tables *tables, const struct object_id *id, con
     pthread_mutex_lock(&tables->lock);
     if (tables->observer != NULL)
         tables->observer(tables->observer_context, id, branch);
+    pthread_mutex_unlock(&tables->lock);
+}
+
+void tables_watch(struct tables *tables, struct table_watch *watch)
+{
+    pthread_mutex_lock(&tables->lock);
+    LL_PREPEND(tables->watches, watch);
+    pthread_mutex_unlock(&tables->lock);
+}
+
+void tables_unwatch(struct tables *tables, struct table_watch *watch)
+{
+    pthread_mutex_lock(&tables->lock);
+    LL_DELETE(tables->watches, watch);
+    pthread_mutex_unlock(&tables->lock);
+}
+
+static void tell_watches(const struct table *table, const struct snapshot *snapshot)
+{
+    struct tables *tables = table->tables;
+    pthread_mutex_lock(&tables->lock);
+    for (const struct table_watch *watch = tables->watches; watch != NULL; watch = watch->next)
+        watch->changed(watch->context, &table->id, table->branch, snapshot);
     pthread_mutex_unlock(&tables->lock);
 }
 
@@ -201,6 +225,16 @@ struct snapshot table_snapshot(struct table *table)
     return snapshot;
 }
 
+struct snapshot tables_peek(struct tables *tables, const struct object_id *id)
+{
+    struct table *table;
+    pthread_mutex_lock(&tables->lock);
+    HASH_FIND_STR(tables->by_name, id->text, table);
+    struct snapshot snapshot = table == NULL ? (struct snapshot){0} : table_snapshot(table);
+    pthread_mutex_unlock(&tables->lock);
+    return snapshot;
+}
+
 void table_offer_snapshot(struct table *table, const struct snapshot *snapshot,
                           const struct snapshot *replacing)
 {
@@ -213,6 +247,9 @@ void table_offer_snapshot(struct table *table, const struct snapshot *snapshot,
         spare = old;
     }
     pthread_mutex_unlock(&table->lock);
+    if (snapshot->head != NULL &&
+        (spare.head != snapshot->head || spare.binding != snapshot->binding))
+        tell_watches(table, snapshot);
     snapshot_release(&spare);
 }
 

@@ -14,6 +14,23 @@ typedef void table_observer(void *context, const struct object_id *id, const cha
 /* NULL for none. Once this returns, the one before is not being called. */
 void tables_observe(struct tables *tables, table_observer *observer, void *context);
 
+/* Told whenever the cache gets another head or binding for a table that has a version, whoever
+ * wrote it. `changed` runs on the thread that brought it, and must neither block nor use `tables`.
+ */
+struct table_watch {
+    void (*changed)(void *context, const struct object_id *id, const char *branch,
+                    const struct snapshot *snapshot);
+    void *context;
+    struct table_watch *next; /* the cache's own */
+};
+
+/* Borrows the watch until tables_unwatch, after which it is not being called. */
+void tables_watch(struct tables *tables, struct table_watch *watch);
+void tables_unwatch(struct tables *tables, struct table_watch *watch);
+/* A copy of what was last seen of main, which is empty if the table is not in the cache. This does
+ * not count as a use of the table. */
+struct snapshot tables_peek(struct tables *tables, const struct object_id *id);
+
 /* A table, or one branch of it, as it is now. Everything lives in the caller's arena. */
 struct table_state {
     struct table_entry entry;

@@ -1,6 +1,7 @@
 #include "core/commit/checks/horizon.h"
 
 #include "core/history/horizon.h"
+#include "core/policy/rules.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -29,6 +30,14 @@ enum status horizon_check_read_version(const struct draft *draft, struct error *
                           draft->read_version, own->first_version);
 }
 
+/* Under a short grace period, a file is in danger long before it is old by the usual measure. */
+static int64_t old_file_ns(const struct policy *policy)
+{
+    if (policy == NULL || policy->retention == NULL)
+        return HORIZON_OLD_FILE_NS;
+    return MIN((int64_t)policy->retention->grace_ms * 1000000 / 2, HORIZON_OLD_FILE_NS);
+}
+
 enum status horizon_check_file(struct draft *draft, const struct input *file, struct error *err)
 {
     const struct commit_context *context = draft->context;
@@ -42,7 +51,7 @@ enum status horizon_check_file(struct draft *draft, const struct input *file, st
         return STATUS_OK;
     /* Cleanup compares with the head's time as well, so the two agree whatever their clocks say. */
     int64_t now_ns = MAX(context->now_ns, draft->head == NULL ? 0 : manifest_time_ns(draft->head));
-    draft->result->reaches_back |= file->modified_ns < now_ns - HORIZON_OLD_FILE_NS;
+    draft->result->reaches_back |= file->modified_ns < now_ns - old_file_ns(context->policy);
     if (context->horizon == NULL || file->modified_ns >= context->horizon->files_before_ns)
         return STATUS_OK;
     return error_set(err, STATUS_FILE_MISMATCH,

@@ -2,6 +2,7 @@
 #include "server/catalog/drops.h"
 #include "server/policy/policies.h"
 #include "server/routes/namespace/protocol.h"
+#include "server/upkeep/board.h"
 
 /* NULL if there is none or it is damaged: a damaged table must still be droppable. */
 static enum status read_head(struct store *store, struct arena *arena, const char *location,
@@ -95,6 +96,11 @@ enum status audited_end(const struct audited_change *change, enum status status,
                         const struct error *err)
 {
     const struct request *request = change->request;
+    if (status == STATUS_OK && change->is_table) {
+        board_doubt(request->service->board, &change->id, true);
+        if (change->lifecycle.new_id.count > 0)
+            board_doubt(request->service->board, &change->lifecycle.new_id, true);
+    }
     audit_record(request->service->audit,
                  &(struct audit_event){
                      .object = change->id.text,

@@ -5,6 +5,7 @@
 #include "server/catalog/names.h"
 #include "server/catalog/refs.h"
 #include "server/routes/credentials.h"
+#include "server/routes/lookup.h"
 #include "server/routes/namespace/protocol.h"
 
 #include <ctype.h>
@@ -88,6 +89,8 @@ static enum status handle_describe(struct request *request, struct error *err)
     struct table_state state;
     const struct manifest *manifest = NULL;
     TRY(read_described(request, &body, &state, &manifest, err));
+    if (manifest != NULL && json_member(&body, "tag").value == NULL)
+        lookup_note_reader(request, &state, manifest->version);
 
     struct name name = {0};
     if (state.entry.declared || state.entry.withdrawn)

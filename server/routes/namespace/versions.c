@@ -1,6 +1,7 @@
 /* The routes that list, describe and delete versions, and describe their transactions. */
 #include "api/schema_json.h"
 #include "server/catalog/refs.h"
+#include "server/routes/lookup.h"
 #include "server/routes/namespace/protocol.h"
 
 #include <inttypes.h>
@@ -92,9 +93,11 @@ static enum status handle_describe(struct request *request, struct error *err)
     const struct manifest *head = NULL;
     TRY(protocol_table(request, branch, &state, err));
     TRY(protocol_version(request, &state, 0, &head, err));
-    if (given.value == NULL || version == head->version)
+    if (given.value == NULL || version == head->version) {
+        lookup_note_reader(request, &state, head->version);
         return reply_json(request, 200,
                           json_pack("{s:o}", "version", head_to_json(request->arena, &state)));
+    }
 
     struct store_call stat = {.verb = STORE_STAT,
                               .location = path_of_manifest(request->arena, state.log.location,
@@ -104,6 +107,7 @@ static enum status handle_describe(struct request *request, struct error *err)
                          "the table \"%s\" has no version %" PRIu64 "; its newest is %" PRIu64,
                          request->id.text, version, head->version);
     TRY(stat.status);
+    lookup_note_reader(request, &state, version);
     struct version_entry entry = {version, stat.size, stat.modified_ns};
     return reply_json(
         request, 200,

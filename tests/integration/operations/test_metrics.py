@@ -27,6 +27,7 @@ TROUBLE = {
         'lance_commitd_manifest_size_bytes_bucket{le="100000000"}': "0+5x20",
         'lance_commitd_manifest_size_bytes_bucket{le="+Inf"}': "0+5x20",
     },
+    "LanceCommitdUpkeepBehind": {'lance_commitd_upkeep_due_tables{work="compact"}': "11x20"},
     "LanceCommitdBypassed": {
         'lance_commitd_outside_versions_total{breaks_policy="false"}': "0x15 1x5"
     },
