@@ -191,7 +191,8 @@ static enum status clean(struct cleaning *run, struct arena *arena, const char *
 
 int cleanup_main(struct arena *arena, int argc, char **argv)
 {
-    struct cleaning run = {.given = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN}, .audit_age_ms = NOT_GIVEN};
+    struct cleaning run = {.given = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, 0},
+                           .audit_age_ms = NOT_GIVEN};
     struct cli_option options[7 + place_option_count] = {
         {"delete", NULL, "Remove it; without this, only report", .flag = &run.deletes},
         {"older-than", "TIME",
