@@ -122,7 +122,7 @@ def checked(source: Source) -> Source:
 def spool(source: Source) -> pa.Table:
     """The checked input, to read more than once. A stream goes to a temporary file, not memory."""
     source = checked(source)
-    if source.rows is not None:
+    if source.in_memory:
         return source.read_all()
     with tempfile.NamedTemporaryFile(prefix="lance-commit-") as file:
         with pa.ipc.new_stream(file.name, source.schema) as writer:

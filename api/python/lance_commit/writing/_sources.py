@@ -67,7 +67,7 @@ def _are_rows(data: Data) -> bool:
     return isinstance(first, Mapping) or hasattr(first, "model_dump")
 
 
-def _taking(own: pa.Field, stored: pa.Field) -> pa.Field:
+def taking(own: pa.Field, stored: pa.Field) -> pa.Field:
     """The table's field, for values that had no say in their type. Two things stay their own: which
     members a struct has, and an extension of another identity, for the daemon to refuse."""
     if _extensions.identity(own) not in (None, _extensions.identity(stored)):
@@ -79,15 +79,15 @@ def _taking(own: pa.Field, stored: pa.Field) -> pa.Field:
     inner = _types.children(stored.type)
     if pa.types.is_struct(own.type) and pa.types.is_struct(stored.type):
         given = [member for member in inner if member.name in own.type.names]
-        inner = [_taking(own.type.field(member.name), member) for member in given] or inner
+        inner = [taking(own.type.field(member.name), member) for member in given] or inner
     elif _types.has_items(own.type) and _types.has_items(stored.type):
         item = own.type.field(0)
-        inner = inner if pa.types.is_struct(item.type) else [_taking(item, inner[0])]
+        inner = inner if pa.types.is_struct(item.type) else [taking(item, inner[0])]
     return stored.with_type(_types.with_children(stored.type, inner))
 
 
 def _in_types_of(own: pa.Schema, known: pa.Schema) -> pa.Schema:
-    return pa.schema(_taking(f, known.field(f.name)) if f.name in known.names else f for f in own)
+    return pa.schema(taking(f, known.field(f.name)) if f.name in known.names else f for f in own)
 
 
 def _is_only_in_polars(dtype: object) -> bool:
@@ -133,7 +133,7 @@ def from_columns(columns: Mapping[str, Any], known: pa.Schema, rule: Rule) -> So
         except (pa.ArrowException, OverflowError, UnicodeError) as error:
             raise ConversionError(f'field "{name}": {error}', {"field": name}) from error
         own = pa.field(name, array.type)
-        fields.append(own if stored is None or is_arrow else _taking(own, stored))
+        fields.append(own if stored is None or is_arrow else taking(own, stored))
         arrays.append(array)
     if len(set(map(len, arrays))) > 1:
         lengths = {field.name: len(array) for field, array in zip(fields, arrays, strict=True)}
@@ -199,6 +199,8 @@ def _from_rows(rows: Sequence[Any], known: pa.Schema, rule: Rule) -> Source:
 
 def open_data(data: Data, known: Callable[[], pa.Schema], rule: Rule) -> Source:
     """Values without an Arrow type of their own take those of the columns that are `known`."""
+    if isinstance(data, Source):
+        return data
     if isinstance(data, pa.Table | pa.RecordBatch):
         return Source.of(pa.table(data))
     if isinstance(data, pa.RecordBatchReader):
