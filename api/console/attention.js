@@ -2,8 +2,9 @@
 import { pages } from "./api.js";
 import { findings } from "./causes.js";
 import { h, show } from "./dom.js";
+import { dueBadges } from "./health.js";
 import { objectLink, tableHref } from "./links.js";
-import { badge, card, count, gradually, later, note, number, time } from "./widgets.js";
+import { badge, card, count, gradually, later, note, notice, number, time } from "./widgets.js";
 
 const OUTSIDE_DAYS = 7;
 const OUTSIDE_READ_MAX = 10_000;
@@ -83,6 +84,26 @@ async function outside(api) {
   );
 }
 
+// The daemon keeps this list in memory. It is not complete until a survey of the warehouse has ended.
+async function due(api) {
+  const { tables, complete } = await api.get("v1/upkeep");
+  const partial = !complete && notice("The daemon has yet to look at some tables. Reload later.");
+  if (partial && tables.length === 0) return partial;
+  const render = ({ table, due, small_fragments, deleted_rows, unindexed_rows }) => {
+    const counts = [
+      [small_fragments, "small fragment"],
+      [deleted_rows, "deleted row"],
+      [unindexed_rows, "unindexed row"],
+    ].filter(([value]) => value > 0);
+    return [
+      h("a.name", { href: tableHref(table, "upkeep") }, table),
+      note(dueBadges(due), counts.map((pair) => count(...pair)).join(", ")),
+    ];
+  };
+  const about = "A worker does these jobs. If the list does not shrink, check that one is running.";
+  return [partial, listed(tables, render, "warn", about, "No table is due.")];
+}
+
 export function attentionPage({ api }) {
   const progress = h("p.note.lead", { role: "status" });
   // Two cards share one reading. If it fails, their next attempt starts another.
@@ -98,7 +119,10 @@ export function attentionPage({ api }) {
       part("Tables that break their policy", () => summaries().then(breaking)),
       part("Tables with no policy", () => summaries().then(ungoverned)),
     ],
-    [part("Writes around the daemon", () => outside(api))],
+    [
+      part("Writes around the daemon", () => outside(api)),
+      part("Tables due for upkeep", () => due(api)),
+    ],
   ].map((cards) => h("div", null, cards));
   return {
     title: "Attention",

@@ -10,9 +10,9 @@ const SHOWN_MAX = 500;
 const PAUSE_MS = 500;
 const TONES = { accepted: "good", refused: "bad", warned: "warn", outside: "warn" };
 
-function eventItem(event) {
+export function eventItem(event) {
   const { object, version, branch, outcome, table_uid: uid } = event;
-  const nameless = outcome === "outside" ? "around the daemon" : "without a token";
+  const nameless = outcome === "outside" ? "around the daemon" : "by an unnamed caller";
   const summary = h(
     "div.summary",
     null,

@@ -61,7 +61,7 @@ function tablesCard(api, id, first) {
   const add = (page) => {
     const items = page.tables.map((name) => {
       const link = h("a.name", { href: tableHref(childId(id, name)) }, name);
-      const cells = ["td", "td.number", "td.number", "td"].map((tag) => h(tag, null));
+      const cells = ["td.tight", "td.number", "td.number", "td"].map((tag) => h(tag, null));
       return { id: childId(id, name), row: h("tr", null, h("td", null, link), cells) };
     });
     body.append(...items.map((item) => item.row));
@@ -77,7 +77,8 @@ function tablesCard(api, id, first) {
 function namespacesCard(api, id, first) {
   const list = h("ul.tiles", null);
   const add = (page) => {
-    const link = (name) => h("a.name", { href: namespaceHref(childId(id, name)) }, name);
+    const link = (name) =>
+      h("a.name", { href: namespaceHref(childId(id, name)), title: name }, name);
     list.append(...page.namespaces.map((name) => h("li", null, link(name))));
     return page.page_token;
   };

@@ -32,12 +32,13 @@ export function findings(list) {
 }
 
 // `body` is a reply or an audit event.
-export function causes({ reason, error, violations = [], warnings = [] }) {
+export function causes({ reason, error, violations = [], warnings = [], faults = [] }) {
   const advice = ADVICE[reason] ?? "Correct the request as the message says, and send it again.";
   return facts([
     error && ["Why", violations.length > 0 ? findings(violations) : error],
     error && ["What to do", advice],
     !error && violations.length > 0 && ["Breaks", findings(violations)],
+    faults.length > 0 && ["Still breaks", findings(faults)],
     warnings.length > 0 && ["Warnings", findings(warnings)],
   ]);
 }

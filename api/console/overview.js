@@ -2,6 +2,7 @@
 import { eachLimited, tablePath } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
+import { healthCard } from "./health.js";
 import { versionCard } from "./history.js";
 import { policyCard } from "./policy.js";
 import { schemaTree } from "./schema.js";
@@ -102,6 +103,7 @@ export function overviewTab(context) {
       "div",
       null,
       bars.length > 0 && card("Coverage", bars),
+      !context.query.version && healthCard(context),
       policyCard(api, id, true),
       details(snapshot),
     ),

@@ -5,6 +5,7 @@ import { eventFeed } from "./audit.js";
 import { checkTab } from "./check.js";
 import { h } from "./dom.js";
 import { gonePage } from "./gone.js";
+import { upkeepTab } from "./health.js";
 import { historyTab } from "./history.js";
 import { breadcrumbs, lastPart, tableHref } from "./links.js";
 import { overviewTab } from "./overview.js";
@@ -15,6 +16,7 @@ import { badge, notice, number } from "./widgets.js";
 const tabs = new Map([
   ["", ["Overview", overviewTab]],
   ["history", ["History", historyTab]],
+  ["upkeep", ["Upkeep", upkeepTab]],
   ["refs", ["Tags and branches", refsTab]],
   ["access", ["Access", accessTab]],
   ["audit", ["Audit", ({ api, id }) => eventFeed(api, { table: id })]],

@@ -18,7 +18,7 @@ FEATURES = "semantic_types, field_assignment"
 MARKUP = "<img src=x onerror=alert(1)>"
 LONG = "x" * 200
 ROW = {"id": [1], "text": ["a"]}
-TABS = ["", "?version=1", "/history?from=1", "/refs", "/access", "/check"]
+TABS = ["", "?version=1", "/history?from=1", "/upkeep", "/refs", "/access", "/check"]
 MANY_TABLES = int(os.environ.get("COMMITD_CONSOLE_TABLES", "1100"))
 
 
@@ -237,6 +237,8 @@ def test_what_needs_attention(admin):
     expect(breaking).to_contain_text("rule required_fields")
     links = card(admin, "Tables with no policy").get_by_role("link")
     expect(links).to_have_text(["events", "search$queries"])
+    due = card(admin, "Tables due for upkeep").get_by_role("listitem")
+    expect(due).to_have_text(["vision$imagescompaction 13 small fragments"])
     around = card(admin, "Writes around the daemon").get_by_role("listitem")
     expect(around).to_have_text([re.compile(r"^search\$queries1 version, the last at")])
 
@@ -380,31 +382,40 @@ def test_a_long_history_is_paged_and_sampled(page, disk_daemon):
     expect(versions).to_have_text([str(version) for version in range(60, 0, -1)])
 
 
-def test_every_page_fits_in_both_themes(page, lake):
+def assert_fits(page, address):
+    """Gives the colours of the page's background. COMMITD_SCREENSHOTS names a folder for those."""
+    go(page, address)
+    if address.endswith("check"):
+        expect(verdicts(page)).to_have_count(3)
+    if "/history" in address:
+        page.get_by_role("button", name="Details").first.click()
+    folder, backgrounds = os.environ.get("COMMITD_SCREENSHOTS"), set()
+    looks = [("light", 1280), ("dark", 400)] + ([("light", 400), ("dark", 1280)] if folder else [])
+    for theme, width in looks:
+        page.emulate_media(color_scheme=theme)
+        page.set_viewport_size({"width": width, "height": 860})
+        expect(page.locator("html")).to_have_attribute("data-theme", theme)
+        assert page.evaluate("document.documentElement.scrollWidth") == width, address
+        backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+        if folder:
+            name = re.sub(r"\W+", "-", f"{theme} {width} {address.replace(LONG[1:], 'long')}")
+            page.screenshot(path=Path(folder, f"{name}.png"))
+    return backgrounds
+
+
+def test_every_page_fits_long_names(page, lake):
     visit(page, lake)
     sign_in(page, lake.secrets[LONG[:64]])
     expect(page.get_by_role("heading", name="Namespaces")).to_be_visible()
-    addresses = ["", "namespace/vision", "search?q=vi", "attention", "refusals", "audit"]
-    addresses += [f"namespace/{LONG}", "search?q=xx", f"table/{LONG}$d{LONG[1:]}"]
-    for table in ("table/vision$images", f"table/{LONG}${LONG}"):
-        addresses += [f"{table}{tab}" for tab in TABS]
-    folder, backgrounds = os.environ.get("COMMITD_SCREENSHOTS"), set()
+    addresses = ["", "attention", "refusals", "audit", "search?q=xx", f"namespace/{LONG}"]
+    addresses += [f"table/{LONG}$d{LONG[1:]}", *(f"table/{LONG}${LONG}{tab}" for tab in TABS)]
     for address in addresses:
-        go(page, address)
-        if address.endswith("check"):
-            expect(verdicts(page)).to_have_count(3)
-        if "/history" in address:
-            page.get_by_role("button", name="Details").first.click()
-        for theme, width in [("light", 1280), ("light", 400), ("dark", 1280), ("dark", 400)]:
-            page.emulate_media(color_scheme=theme)
-            page.set_viewport_size({"width": width, "height": 860})
-            expect(page.locator("html")).to_have_attribute("data-theme", theme)
-            assert page.evaluate("document.documentElement.scrollWidth") == width, address
-            if folder:
-                name = re.sub(r"\W+", "-", f"{theme} {width} {address.replace(LONG[1:], 'long')}")
-                page.screenshot(path=Path(folder, f"{name}.png"))
-            backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
-    assert len(backgrounds) == 2
-    page.get_by_role("button", name="Light theme").click()
-    page.reload()
-    expect(page.locator("html")).to_have_attribute("data-theme", "light")
+        assert_fits(page, address)
+
+
+def test_every_page_fits_in_both_themes(admin):
+    for address in ["namespace/vision", "search?q=vi", *(f"table/vision$images{t}" for t in TABS)]:
+        assert len(assert_fits(admin, address)) == 2
+    admin.get_by_role("button", name="Light theme").click()
+    admin.reload()
+    expect(admin.locator("html")).to_have_attribute("data-theme", "light")

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
+import lance_commit
 from support.client import Client
 from support.console import card, events, go, sign_in, verdicts, visit
 from support.daemon import BINARY, environment, run_cli, wait_until
@@ -80,6 +81,23 @@ def test_coverage_of_fields_whose_names_need_quoting(page, disk_daemon):
         table.commit("track", field=path, initial="assigned").ok()
     visit(page, disk_daemon, f"table/{table.id}")
     expect(card(page, "Coverage").locator("strong")).to_have_text(["100%"] * len(paths))
+
+
+def test_a_tables_health_upkeep_and_rules(page, disk_daemon):
+    table = disk_daemon.table()
+    table.create(ROW)
+    table.append({"id": [2]})
+    disk_daemon.client.put(table.route("policy"), {"upkeep": {"small_fragments": 2}}).ok()
+    visit(page, disk_daemon, f"table/{table.id}")
+    expect(card(page, "Health")).to_contain_text("Duecompaction Fragments2, of which 2 small")
+    expect(card(page, "Policy")).to_contain_text("Upkeepset heresmall_fragments: 2")
+    lance_commit.connect(disk_daemon.url).open_table(table.id).compact(message="nightly")
+    page.get_by_role("link", name="Sizes and recent upkeep").click()
+    expect(card(page, "Health")).to_contain_text(
+        re.compile(r"Duenothing.*History.* in \d versions")
+    )
+    jobs = card(page, "Recent upkeep").get_by_role("listitem")
+    expect(jobs).to_have_text([re.compile("rewrite on .*nightly")])
 
 
 def test_an_empty_page_of_the_log_is_not_taken_for_all_clear(page, disk_daemon):
