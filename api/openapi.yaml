@@ -58,6 +58,37 @@ paths:
               schema: {$ref: '#/components/schemas/Committed'}
         default: {$ref: '#/components/responses/Error'}
 
+  /v1/table/{id}/receipts:
+    post:
+      operationId: findReceipts
+      tags: [tables]
+      summary: Tell which of the caller's receipts have been committed
+      parameters:
+        - $ref: '#/components/parameters/id'
+        - $ref: '#/components/parameters/delimiter'
+        - $ref: '#/components/parameters/branch'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [receipts]
+              properties:
+                receipts: {$ref: '#/components/schemas/Receipts'}
+            example: {receipts: [{key: order-17}]}
+      responses:
+        '200':
+          description: Those that were committed, as they were then, each with its version.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [receipts]
+                properties:
+                  receipts: {$ref: '#/components/schemas/Receipts'}
+        default: {$ref: '#/components/responses/Error'}
+
   /v1/table/{id}/snapshot:
     get:
       operationId: snapshot
@@ -2386,6 +2417,17 @@ components:
         name: {type: string}
         metadata: {type: string}
 
+    Receipts:
+      type: array
+      maxItems: 1024
+      items:
+        type: object
+        required: [key]
+        properties:
+          key: {type: string, minLength: 1, maxLength: 256}
+          digest: {$ref: '#/components/schemas/Base64'}
+          counts: {type: array, maxItems: 4, items: {$ref: '#/components/schemas/Count'}}
+          version: {$ref: '#/components/schemas/Count', readOnly: true}
     Commit:
       type: object
       description: Each key's description names the operations that take it.
@@ -2402,6 +2444,9 @@ components:
             create_index and data_replacement.
         message: {type: string, description: Any operation. Kept in the history.}
         table_uid: {type: string, description: Any operation. Refuse if the name now stands for another table.}
+        receipts:
+          $ref: '#/components/schemas/Receipts'
+          description: Any operation. Refuse if one of these keys has been committed before.
         conversions:
           type: array
           description: Any operation. Declares that a field's input has another extension identity.

@@ -1,5 +1,6 @@
-/* The commit route. */
+/* The commit route, and the one that asks which receipts have been committed. */
 #include "api/commit_json.h"
+#include "api/receipt_json.h"
 #include "api/snapshot_json.h"
 #include "server/base/system.h"
 #include "server/routes/job.h"
@@ -132,8 +133,35 @@ static enum status handle_commit(struct request *request, struct error *err)
     return status;
 }
 
+static void reply_with_receipts(struct commit_job *job)
+{
+    struct request *request = job->context;
+    if (!job_reply_if_refused(request, job))
+        reply_json(request, 200,
+                   json_pack("{s:o}", "receipts", receipts_to_json(&job->result.receipts)));
+}
+
+/* Only a table's committer may read its journal, so the question waits in the queue. */
+static enum status handle_receipts(struct request *request, struct error *err)
+{
+    struct commit_job *job = job_for_request(request, NULL);
+    json_t *json;
+    TRY(lookup_branch(request, &job->branch, err));
+    TRY(request_json(request, &json, err));
+    struct json_reader reader;
+    struct json_at body = json_root(&reader, request->arena, json, err);
+    json_only(&body, "receipts");
+    request_begin(request->arena, &job->request, OPERATION_APPEND);
+    job->request.receipts = receipts_from_json(json_need(&body, "receipts"));
+    job->request.dry_run = job->request.finds_receipts = true;
+    TRY(json_status(&body));
+    return job_submit(request, job, reply_with_receipts, request);
+}
+
 const struct route commit_routes[] = {
     {"POST", "/v1/table/{id}/commit", SCOPE_TABLE, ROLE_WRITE, handle_commit,
      .query = "dry_run branch", .large_body = true},
+    {"POST", "/v1/table/{id}/receipts", SCOPE_TABLE, ROLE_WRITE, handle_receipts,
+     .query = "branch"},
     {0},
 };
