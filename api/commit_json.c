@@ -312,6 +312,9 @@ static void read_rewrite(const struct json_at *body, struct commit_request *requ
     READ_EACH(json_need(body, "groups"), rewrite, groups, read_group(item));
     READ_EACH(json_member(body, "rewritten_indices"), rewrite, rewritten_indices,
               rewritten_index_from_json(item));
+    READ_EACH(json_member(body, "new_indices"), rewrite, new_indices,
+              index_from_json(item, request->transaction->read_version));
+    rewrite->keeps_order = json_read_bool(json_member(body, "keeps_order"), false);
 }
 
 static void read_create_index(const struct json_at *body, struct commit_request *request)
@@ -393,7 +396,8 @@ static const struct kind {
                                  read_update_config},
     [OPERATION_RESTORE] = {"version", read_restore},
     [OPERATION_RESERVE] = {"num_fragments", read_reserve},
-    [OPERATION_REWRITE] = {"groups rewritten_indices schema source_rows", read_rewrite},
+    [OPERATION_REWRITE] = {"groups keeps_order rewritten_indices new_indices schema source_rows",
+                           read_rewrite},
     [OPERATION_CREATE_INDEX] = {"new_indices removed_indices", read_create_index},
     [OPERATION_DROP_INDEX] = {"name", read_drop_index},
     [OPERATION_REPLACEMENT] = {"replacements schema invalidate written_fields computed_from",

@@ -2,6 +2,7 @@
 
 #include "api/fragment_json.h"
 #include "api/rows_json.h"
+#include "core/format/features.h"
 #include "core/wire/wire.h"
 
 /* A damaged bitmap could name billions. */
@@ -47,7 +48,7 @@ Pb__Index *index_from_json(struct json_at at, uint64_t read_version)
     struct arena *arena = at.reader->arena;
     json_only(&at,
               "uuid name fields fragment_ids dataset_version index_version index_details files "
-              "created_at base_id covering_fields");
+              "created_at base_id covering_fields holds_addresses");
     Pb__Index *index = wire_new(arena, &pb__index__descriptor);
     index->uuid = read_uuid(json_need(&at, "uuid"));
     index->name = json_read_text(json_need(&at, "name"));
@@ -122,7 +123,7 @@ json_t *index_to_json(struct arena *arena, const Pb__Index *index)
         details = json_pack("{s:s, s:o}", "type_url", index->details->type_url, "value",
                             json_base64(wire_bytes(index->details->value)));
     bool has_uuid = index->uuid != NULL && index->uuid->bytes.len == 16;
-    return json_pack("{s:s?, s:s, s:o, s:o, s:o, s:i, s:o?, s:o, s:o?, s:o?, s:o}", "uuid",
+    return json_pack("{s:s?, s:s, s:o, s:o, s:o, s:i, s:o?, s:o, s:o?, s:o?, s:o, s:b}", "uuid",
                      has_uuid ? uuid_format(arena, index->uuid->bytes.data) : NULL, "name",
                      index->name, "fields", ids_to_json(index->fields, index->n_fields),
                      "fragment_ids", coverage_to_json(arena, index), "dataset_version",
@@ -131,5 +132,6 @@ json_t *index_to_json(struct arena *arena, const Pb__Index *index)
                      details, "files", files, "created_at",
                      index->dated_case != 0 ? json_u64(index->created_at_ms) : NULL, "base_id",
                      index->base_case != 0 ? json_u64(index->base_id) : NULL, "covering_fields",
-                     ids_to_json(index->covering_fields, index->n_covering_fields));
+                     ids_to_json(index->covering_fields, index->n_covering_fields),
+                     "holds_addresses", features_index_holds_addresses(index));
 }

@@ -48,6 +48,13 @@ const char *if_rows_cannot_be_rebased(const struct race *race)
     return NULL;
 }
 
+const char *if_rows_cannot_be_followed(const struct race *race)
+{
+    return transaction_keeps_order(race->theirs) && !transaction_writes_columns(race->mine)
+               ? NULL
+               : if_it_touched_the_same_fragment(race);
+}
+
 const char *if_it_made_a_column_required(const struct race *race)
 {
     bool preserves = race->change->operation == OPERATION_MERGE

@@ -47,6 +47,9 @@ conflict_condition always;
 conflict_condition if_it_touched_the_same_fragment;
 /* They share a fragment, and one of them rewrites its columns or the other version removed it. */
 conflict_condition if_rows_cannot_be_rebased;
+/* They share a fragment, unless the other is a rewrite that keeps order and this only removes rows
+ * from it. */
+conflict_condition if_rows_cannot_be_followed;
 conflict_condition if_it_made_a_column_required;
 conflict_condition if_it_set_the_same_config_key;
 /* In these, either of the two may be the update_config, or the create_index. */

@@ -46,6 +46,7 @@ struct draft {
     uint64_t read_version;             /* as the request gave it; 0 if none */
     LIST(const struct change *) since; /* the versions after read_version, oldest first */
     size_t first_edit;                 /* the request's edits start here */
+    struct followed_rows *followed;    /* see edits/follow.h; NULL unless rewrites came between */
     enum data_version oldest_new_data; /* of the request's new files; DATA_UNKNOWN if none */
 
     /* The next version. `header` starts as a shallow copy of the head's, or for a restore or a

@@ -235,6 +235,21 @@ static struct regrouping regrouping_of(struct arena *arena, const Pb__Rewrite *r
     return regrouping;
 }
 
+/* It is the request's own fault, unless an index has been built since its author looked. */
+static enum status refuse_mixed(const struct draft *draft, const Pb__Index *index, ptrdiff_t group,
+                                struct error *err)
+{
+    const char *message = arena_printf(draft->arena,
+                                       "group %td mixes fragments that the index \"%.100s\" covers "
+                                       "with others; compact them apart",
+                                       group, index->name);
+    for (size_t i = draft->since.count; i > 0; i--) {
+        if (draft->since.items[i - 1]->operation == OPERATION_CREATE_INDEX)
+            return error_conflict(err, draft->since.items[i - 1]->version, true, "%s", message);
+    }
+    return error_set(err, STATUS_INVALID, "%s", message);
+}
+
 /* With `follows` false the index loses the old fragments and gains nothing. */
 static enum status remap(struct draft *draft, Pb__Index **index,
                          const struct regrouping *regrouping, bool follows, struct error *err)
@@ -251,11 +266,7 @@ static enum status remap(struct draft *draft, Pb__Index **index,
         const rowset *old =
             ids_of(draft->arena, (*group)->old_fragments, (*group)->n_old_fragments);
         if (!roaring_bitmap_is_subset(old, leaving))
-            return error_set(
-                err, STATUS_INVALID,
-                "group %td mixes fragments that the index \"%.100s\" covers with others; "
-                "compact them apart",
-                group - regrouping->rewrite->groups, (*index)->name);
+            return refuse_mixed(draft, *index, group - regrouping->rewrite->groups, err);
         roaring_bitmap_andnot_inplace(leaving, old);
         for (size_t i = 0; i < (*group)->n_new_fragments; i++)
             roaring_bitmap_add(covered, (uint32_t)(*group)->new_fragments[i]->id);
@@ -264,11 +275,18 @@ static enum status remap(struct draft *draft, Pb__Index **index,
     return STATUS_OK;
 }
 
+/* The index also holds the addresses in `left_out`, and Lance passes over an address only if the
+ * index lists its fragment. */
 static enum status take_rewritten(struct draft *draft, Pb__Index **index,
                                   const Pb__RewrittenIndex *rewritten,
-                                  const struct regrouping *regrouping, struct error *err)
+                                  const struct regrouping *regrouping, const rowset *left_out,
+                                  struct error *err)
 {
     TRY(remap(draft, index, regrouping, true, err));
+    rowset *covered;
+    TRY(index_coverage(draft->arena, *index, &covered, err));
+    if (covered != NULL && !roaring_bitmap_is_empty(left_out))
+        set_coverage(draft, index, rowset_union(draft->arena, covered, left_out));
     Pb__Index *next = *index = CLONE(draft->arena, *index);
     if (wire_equal(draft->arena, rewritten->old_id, rewritten->new_id) &&
         rewritten->n_new_files == 0)
@@ -280,8 +298,63 @@ static enum status take_rewritten(struct draft *draft, Pb__Index **index,
     return STATUS_OK;
 }
 
+/* A segment that a rewrite brings adds its new fragments to an index that the table has. */
+static enum status check_brought(struct draft *draft, const Pb__Index *segment, struct error *err)
+{
+    rowset *brought;
+    TRY(index_coverage(draft->arena, segment, &brought, err));
+    bool is_of_new_fragments = brought != NULL && !index_is_system(segment);
+    struct fragment_cursor cursor = fragments_from(&draft->head->fragments, 0);
+    for (const struct fragment_entry *entry;
+         is_of_new_fragments && (entry = fragments_next(&cursor)) != NULL;)
+        is_of_new_fragments = !roaring_bitmap_contains(brought, entry->id);
+    if (!is_of_new_fragments)
+        return error_set(err, STATUS_INVALID,
+                         "new_indices: a segment of \"%.100s\" must cover only new fragments, by "
+                         "ids from reserve_fragments",
+                         segment->name);
+    bool has_namesake = false;
+    for (size_t i = 0; i < draft->indices.n_indices; i++) {
+        const Pb__Index *other = draft->indices.indices[i];
+        if (!text_equal(other->name, segment->name))
+            continue;
+        rowset *covered;
+        TRY(index_coverage(draft->arena, other, &covered, err));
+        if (covered == NULL || roaring_bitmap_intersect(covered, brought))
+            return error_conflict(err, draft->head->version, true,
+                                  "two segments of the index \"%.100s\" would cover one fragment",
+                                  segment->name);
+        has_namesake =
+            other->n_fields > 0 && segment->n_fields > 0 && other->fields[0] == segment->fields[0];
+    }
+    if (!has_namesake)
+        return error_conflict(err, draft->head->version, true,
+                              "the table has no index \"%.100s\" on the field of the new segment",
+                              segment->name);
+    return STATUS_OK;
+}
+
+static enum status take_brought(struct draft *draft, const Pb__Rewrite *rewrite, struct error *err)
+{
+    struct index_list known = INDEX_LIST(draft->arena, draft->head->indices);
+    LIST(Pb__Index *) all = {draft->indices.indices, draft->indices.n_indices, 0};
+    for (size_t i = 0; i < rewrite->n_new_indices; i++) {
+        TRY(check_brought(draft, rewrite->new_indices[i], err));
+        if (index_by_uuid(&known, rewrite->new_indices[i]->uuid) != NULL)
+            return error_set(err, STATUS_INVALID, "the index \"%.100s\" has the uuid of another",
+                             rewrite->new_indices[i]->name);
+        LIST_PUSH(draft->arena, &all, rewrite->new_indices[i]);
+        draft->indices.indices = all.items;
+        draft->indices.n_indices = all.count;
+        if (features_index_holds_addresses(rewrite->new_indices[i]))
+            draft->header.writer_flags |= FLAG_ADDRESS_INDICES;
+    }
+    return rewrite->n_new_indices == 0 || defers_remapping(draft) ? STATUS_OK
+                                                                  : drop_idle_segments(draft, err);
+}
+
 enum status indices_follow_rewrite(struct draft *draft, const Pb__Rewrite *rewrite,
-                                   struct error *err)
+                                   const rowset *left_out, struct error *err)
 {
     Pb__Index **indices = own_indices(draft);
     struct index_list list = INDEX_LIST(draft->arena, &draft->indices);
@@ -302,12 +375,12 @@ enum status indices_follow_rewrite(struct draft *draft, const Pb__Rewrite *rewri
             indices[i]->uuid == NULL ? NULL
                                      : map_get(&by_old_uuid, wire_bytes(indices[i]->uuid->bytes));
         if (rewritten != NULL)
-            TRY(take_rewritten(draft, &indices[i], rewritten, &regrouping, err));
+            TRY(take_rewritten(draft, &indices[i], rewritten, &regrouping, left_out, err));
         else if (draft_has_stable_row_ids(draft) && !index_is_system(indices[i]))
             TRY(remap(draft, &indices[i], &regrouping, !features_index_holds_addresses(indices[i]),
                       err));
     }
-    return STATUS_OK;
+    return take_brought(draft, rewrite, err);
 }
 
 static enum status check_index_file(struct draft *draft, const char *folder,

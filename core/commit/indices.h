@@ -27,7 +27,9 @@ MUST_USE enum status indices_follow_edits(struct draft *draft, struct error *err
 MUST_USE enum status indices_extend(struct draft *draft, const rowset *sources,
                                     const rowset *targets, const uint32_t *changed,
                                     size_t changed_count, struct error *err);
+/* Moves coverage to a rewrite's new fragments where an index can follow, and adds the segments that
+ * it brings. `left_out` has the ids of new fragments that had no live row left. */
 MUST_USE enum status indices_follow_rewrite(struct draft *draft, const Pb__Rewrite *rewrite,
-                                            struct error *err);
+                                            const rowset *left_out, struct error *err);
 /* Checks each index that the commit brings: its fields, its coverage and its files. */
 MUST_USE enum status indices_check_new(struct draft *draft, struct error *err);

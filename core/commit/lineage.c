@@ -2,6 +2,7 @@
 
 #include "core/format/fragment_data.h"
 #include "core/format/row_ids.h"
+#include "core/history/transaction.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -247,9 +248,25 @@ enum status lineage_move(struct draft *draft, Pb__Fragment *const *fragments, si
     return STATUS_OK;
 }
 
+/* Row ids that a new fragment brings are the one sign of its order that the daemon can see. */
+static enum status check_order(struct draft *draft, const Pb__Fragment *fragment,
+                               const run_list *expected, struct error *err)
+{
+    run_list brought;
+    TRY(read_ids(draft, fragment, &brought, err));
+    if (brought.count == 0 ||
+        bytes_equal(row_ids_encode(draft->arena, &brought), row_ids_encode(draft->arena, expected)))
+        return STATUS_OK;
+    return error_set(err, STATUS_INVALID,
+                     "keeps_order: the row ids of the fragment of file \"%.200s\" are not those of "
+                     "the old fragments' live rows in order",
+                     fragment->files[0]->path);
+}
+
 enum status lineage_carry(struct draft *draft, const Pb__RewriteGroup *group, struct error *err)
 {
-    bool stable = draft_has_stable_row_ids(draft), needed = false;
+    bool keeps_order = transaction_keeps_order(draft->transaction);
+    bool stable = draft_has_stable_row_ids(draft), needed = keeps_order;
     for (size_t i = 0; i < group->n_new_fragments; i++) {
         needed |= group->new_fragments[i]->row_ids.len == 0;
         if (!stable)
@@ -278,6 +295,8 @@ enum status lineage_carry(struct draft *draft, const Pb__RewriteGroup *group, st
             left -= length;
             next += span->length == 0;
         }
+        if (keeps_order)
+            TRY(check_order(draft, fragment, &ids, err));
         fragment->row_ids = wire_data(row_ids_encode(draft->arena, &ids));
         fragment->created_at = wire_data(row_versions_encode(draft->arena, &created));
         fragment->updated_at = wire_data(row_versions_encode(draft->arena, &updated));
@@ -306,6 +325,9 @@ static enum status collect_arriving(struct draft *draft, const struct fragment_e
                              edit->id);
         return STATUS_OK;
     }
+    /* The rows that such a rewrite arrives with deleted may live on elsewhere, under their ids. */
+    if (edit->after->deletion_file != NULL && transaction_keeps_order(draft->transaction))
+        return collect_leaving(draft, edit->after, NULL, arriving, err);
     for (size_t i = 0; i < ids.count; i++)
         LIST_PUSH(draft->arena, arriving,
                   (struct span){ids.items[i].value, ids.items[i].length, 0, 0});

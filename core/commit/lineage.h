@@ -17,7 +17,8 @@ MUST_USE enum status lineage_touched(struct draft *draft, const Pb__Fragment *be
  * they bring and their creation, and the others start afresh. `only_moved` has room for `count`. */
 MUST_USE enum status lineage_move(struct draft *draft, Pb__Fragment *const *fragments, size_t count,
                                   bool *only_moved, struct error *err);
-/* Gives the new fragments of a rewrite, if they bring none, the lineage of the old live rows. */
+/* Gives the new fragments of a rewrite, if they bring none, the lineage of the old live rows. If
+ * it keeps their order, any ids that they bring must agree. */
 MUST_USE enum status lineage_carry(struct draft *draft, const Pb__RewriteGroup *group,
                                    struct error *err);
 /* Checks that the request's edits leave every row with an id of its own. */

@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-static Pb__Fragment **outlines(struct arena *arena, Pb__Fragment *const *fragments, size_t count)
+static Pb__Fragment **outlines(struct arena *arena, Pb__Fragment *const *fragments, size_t count,
+                               bool with_files)
 {
     Pb__Fragment **kept = NEW_ARRAY(arena, Pb__Fragment *, count);
     for (size_t i = 0; i < count; i++) {
@@ -13,12 +14,14 @@ static Pb__Fragment **outlines(struct arena *arena, Pb__Fragment *const *fragmen
         kept[i]->id = fragments[i]->id;
         kept[i]->physical_rows = fragments[i]->physical_rows;
         kept[i]->deletion_file = fragments[i]->deletion_file;
+        kept[i]->files = fragments[i]->files;
+        kept[i]->n_files = with_files ? fragments[i]->n_files : 0;
     }
     return kept;
 }
 
-#define OUTLINE(arena, message, list)                                                              \
-    ((message)->list = outlines(arena, (message)->list, (message)->n_##list))
+#define OUTLINE(arena, message, list, with_files)                                                  \
+    ((message)->list = outlines(arena, (message)->list, (message)->n_##list, with_files))
 
 /* A shallow copy without the bulk. */
 static Pb__Transaction *slim(struct arena *arena, const Pb__Transaction *whole)
@@ -43,20 +46,20 @@ static Pb__Transaction *slim(struct arena *arena, const Pb__Transaction *whole)
     case OPERATION_DELETE:
         kept->deletion = CLONE(arena, whole->deletion);
         kept->deletion->predicate = "";
-        OUTLINE(arena, kept->deletion, updated_fragments);
+        OUTLINE(arena, kept->deletion, updated_fragments, false);
         break;
     case OPERATION_UPDATE:
         kept->update = CLONE(arena, whole->update);
-        OUTLINE(arena, kept->update, updated_fragments);
-        OUTLINE(arena, kept->update, new_fragments);
+        OUTLINE(arena, kept->update, updated_fragments, false);
+        OUTLINE(arena, kept->update, new_fragments, false);
         break;
     case OPERATION_REWRITE:
         kept->rewrite = CLONE(arena, whole->rewrite);
         kept->rewrite->groups = NEW_ARRAY(arena, Pb__RewriteGroup *, whole->rewrite->n_groups);
         for (size_t i = 0; i < whole->rewrite->n_groups; i++) {
             Pb__RewriteGroup *group = CLONE(arena, whole->rewrite->groups[i]);
-            OUTLINE(arena, group, old_fragments);
-            OUTLINE(arena, group, new_fragments);
+            OUTLINE(arena, group, old_fragments, whole->rewrite->keeps_order);
+            OUTLINE(arena, group, new_fragments, whole->rewrite->keeps_order);
             kept->rewrite->groups[i] = group;
         }
         break;

@@ -13,7 +13,8 @@ struct change {
     const char *transaction_file;
     enum operation operation; /* the Lance operation; unknown without a readable transaction */
     /* NULL if unreadable. Appended and merged fragments and schemas are left out, and the other
-     * fragments keep only their id, row count and deletion file. */
+     * fragments keep only their id, row count and deletion file. Those of a rewrite that keeps its
+     * rows' order also keep their data files, for the commits that follow rows through it. */
     const Pb__Transaction *transaction;
     u64_list touched, removed; /* fragment ids, ascending; see transaction.h */
     /* For an operation that can change the schema, its field ids afterwards, ascending. */

@@ -169,6 +169,12 @@ bool transaction_repacks(const Pb__Transaction *transaction)
            transaction->replacement->told_case != 0 && !transaction->replacement->changes_values;
 }
 
+bool transaction_keeps_order(const Pb__Transaction *transaction)
+{
+    return transaction != NULL && operation_of(transaction) == OPERATION_REWRITE &&
+           transaction->rewrite->keeps_order;
+}
+
 bool transaction_writes_columns(const Pb__Transaction *transaction)
 {
     return operation_of(transaction) == OPERATION_UPDATE &&

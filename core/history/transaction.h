@@ -25,6 +25,8 @@ const Pb__Fragment *transaction_updated(const Pb__Transaction *transaction, uint
 /* Its commit message, or NULL. */
 const char *transaction_message(struct arena *arena, const Pb__Transaction *transaction);
 
+/* Whether it is a rewrite that says its rows keep their order. It may be NULL. */
+bool transaction_keeps_order(const Pb__Transaction *transaction);
 /* Whether it is an update that gives existing fragments new files. */
 bool transaction_writes_columns(const Pb__Transaction *transaction);
 /* Whether it is a data replacement that says it only moves values to other files. */

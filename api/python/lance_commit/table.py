@@ -442,14 +442,22 @@ class Table(Readable):
         self,
         target_rows_per_fragment: int = ROWS_PER_FILE,
         materialize_deletions_threshold: float = 0.1,
+        *,
+        groups: Sequence[Sequence[int]] | None = None,
         **options: Unpack[CommitOptions],
     ) -> Commit:
-        """Joins small fragments, whatever their layouts, and drops deleted rows. A second commit
-        extends the indices to the new fragments."""
-        how = (self._workers, target_rows_per_fragment, materialize_deletions_threshold)
+        """Joins small fragments, whatever their layouts, drops deleted rows, and encodes fragments
+        of many small pages anew. The indices cover the new fragments in the same commit, and
+        another extends them to any other rows that they lack.
+
+        With `groups`, lists of fragment ids, it joins the fragments of each list and does nothing
+        else. Ids that the table no longer has are passed over."""
+        how = (self._workers, target_rows_per_fragment, materialize_deletions_threshold, groups)
         first = self._current()
-        done = _draft.run(self._endpoint, options, lambda c: _compaction.compact(c, *how), first)
-        return self.optimize_indices(**options) if first.info["indices"] else done
+        done = _compaction.compact(self._endpoint, *how, options, first)
+        if groups is not None or not first.info["indices"]:
+            return done
+        return self.optimize_indices(**options)
 
 
 class Optimizer:

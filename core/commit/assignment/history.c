@@ -1,4 +1,5 @@
 #include "core/commit/assignment/step.h"
+#include "core/history/transaction.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -82,7 +83,7 @@ static enum status recorded_moves(struct step *step, const struct change *change
     enum status pending = STATUS_OK;
     for (size_t i = 0; i < rewrite->n_groups; i++) {
         if (group_has_any(rewrite->groups[i], rows))
-            GATHER(pending, moves_in_order(step->draft, rewrite->groups[i], moves, err));
+            GATHER(pending, row_order_move_all(step->draft, rewrite->groups[i], moves, err));
     }
     return pending;
 }
@@ -199,8 +200,8 @@ static enum status refuse_stale(const struct tracked *tracked, const struct unse
     return STATUS_CONFLICT;
 }
 
-/* Stale rows are followed as far as read_version, where the commit's addresses are from; a later
- * move of one of its rows is a conflict in any case. */
+/* Stale rows are followed as far as read_version, and then through the rewrites that the commit
+ * itself follows its rows through. Any other later move of one of its rows is a conflict anyway. */
 static enum status check_field(struct step *step, const struct tracked *tracked,
                                const struct unseen *unseen, struct error *err)
 {
@@ -215,7 +216,7 @@ static enum status check_field(struct step *step, const struct tracked *tracked,
     uint64_t newest = 0;
     for (size_t i = 0; i < count; i++) {
         const struct change *change = unseen->changes.items[i];
-        if (i < count - step->draft->since.count)
+        if (i < count - step->draft->since.count || transaction_keeps_order(change->transaction))
             TRY(follow(step, change, &stale, err));
         const Pb__AssignmentChange *record = record_of(change);
         for (size_t n = 0; record != NULL && n < record->n_invalidations; n++) {

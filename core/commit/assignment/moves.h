@@ -2,15 +2,7 @@
 #pragma once
 
 #include "core/commit/assignment/row_map.h"
-#include "core/commit/draft.h"
-#include "core/format/row_ids.h"
-
-struct move {
-    uint32_t from_fragment, from_offset, to_fragment, to_offset, length;
-};
-
-/* The moves into one fragment are next to each other. */
-typedef LIST(struct move) move_list;
+#include "core/commit/edits/row_order.h"
 
 /* Deals rows out over new fragments, filling one after the other. */
 struct placer {
@@ -28,15 +20,10 @@ void placer_skip(struct placer *placer, uint64_t length);
 /* Whether there were exactly as many rows as places. */
 bool placer_is_even(const struct placer *placer);
 
-/* A set as runs of offsets. */
-run_list moves_runs_of(struct arena *arena, const rowset *rows);
-/* Adds the moves of a compaction that keeps the order of the group's live rows. */
-MUST_USE enum status moves_in_order(struct draft *draft, const Pb__RewriteGroup *group,
-                                    move_list *moves, struct error *err);
-
 struct row_map moves_sources(struct arena *arena, const move_list *moves);
 struct row_map moves_targets(struct arena *arena, const move_list *moves);
-/* Adds to `to`, which may be `from`, the new address of each row of `from` that moves. */
+/* Adds to `to`, which may be `from`, the new address of each row of `from` that moves. It is
+ * quickest if the moves into one fragment are next to each other. */
 void moves_carry(struct arena *arena, const move_list *moves, const struct row_map *from,
                  struct row_map *to);
 

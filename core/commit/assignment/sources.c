@@ -1,5 +1,7 @@
 #include "core/commit/assignment/step.h"
+#include "core/commit/edits/follow.h"
 #include "core/format/fragment_data.h"
+#include "core/history/transaction.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -39,17 +41,22 @@ static struct placer new_fragments(struct step *step)
     return (struct placer){step->arena, &step->moves, targets.items, targets.count, 0, 0};
 }
 
+static enum status refuse_stray(uint32_t fragment_id, uint32_t offset, struct error *err)
+{
+    return error_set(err, STATUS_INVALID,
+                     "source_rows: row %" PRIu32 " of fragment %" PRIu32
+                     " is not a live row that this commit removes",
+                     offset, fragment_id);
+}
+
 static enum status refuse_strays(struct step *step, const struct row_map *removed,
                                  uint32_t fragment_id, const rowset *rows, struct error *err)
 {
     const rowset *gone = row_map_get(removed, fragment_id);
     const rowset *strays = gone == NULL ? rows : rowset_minus(step->arena, rows, gone);
-    if (roaring_bitmap_is_empty(strays))
-        return STATUS_OK;
-    return error_set(err, STATUS_INVALID,
-                     "source_rows: row %" PRIu32 " of fragment %" PRIu32
-                     " is not a live row that this commit removes",
-                     roaring_bitmap_minimum(strays), fragment_id);
+    return roaring_bitmap_is_empty(strays)
+               ? STATUS_OK
+               : refuse_stray(fragment_id, roaring_bitmap_minimum(strays), err);
 }
 
 static enum status place_set(struct step *step, const struct row_map *removed,
@@ -62,9 +69,47 @@ static enum status place_set(struct step *step, const struct row_map *removed,
                          "source_rows: this commit removes no row of fragment %" PRIu32,
                          source->fragment_id);
     TRY(refuse_strays(step, removed, source->fragment_id, rows, err));
-    run_list runs = moves_runs_of(step->arena, rows);
+    run_list runs = row_order_runs(step->arena, rows);
     for (size_t i = 0; i < runs.count; i++)
         placer_move(placer, source->fragment_id, runs.items[i].value, runs.items[i].length);
+    return STATUS_OK;
+}
+
+/* Places rows of a fragment that has been compacted, from where the request has followed them to.
+ */
+static enum status place_followed_run(const struct followed_rows *followed, uint32_t fragment_id,
+                                      struct run offsets, struct placer *placer, struct error *err)
+{
+    for (size_t at = follow_seek(followed, fragment_id, offsets.value); offsets.length > 0; at++) {
+        const struct move *move = at < followed->moves.count ? &followed->moves.items[at] : NULL;
+        if (move == NULL || move->from_fragment != fragment_id || move->from_offset > offsets.value)
+            return refuse_stray(fragment_id, (uint32_t)offsets.value, err);
+        uint64_t skipped = offsets.value - move->from_offset;
+        uint64_t length = MIN(offsets.length, move->length - skipped);
+        placer_move(placer, move->to_fragment, move->to_offset + skipped, length);
+        offsets = (struct run){offsets.value + length, offsets.length - length};
+    }
+    return STATUS_OK;
+}
+
+static enum status place_followed(struct step *step, const struct source *source,
+                                  struct placer *placer, struct error *err)
+{
+    const struct followed_rows *followed = step->draft->followed;
+    uint32_t id = source->fragment_id;
+    run_list runs = {0};
+    if (source->kind == SOURCE_RUN) {
+        row_ids_push(step->arena, &runs, source->offset, source->length);
+    } else if (source->rows != NULL) {
+        runs = row_order_runs(step->arena, source->rows);
+    } else {
+        for (size_t at = follow_seek(followed, id, 0);
+             at < followed->moves.count && followed->moves.items[at].from_fragment == id; at++)
+            row_ids_push(step->arena, &runs, followed->moves.items[at].from_offset,
+                         followed->moves.items[at].length);
+    }
+    for (size_t i = 0; i < runs.count; i++)
+        TRY(place_followed_run(followed, id, runs.items[i], placer, err));
     return STATUS_OK;
 }
 
@@ -72,9 +117,13 @@ static enum status place_as_told(struct step *step, const struct row_map *remove
                                  struct placer *placer, struct error *err)
 {
     const source_list *sources = step->request->sources;
+    const struct followed_rows *followed = step->draft->followed;
     for (size_t i = 0; i < sources->count && placer->surplus == 0; i++) {
         const struct source *source = &sources->items[i];
-        if (source->kind == SOURCE_SET)
+        if (source->kind != SOURCE_INSERTED && followed != NULL &&
+            roaring_bitmap_contains(followed->rewritten, source->fragment_id))
+            TRY(place_followed(step, source, placer, err));
+        else if (source->kind == SOURCE_SET)
             TRY(place_set(step, removed, source, placer, err));
         else if (source->kind == SOURCE_RUN)
             placer_move(placer, source->fragment_id, source->offset, source->length);
@@ -103,7 +152,7 @@ static enum status add_spans(struct step *step, const struct fragment_rows *remo
                              span_list *spans, struct error *err)
 {
     const Pb__Fragment *fragment = step_edit(step, removed->id)->before;
-    run_list ids, offsets = moves_runs_of(step->arena, removed->rows);
+    run_list ids, offsets = row_order_runs(step->arena, removed->rows);
     if (row_ids_decode(step->arena, wire_bytes(fragment->row_ids), fragment->physical_rows, &ids,
                        err) != STATUS_OK)
         return error_wrap(err, STATUS_DAMAGED, "fragment %" PRIu32, removed->id);
@@ -201,7 +250,7 @@ static enum status compact_in_order(struct step *step, move_list *moves, struct 
     const Pb__Rewrite *rewrite = step->draft->transaction->rewrite;
     enum status pending = STATUS_OK;
     for (size_t i = 0; i < rewrite->n_groups; i++)
-        GATHER(pending, moves_in_order(step->draft, rewrite->groups[i], moves, err));
+        GATHER(pending, row_order_move_all(step->draft, rewrite->groups[i], moves, err));
     return pending;
 }
 
@@ -248,7 +297,7 @@ enum status sources_trace(struct step *step, struct error *err)
         TRY(compact_in_order(step, &in_order, err));
     if (step->request->sources != NULL)
         TRY(place_as_told(step, &removed, &placer, err));
-    else if (draft_has_stable_row_ids(draft))
+    else if (draft_has_stable_row_ids(draft) && !transaction_keeps_order(draft->transaction))
         TRY(place_by_row_id(step, &removed, &placer, err));
     else if (draft->operation == OPERATION_REWRITE)
         step->moves = in_order;

@@ -232,7 +232,8 @@ enum status writes_collect(struct step *step, struct error *err)
     TRY(read_masks(&writer, err));
     for (size_t i = 0; i < draft->edits.count; i++) {
         const struct fragment_edit *edit = &draft->edits.items[i];
-        if (edit->after != NULL && edit->before == NULL)
+        /* A rewrite gives no row a value, not even one that it brings along deleted. */
+        if (edit->after != NULL && edit->before == NULL && draft->operation != OPERATION_REWRITE)
             write_new_fragment(&writer, edit);
         else if (edit->after != NULL && in_place)
             TRY(write_in_place(&writer, edit, err));

@@ -61,24 +61,18 @@ static enum status add_deletions(struct draft *draft, const Pb__Fragment *curren
     return STATUS_OK;
 }
 
-enum status deletions_add_selected(struct draft *draft, const Pb__Fragment *seen,
-                                   const Pb__Fragment *current, const rowset *selected,
-                                   Pb__Fragment **fragment, struct error *err)
+enum status deletions_check_selected(struct draft *draft, const Pb__Fragment *seen,
+                                     const rowset *selected, struct error *err)
 {
-    if (roaring_bitmap_is_empty(selected))
-        return STATUS_OK;
     uint64_t rows;
-    TRY(draft_rows(draft, current, &rows, err));
+    TRY(draft_rows(draft, seen, &rows, err));
     if (!rowset_below(selected, rows))
         return error_set(err, STATUS_INVALID,
                          "deleted_rows: offset %" PRIu32 " is out of range for fragment %" PRIu64
                          ", which has %" PRIu64 " rows",
-                         roaring_bitmap_maximum(selected), current->id, rows);
-    const rowset *before, *theirs;
-    enum status pending = STATUS_OK;
-    GATHER(pending, draft_deletions(draft, seen, &before, err));
-    GATHER(pending, draft_deletions(draft, current, &theirs, err));
-    TRY(pending);
+                         roaring_bitmap_maximum(selected), seen->id, rows);
+    const rowset *before;
+    TRY(draft_deletions(draft, seen, &before, err));
     /* It may live on elsewhere, where a delete would miss it and an update would double it. */
     if (roaring_bitmap_intersect(selected, before))
         return error_set(err, STATUS_INVALID,
@@ -86,8 +80,57 @@ enum status deletions_add_selected(struct draft *draft, const Pb__Fragment *seen
                          " was deleted or had moved by read_version %" PRIu64
                          "; give the version that the rows are from",
                          roaring_bitmap_minimum(rowset_common(draft->arena, selected, before)),
-                         current->id, draft->read_version);
+                         seen->id, draft->read_version);
+    return STATUS_OK;
+}
+
+enum status deletions_add_selected(struct draft *draft, const Pb__Fragment *seen,
+                                   const Pb__Fragment *current, const rowset *selected,
+                                   Pb__Fragment **fragment, struct error *err)
+{
+    if (roaring_bitmap_is_empty(selected))
+        return STATUS_OK;
+    const rowset *theirs;
+    enum status pending = STATUS_OK;
+    GATHER(pending, deletions_check_selected(draft, seen, selected, err));
+    GATHER(pending, draft_deletions(draft, current, &theirs, err));
+    TRY(pending);
     return add_deletions(draft, current, theirs, selected, false, fragment, err);
+}
+
+enum status deletions_add_followed(struct draft *draft, const Pb__Fragment *current,
+                                   const rowset *rows, Pb__Fragment **fragment, struct error *err)
+{
+    const rowset *theirs;
+    TRY(draft_deletions(draft, current, &theirs, err));
+    return add_deletions(draft, current, theirs, rows, false, fragment, err);
+}
+
+enum status deletions_find_requested(struct draft *draft, const Pb__Fragment *seen,
+                                     const Pb__Fragment *requested, const rowset **out,
+                                     struct error *err)
+{
+    *out = rowset_new(draft->arena);
+    if (requested != NULL && fragment_same_deletions(requested, seen))
+        return STATUS_OK;
+    uint64_t rows;
+    TRY(draft_rows(draft, seen, &rows, err));
+    const rowset *before, *wanted = rowset_full(draft->arena, rows);
+    enum status pending = STATUS_OK;
+    if (requested != NULL) {
+        Pb__Fragment with_their_file = *seen;
+        with_their_file.deletion_file = requested->deletion_file;
+        GATHER(pending, draft_new_deletions(draft, &with_their_file, &wanted, err));
+    }
+    GATHER(pending, draft_deletions(draft, seen, &before, err));
+    TRY(pending);
+    if (!roaring_bitmap_is_subset(before, wanted))
+        return error_conflict(err, draft_last_writer(draft, seen->id), true,
+                              "the request's fragment %" PRIu64 " would bring back rows that were "
+                              "deleted by read_version %" PRIu64,
+                              seen->id, draft->read_version);
+    *out = rowset_minus(draft->arena, wanted, before);
+    return STATUS_OK;
 }
 
 enum status deletions_add_requested(struct draft *draft, const Pb__Fragment *seen,
@@ -101,23 +144,12 @@ enum status deletions_add_requested(struct draft *draft, const Pb__Fragment *see
         *fragment = NULL;
         return STATUS_OK;
     }
-    uint64_t rows;
-    TRY(draft_rows(draft, current, &rows, err));
-    const rowset *before, *theirs, *wanted = rowset_full(draft->arena, rows);
+    const rowset *rows, *theirs;
     enum status pending = STATUS_OK;
-    if (requested != NULL) {
-        (*fragment)->deletion_file = requested->deletion_file;
-        GATHER(pending, draft_new_deletions(draft, *fragment, &wanted, err));
-    }
-    GATHER(pending, draft_deletions(draft, seen, &before, err));
+    GATHER(pending, deletions_find_requested(draft, seen, requested, &rows, err));
     GATHER(pending, draft_deletions(draft, current, &theirs, err));
     TRY(pending);
-
-    if (!roaring_bitmap_is_subset(before, wanted))
-        return error_conflict(err, draft_last_writer(draft, current->id), true,
-                              "the request's fragment %" PRIu64 " would bring back rows that were "
-                              "deleted by read_version %" PRIu64,
-                              current->id, draft->read_version);
-    return add_deletions(draft, current, theirs, rowset_minus(draft->arena, wanted, before),
-                         !rebases, fragment, err);
+    if (requested != NULL)
+        (*fragment)->deletion_file = requested->deletion_file;
+    return add_deletions(draft, current, theirs, rows, !rebases, fragment, err);
 }

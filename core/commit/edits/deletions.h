@@ -14,3 +14,15 @@ MUST_USE enum status deletions_add_requested(struct draft *draft, const Pb__Frag
                                              const Pb__Fragment *current,
                                              const Pb__Fragment *requested, Pb__Fragment **fragment,
                                              struct error *err);
+/* Rows that were live when a rewrite brought them into `current`. */
+MUST_USE enum status deletions_add_followed(struct draft *draft, const Pb__Fragment *current,
+                                            const rowset *rows, Pb__Fragment **fragment,
+                                            struct error *err);
+
+/* The first halves of deletions_add_selected and deletions_add_requested, for a fragment that the
+ * head no longer has: they make sure of the rows that the writer means. */
+MUST_USE enum status deletions_check_selected(struct draft *draft, const Pb__Fragment *seen,
+                                              const rowset *selected, struct error *err);
+MUST_USE enum status deletions_find_requested(struct draft *draft, const Pb__Fragment *seen,
+                                              const Pb__Fragment *requested, const rowset **out,
+                                              struct error *err);

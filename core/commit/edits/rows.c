@@ -2,6 +2,7 @@
 
 #include "core/commit/edits/columns.h"
 #include "core/commit/edits/deletions.h"
+#include "core/commit/edits/follow.h"
 #include "core/commit/lineage.h"
 #include "core/format/fragment_data.h"
 
@@ -122,23 +123,53 @@ static enum status write_columns(struct draft *draft, const Pb__Fragment *seen,
     return stamp_written(draft, seen, requested, fragment, err);
 }
 
+static enum status check_physical_rows(const struct draft *draft, const Pb__Fragment *known,
+                                       const Pb__Fragment *requested, struct error *err)
+{
+    if (requested != NULL && requested->physical_rows != 0 && manifest_is_trusted(draft->head) &&
+        known->physical_rows != 0 && requested->physical_rows != known->physical_rows)
+        return error_set(err, STATUS_FILE_MISMATCH,
+                         "fragment %" PRIu64 " has %" PRIu64 " physical rows, not %" PRIu64,
+                         known->id, known->physical_rows, requested->physical_rows);
+    return STATUS_OK;
+}
+
+/* Notes the rows to remove from a fragment that a rewrite has replaced. */
+static enum status change_rewritten(struct draft *draft, uint64_t id, const Pb__Fragment *requested,
+                                    const rowset *rows, struct error *err)
+{
+    Pb__Fragment *seen;
+    TRY(find_seen(draft, id, requested, &seen, err));
+    TRY(check_physical_rows(draft, seen, requested, err));
+    for (size_t i = 0;
+         draft->operation == OPERATION_UPDATE && requested != NULL && i < requested->n_files; i++) {
+        if (fragment_find_file(seen, requested->files[i]) == NULL)
+            return error_conflict(
+                err, draft_last_writer(draft, id), true,
+                "fragment %" PRIu64 " was compacted while its columns were being rewritten", id);
+    }
+    TRY(rows != NULL ? deletions_check_selected(draft, seen, rows, err)
+                     : deletions_find_requested(draft, seen, requested, &rows, err));
+    follow_add(draft, draft->followed, seen, rows);
+    return STATUS_OK;
+}
+
 /* `requested` is NULL for a fragment that the request removes. */
 static enum status change_fragment(struct draft *draft, uint64_t id, const Pb__Fragment *requested,
                                    struct error *err)
 {
-    Pb__Fragment *current, *seen;
-    TRY(draft_target_fragment(draft, id, &current, err));
     const struct selected_rows *selected =
         requested == NULL ? NULL : selection_find(&draft->request->deleted_rows, (uint32_t)id);
     if (selected != NULL)
         requested = NULL;
-    TRY(find_seen(draft, id, requested, &seen, err));
-    if (requested != NULL && requested->physical_rows != 0 && manifest_is_trusted(draft->head) &&
-        current->physical_rows != 0 && requested->physical_rows != current->physical_rows)
-        return error_set(err, STATUS_FILE_MISMATCH,
-                         "fragment %" PRIu64 " has %" PRIu64 " physical rows, not %" PRIu64, id,
-                         current->physical_rows, requested->physical_rows);
+    if (draft->followed != NULL && id <= UINT32_MAX &&
+        roaring_bitmap_contains(draft->followed->rewritten, (uint32_t)id))
+        return change_rewritten(draft, id, requested, selected ? selected->rows : NULL, err);
 
+    Pb__Fragment *current, *seen;
+    TRY(draft_target_fragment(draft, id, &current, err));
+    TRY(find_seen(draft, id, requested, &seen, err));
+    TRY(check_physical_rows(draft, current, requested, err));
     Pb__Fragment *fragment = CLONE(draft->arena, current);
     enum status pending = STATUS_OK;
     if (draft->operation == OPERATION_UPDATE && requested != NULL)
@@ -161,6 +192,7 @@ enum status rows_change(struct draft *draft, struct row_changes *changes, struct
 {
     assert(draft_does(draft, EFFECT_DELETES_ROWS) && draft->read_version != 0);
     rowset *removed = rowset_new(draft->arena), *updated = rowset_new(draft->arena);
+    draft->followed = follow_begin(draft);
     enum status pending = STATUS_OK;
     for (size_t i = 0; i < changes->removed_count; i++) {
         uint64_t id = changes->removed[i];
@@ -175,6 +207,8 @@ enum status rows_change(struct draft *draft, struct row_changes *changes, struct
         if (id > UINT32_MAX || !roaring_bitmap_contains(removed, (uint32_t)id))
             GATHER(pending, change_fragment(draft, id, changes->updated[i], err));
     }
+    if (draft->followed != NULL)
+        GATHER(pending, follow_finish(draft, draft->followed, err));
     TRY(pending);
 
     size_t count = draft->edits.count - draft->first_edit;

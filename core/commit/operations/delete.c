@@ -81,7 +81,7 @@ static enum status join(struct draft *draft, struct error *err)
 
 static const struct conflict_rule conflicts[] = {
     {AFTER(DELETE) | AFTER(UPDATE), RETRY, if_rows_cannot_be_rebased},
-    {AFTER(REWRITE) | AFTER(REPLACEMENT), RETRY, if_it_touched_the_same_fragment},
+    {AFTER(REWRITE) | AFTER(REPLACEMENT), RETRY, if_rows_cannot_be_followed},
     {AFTER(MERGE), RETRY, always},
     {AFTER(OVERWRITE) | AFTER(RESTORE), GIVE_UP, always},
     {0},

@@ -114,9 +114,24 @@ static const char *if_this_replaces_the_mem_wal(const struct race *race)
                : "recorded progress that this MemWAL lacks";
 }
 
+/* That segment would stay beside those that replace the others, perhaps with other settings. */
+static const char *if_it_extended_an_index_that_this_replaces(const struct race *race)
+{
+    const Pb__CreateIndex *mine = race->mine->create_index;
+    const Pb__Rewrite *theirs = race->theirs->rewrite;
+    struct index_list built = index_list_of(race->arena, mine->new_indices, mine->n_new_indices);
+    for (size_t i = 0; mine->n_removed_indices > 0 && i < theirs->n_new_indices; i++) {
+        const char *name = theirs->new_indices[i]->name;
+        if (mine->n_new_indices == 0 || index_by_name(&built, name) != NULL)
+            return arena_printf(race->arena, "added a segment to the index \"%.100s\"", name);
+    }
+    return NULL;
+}
+
 static const struct conflict_rule conflicts[] = {
     {AFTER(CREATE_INDEX), RETRY, if_it_built_the_same_index},
     {AFTER(REWRITE), RETRY, if_the_index_covers_rewritten_fragments},
+    {AFTER(REWRITE), RETRY, if_it_extended_an_index_that_this_replaces},
     {AFTER(REPLACEMENT), RETRY, if_the_index_is_on_replaced_values},
     {AFTER(WAL_STATE), RETRY, if_this_replaces_the_mem_wal},
     {AFTER(OVERWRITE) | AFTER(RESTORE), GIVE_UP, always},

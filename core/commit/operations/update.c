@@ -147,7 +147,7 @@ static const char *if_it_may_have_inserted_the_same_keys(const struct race *race
 static const struct conflict_rule conflicts[] = {
     {AFTER(APPEND) | AFTER(UPDATE), RETRY, if_it_may_have_inserted_the_same_keys},
     {AFTER(DELETE) | AFTER(UPDATE), RETRY, if_rows_cannot_be_rebased},
-    {AFTER(REWRITE) | AFTER(REPLACEMENT), RETRY, if_it_touched_the_same_fragment},
+    {AFTER(REWRITE) | AFTER(REPLACEMENT), RETRY, if_rows_cannot_be_followed},
     {AFTER(PROJECT), RETRY, if_it_made_a_column_required},
     {AFTER(MERGE) | AFTER(OVERLAY), RETRY, always},
     {AFTER(OVERWRITE) | AFTER(RESTORE), GIVE_UP, always},

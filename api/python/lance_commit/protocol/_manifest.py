@@ -1,6 +1,9 @@
-"""What the client reads from, and takes out of, a view's manifest."""
+"""What the client reads from a view's manifest, and the changed copies that it makes of one."""
+
+from collections.abc import Mapping, Sequence
 
 from .. import messages
+from ._http import Json
 
 # Lance caches by version, and must not take an edited manifest for the real one. This bit makes it
 # a detached version, whose file Lance does not look for.
@@ -21,6 +24,38 @@ def without_deletions(encoded: bytes) -> tuple[bytes, set[int]]:
             fragment.ClearField("deletion_file")
             fragment_ids.add(fragment.id)
     return edited.SerializeToString(), fragment_ids
+
+
+def without_indices(encoded: bytes) -> bytes:
+    manifest = messages.parse("Manifest", encoded)
+    manifest.ClearField("index_section")
+    return bytes(manifest.SerializeToString())
+
+
+def with_fragments(
+    encoded: bytes, fragments: Sequence[Json] = (), layouts: Mapping[int, str] | None = None
+) -> bytes:
+    """With those new fragments in place of its own. `layouts` has their types by field id, where
+    those may differ from the view's."""
+    edited = messages.parse("ManifestFragments", encoded)
+    edited.ClearField("fragments")
+    for fragment in fragments:
+        added = edited.fragments.add(id=fragment["id"], physical_rows=fragment["physical_rows"])
+        added.row_ids = bytes((fragment.get("row_id_meta") or {}).get("Inline", b""))
+        for file in fragment["files"]:
+            added.files.add(
+                path=file["path"],
+                fields=file["fields"],
+                column_indices=file["column_indices"],
+                major_version=file["file_major_version"],
+                minor_version=file["file_minor_version"],
+                size_bytes=file["file_size_bytes"],
+            )
+    manifest = messages.parse("Manifest", edited.SerializeToString())
+    manifest.max_fragment_id = max([manifest.max_fragment_id, *(f["id"] for f in fragments)])
+    for field in manifest.fields:
+        field.logical_type = (layouts or {}).get(field.id, field.logical_type)
+    return bytes(manifest.SerializeToString())
 
 
 def with_small_files(encoded: bytes, bytes_max: int) -> set[int]:

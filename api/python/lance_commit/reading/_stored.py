@@ -21,10 +21,12 @@ def read(
     schema: pa.Schema,
     values: Mapping[str, str] | None = None,
     rule: Rule = Rule.EXACT,
+    tuning: Mapping[str, int] | None = None,
 ) -> Iterator[pa.RecordBatch]:
-    """Those rows in address order, as `schema`. `values` has SQL for columns that get new ones."""
+    """Those rows in address order, as `schema`. `values` has SQL for columns that get new ones,
+    and `tuning` has options for Lance's scanner."""
     columns = {name: (values or {}).get(name, _sqltext.quote([name])) for name in schema.names}
-    selection, options = Selection(None, rows), {"blob_handling": "all_binary"}
+    selection, options = Selection(None, rows), {"blob_handling": "all_binary", **(tuning or {})}
     if any(map(_sqltext.called_fields, (values or {}).values())):
         projection = Projection(version, list(columns.items()), version.table_schema, options)
         batches = _scan.scan(version, selection, projection.options)

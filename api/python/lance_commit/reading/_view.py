@@ -53,19 +53,25 @@ class View:
         self._gains_min = _GAINS_MIN + len(self.fragment_ids) // _FRAGMENTS_PER_GAIN
         self.dataset = self._open(self.manifest)
 
-    def _open(self, manifest: bytes, block_size: int | None = None) -> lance.LanceDataset:
+    def _open(
+        self, manifest: bytes, block_size: int | None = None, session: Session | None = None
+    ) -> lance.LanceDataset:
         return lance.LanceDataset(
             self.location,
             serialized_manifest=manifest,
             block_size=block_size if self._is_remote else _DISK_BLOCK_BYTES,
             commit_lock=_refuse_commit,
-            session=self.cache.session,
+            session=session or self.cache.session,
             **lance_arguments(options_for_lance(self.storage_options), self.keys),
         )
 
     def private_dataset(self) -> lance.LanceDataset:
         """For building indices, during which pylance lets no other thread use the dataset."""
         return self._open(self.manifest)
+
+    def open_edited(self, manifest: bytes) -> lance.LanceDataset:
+        """A changed manifest with this version's number, which must not share Lance's caches."""
+        return self._open(manifest, session=Session())
 
     @lazy
     def has_narrow_dictionary(self) -> bool:
