@@ -2390,6 +2390,7 @@ components:
         name: {type: string}
         fields: {$ref: '#/components/schemas/Ids'}
         covering_fields: {$ref: '#/components/schemas/Ids'}
+        holds_addresses: {type: boolean, description: 'In replies. On a table with stable row ids, a segment for which it is false follows its rows through a rewrite.'}
         fragment_ids: {type: [array, 'null'], items: {$ref: '#/components/schemas/Count'}}
         dataset_version: {$ref: '#/components/schemas/Count'}
         index_version: {type: [integer, 'null']}
@@ -2525,6 +2526,11 @@ components:
             properties:
               old_fragments: {$ref: '#/components/schemas/Fragments'}
               new_fragments: {$ref: '#/components/schemas/Fragments'}
+        keeps_order:
+          type: boolean
+          description: >-
+            rewrite. In each group the new fragments hold the old ones' live rows, in the order in
+            which both are listed. Deletes and updates that race it are then carried across.
         rewritten_indices:
           type: array
           description: rewrite
@@ -2536,7 +2542,7 @@ components:
               new_index_details: {$ref: '#/components/schemas/IndexDetails'}
               new_index_version: {type: integer}
               new_index_files: {$ref: '#/components/schemas/IndexFiles'}
-        new_indices: {type: array, items: {$ref: '#/components/schemas/Index'}, description: create_index}
+        new_indices: {type: array, items: {$ref: '#/components/schemas/Index'}, description: 'create_index. For a rewrite, segments that cover its new fragments.'}
         removed_indices: {$ref: '#/components/schemas/Names', description: create_index. Their uuids.}
         name: {type: string, description: drop_index}
         replacements:
