@@ -2,6 +2,7 @@
 
 import dataclasses
 import multiprocessing
+import os
 import random
 import time
 from collections.abc import Callable
@@ -61,6 +62,8 @@ def open_lancedb(place):
     import lancedb
 
     options = {"storage_options": place.storage_options}
+    # LanceDB discards those when a catalog sends any.
+    os.environ |= {k.upper(): v for k, v in (place.storage_options or {}).items() if "key" in k}
     if place.url is None:
         return lancedb.connect(place.location.rsplit("/", 1)[0], **options).open_table(place.name)
     return lancedb.connect_namespace("rest", {"uri": place.url}, **options).open_table(place.name)
