@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+import subprocess
 import sys
 import tempfile
 import time
@@ -216,6 +217,17 @@ def check_vended_keys(server):
         assert sorted(ids(table, "twice = 2 * id")) == list(range(20))
 
 
+def check_the_worker_sends_large_jobs_to_ray(db, daemon):
+    table = db.create_table("tended", part(range(16)), max_rows_per_file=2)
+    daemon.client.put("/v1/namespace/%24/policy", {"upkeep": "off"}).ok()
+    daemon.client.put("/v1/table/tended/policy", {"upkeep": {"target_rows": 8}}).ok()
+    address = ray.get_runtime_context().gcs_address
+    command = ["worker", "--url", daemon.url, "--once", "--ray-address", address]
+    subprocess.run([sys.executable, "-m", "lance_commit", *command], check=True, timeout=300)
+    assert next(table.history())["message"] == "upkeep: rewrote 8 fragments as 2 on Ray"
+    assert ids(table) == list(range(16))
+
+
 def main(folder):
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
@@ -238,6 +250,7 @@ def main(folder):
                     check_numpy_and_pandas_blocks(db)
                     check_refusals(table, warehouse)
                     check_a_retried_task_changes_rows_once(table, markers)
+                    check_the_worker_sends_large_jobs_to_ray(db, daemon)
             print("passed on", warehouse.kind)
         if server.kind == "minio":
             check_vended_keys(server)

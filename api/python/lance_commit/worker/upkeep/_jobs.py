@@ -1,0 +1,156 @@
+"""Does the jobs that a table's health lists."""
+
+import importlib.util
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ...connection import Connection
+from ...errors import InvalidInputError
+from ...protocol._http import Json, route
+from ...table import Table
+from ...writing import _segments
+from ...writing._draft import Commit, CommitOptions
+from ._leases import Leases
+
+# In one commit. Here that bounds memory, and the work that is lost if the worker is killed.
+_COMPACTIONS_HERE = 2
+
+_log = logging.getLogger(__package__)
+
+
+@dataclass(frozen=True)
+class Lane:
+    """A table's small jobs and its large ones run side by side, each kind one at a time. So new
+    fragments do not pile up while a large job runs."""
+
+    table: str
+    large: bool
+
+
+class TableTakenError(Exception):
+    """Another worker has the table's lease."""
+
+
+class NoProgressError(Exception):
+    """The jobs are due, but doing them changes nothing."""
+
+
+def _options(what: str) -> CommitOptions:
+    # After a conflict, a new plan is better than the old one done again.
+    return CommitOptions(message=f"upkeep: {what}", conflict_retries=0)
+
+
+class Jobs:
+    def __init__(self, connection: Connection, leases: Leases, ray_address: str | None) -> None:
+        if ray_address and importlib.util.find_spec("ray") is None:
+            raise InvalidInputError("--ray-address needs Ray: pip install 'lance-commit[ray]'")
+        self._connection = connection
+        self._leases = leases
+        self._ray_address = ray_address
+        self._ray_lock = threading.Lock()
+        self._lock = threading.Lock()
+        self._compacting: defaultdict[str, set[int]] = defaultdict(set)  # fragment ids, by table
+
+    def run(self, lane: Lane) -> None:
+        """Does the lane's next few jobs, if it has any."""
+        with self._leases.hold(lane.table) as granted:
+            if not granted:
+                raise TableTakenError
+            path = route("table", lane.table, "health")
+            health = self._connection._client.ask(path, {"history": False})
+            compactions, index_jobs = (
+                [job for job in health[key] if job["large"] == lane.large]
+                for key in ("compactions", "index_jobs")
+            )
+            with self._leases.reading(lane.table, health["version"]):
+                # Compaction indexes what it writes, so it leaves less to do for the indices.
+                if compactions and self._compact(lane, health, compactions):
+                    return
+                if index_jobs and self._index(lane, index_jobs):
+                    return
+            if compactions or index_jobs:
+                raise NoProgressError
+
+    def _do(self, table: Table, what: str, work: Callable[[CommitOptions], Commit]) -> bool:
+        """False if it made no commit."""
+        began, options = time.monotonic(), _options(what)
+        commit = work(options)
+        if commit.version <= _last_read(table):
+            return False
+        seconds = time.monotonic() - began
+        _log.info("%s: %s, as version %d, in %.2f s", table.name, what, commit.version, seconds)
+        return True
+
+    def _open(self, lane: Lane) -> Table:
+        """A handle for one job, so that what Lance caches goes with the job."""
+        return self._connection.open_table(lane.table)
+
+    def _on_ray(self, table: Table) -> Table:
+        import ray
+
+        from ...ray import distribute
+
+        # Not on the main thread, where Ray would replace the worker's handler of SIGTERM.
+        with self._ray_lock:
+            if not ray.is_initialized():
+                ray.init(self._ray_address, logging_level=logging.ERROR, log_to_driver=False)
+        return distribute(table)
+
+    def _compact(self, lane: Lane, health: Json, jobs: list[Json]) -> bool:
+        on_ray = lane.large and bool(self._ray_address)
+        with self._lock:
+            # The other lane may have a job that was planned while the table was idle.
+            taken = self._compacting[lane.table]
+            groups = [
+                rest
+                for job in (jobs if on_ray else jobs[:_COMPACTIONS_HERE])
+                if len(rest := [i for i in job["fragment_ids"] if i not in taken]) > 1
+                or rest == job["fragment_ids"]
+            ]
+            ours = {i for group in groups for i in group}
+            taken |= ours
+        try:
+            if not groups:
+                return True
+            table = self._on_ray(self._open(lane)) if on_ray else self._open(lane)
+            what = f"rewrote {len(ours)} fragments as {len(groups)}" + " on Ray" * on_ray
+            rows = health["upkeep"]["target_rows"]
+            return self._do(table, what, lambda o: table.compact(rows, groups=groups, **o))
+        finally:
+            with self._lock:
+                self._compacting[lane.table] -= ours
+                if not self._compacting[lane.table]:
+                    del self._compacting[lane.table]
+
+    def _index(self, lane: Lane, jobs: list[Json]) -> bool:
+        table = self._open(lane)
+
+        def do(job: Json) -> bool:
+            endpoint, name = table._endpoint, job["name"]
+            if uuids := job["segments"]:
+                what = f"merged {len(uuids)} segments of the index {name}"
+                return self._do(table, what, lambda o: _segments.merge(endpoint, name, uuids, o))
+            ids = job["fragment_ids"]
+            what = f"added {len(ids)} fragments to the index {name}"
+            return self._do(table, what, lambda o: _segments.add(endpoint, name, ids, o))
+
+        # An index that cannot be built must not keep the table's other indices behind.
+        done, failures = False, []
+        for job in jobs:
+            try:
+                done |= do(job)
+            except Exception as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+        return done
+
+
+def _last_read(table: Table) -> int:
+    """A write that finds nothing to do returns this version."""
+    latest = table._endpoint._latest
+    return latest.number if latest else 0

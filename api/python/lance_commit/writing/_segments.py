@@ -1,0 +1,84 @@
+"""Gives one index one new segment for each view: for chosen fragments, or in place of chosen
+segments. Lance would choose by itself, so the task that it plans is narrowed before it runs."""
+
+import json
+from collections.abc import Callable, Collection, Sequence
+
+from lance.optimize import OptimizeIndexTask, OptimizeIndices
+
+from ..protocol._http import Json
+from ..reading._version import Endpoint
+from ..reading._view import View
+from . import _draft, _indices
+from ._draft import Change, Commit, CommitOptions
+
+
+def _uuid_of(encoded: str) -> str:
+    return str(_indices._from_protobuf(bytes.fromhex(encoded))["uuid"])
+
+
+def _build(
+    change: Change, name: str, merged: int, narrow: Callable[[View, Json], Json | None]
+) -> Commit:
+    base, new, old = change.base, [], []
+    if (names := _indices._indexed_fields(base).get(name)) is None:
+        return Commit(base.number)
+    for view in base.views_of(names[:1]):
+        if base.semantic and _indices._is_dictionary(view, names):
+            continue
+        dataset = view.private_dataset()
+        options = {"index_names": [name], "num_indices_to_merge": merged}
+        for planned in OptimizeIndices.plan(dataset, options).tasks:
+            if (task := narrow(view, json.loads(planned.json()))) is None:
+                continue
+            if result := OptimizeIndexTask.from_json(json.dumps(task)).execute(dataset):
+                built = json.loads(result.json())
+                new.append(_indices._from_protobuf(bytes.fromhex(built["segment"])))
+                change.files.written.append(f"_indices/{new[-1]['uuid']}/")
+                old += built["replaces"]
+    if not new:
+        return Commit(base.number)
+    return Commit(change.commit("create_index", new_indices=new, removed_indices=old))
+
+
+def add(
+    endpoint: Endpoint, name: str, fragment_ids: Collection[int], options: CommitOptions
+) -> Commit:
+    """Extends the index to those of the fragments that it lacks."""
+    wanted = set(fragment_ids)
+
+    def narrow(_: View, task: Json) -> Json | None:
+        fragments = [i for i in task["fragments"] if i in wanted]
+        return {**task, "fragments": fragments} if fragments else None
+
+    if names := _indices._indexed_fields(endpoint.version()).get(name):
+        _draft.run(endpoint, options, lambda change: _indices._decode_dictionaries(change, names))
+    return _draft.run(endpoint, options, lambda change: _build(change, name, 0, narrow))
+
+
+def merge(endpoint: Endpoint, name: str, uuids: Sequence[str], options: CommitOptions) -> Commit:
+    """Joins those of the segments that are still there."""
+
+    def work(change: Change) -> Commit:
+        live = change.base.view_by_fragment.keys()
+        covered = {
+            segment["uuid"]: live & set(segment["fragment_ids"])
+            for segment in change.base.info["indices"]
+            if segment["uuid"] in uuids
+        }
+
+        def narrow(view: View, task: Json) -> Json | None:
+            # A merge on one view would drop the rows that a segment has in another.
+            here = set(view.fragment_ids)
+            chosen = [
+                segment
+                for segment in task["old_segments"]
+                if (ids := covered.get(_uuid_of(segment))) and ids <= here
+            ]
+            if len(chosen) < 2:
+                return None
+            return {**task, "fragments": [], "old_segments": chosen, "reference": chosen[-1]}
+
+        return _build(change, name, len(change.base.info["indices"]), narrow)
+
+    return _draft.run(endpoint, options, work)

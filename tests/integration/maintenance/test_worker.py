@@ -1,0 +1,219 @@
+"""The worker's upkeep, against a real daemon."""
+
+import contextlib
+import itertools
+import logging
+import os
+import random
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+import lance_commit
+from lance_commit import cli as commands
+from lance_commit.worker import upkeep
+from support.daemon import wait_until
+from support.layouts import by_id, mixed_table
+from support.maintenance import assert_sound
+
+on_disk = pytest.mark.stores("disk")
+
+
+@pytest.fixture
+def own(start_daemon):
+    """A worker tends every table of its daemon, so no daemon can be shared."""
+    return start_daemon()
+
+
+@pytest.fixture
+def db(own):
+    with lance_commit.connect(own.url, storage_options=own.warehouse.storage_options) as db:
+        yield db
+
+
+def run_worker(db, *options, stop=None):
+    arguments = commands._parser().parse_args(["worker", "--interval", "0.05", *options])
+    return upkeep.run(db, arguments, stop or threading.Event())
+
+
+@contextlib.contextmanager
+def worker_threads(db, count):
+    stop = threading.Event()
+    with ThreadPoolExecutor(count) as pool:
+        running = [pool.submit(run_worker, db, stop=stop) for _ in range(count)]
+        try:
+            yield
+        finally:
+            stop.set()
+        assert [each.result() for each in running] == [0] * count
+
+
+def set_upkeep(daemon, name, upkeep):
+    daemon.client.put(f"/v1/table/{name}/policy", {"upkeep": upkeep}).ok()
+
+
+def health(daemon, name):
+    return daemon.client.get(f"/v1/table/{name}/health", history=False).ok()
+
+
+def events(daemon, name, **query):
+    return daemon.client.get("/v1/audit", table=name, limit=1000, **query).ok()["events"]
+
+
+def numbered(ids, turn=0):
+    vectors = pa.array([[float(i), float(turn)] for i in ids], pa.list_(pa.float32(), 2))
+    text = [f"word{i} turn{turn}" for i in ids]
+    return pa.table({"id": list(ids), "turn": [turn] * len(text), "text": text, "vector": vectors})
+
+
+def upsert(table, data):
+    table.merge_insert("id").when_matched_update_all().when_not_matched_insert_all().execute(data)
+
+
+def test_it_tends_plain_semantic_and_tracked_tables(own, db):
+    plain = db.create_table("team$plain", numbered(range(40)), max_rows_per_file=4)
+    worn = db.create_table("worn", numbered(range(40)))
+    worn.delete("id < 5")
+    mixed = mixed_table(lambda data: db.create_table("mixed", data))
+    set_upkeep(own, "mixed", {"small_fragments": 4})
+    tracked = db.create_table("tracked", numbered([0]), track={"text": "assigned"})
+    for i in range(1, 9):
+        tracked.append(numbered([i]).drop_columns(["text"] if i % 2 else []))
+    off = db.create_table("off", numbered(range(40)), max_rows_per_file=4)
+    set_upkeep(own, "off", "off")
+    tables = plain, worn, mixed, tracked, off
+    before = list(map(by_id, tables))
+
+    assert run_worker(db, "--once") == 0
+
+    assert list(map(by_id, tables)) == before
+    assert [health(own, table.name)["fragments"] for table in tables] == [1, 1, 1, 1, 10]
+    assert health(own, "worn")["deleted_rows"] == 0
+    assert tracked.to_table(["id"], "is_assigned(text)")["id"].to_pylist() == [0, 2, 4, 6, 8]
+    (event,) = wait_until(lambda: events(own, plain.name, action="rewrite"), "it is audited")
+    assert "upkeep: rewrote 10 fragments as 1" in event.values()
+
+
+@on_disk
+@pytest.mark.parametrize("stable", [False, True], ids=["addresses", "stable_ids"])
+def test_indices_catch_up_and_their_segments_are_merged(own, db, stable):
+    table = db.create_table("t", numbered(range(300)), enable_stable_row_ids=stable)
+    table.create_scalar_index("id", "BTREE")
+    table.create_scalar_index("text", "INVERTED")
+    table.create_index("vector", "IVF_FLAT", num_partitions=2)
+    set_upkeep(own, "t", {"idle": "0s", "target_rows": 400, "deleted_percent": 50})
+    upsert(table, numbered([7, *range(300, 600)], 1))
+    assert health(own, "t")["due"] == ["index"]
+
+    assert run_worker(db, "--once") == 0
+
+    found = health(own, "t")
+    assert [(index["segments"], index["unindexed_rows"]) for index in found["indices"]] == [
+        (1, 0)
+    ] * 3
+    assert table.to_table(["turn"], "id in (7, 8, 599)", order_by=["id"])[0].to_pylist() == [
+        1,
+        0,
+        1,
+    ]
+    for word, count in ("word7", 1), ("turn0", 299), ("turn1", 301):
+        assert table.to_table(["id"], full_text_query=word).num_rows == count
+    nearest = {"column": "vector", "q": [7.0, 1.0], "k": 3, "nprobes": 2}
+    assert sorted(table.to_table(["id"], nearest=nearest)["id"].to_pylist()) == [6, 7, 8]
+    assert_sound(own.table("t"))
+
+
+@on_disk
+def test_no_row_is_rewritten_more_than_a_few_times(own, db):
+    table, rewritten = db.create_table("t", numbered([0])), 0
+    set_upkeep(own, "t", {"small_fragments": 3, "target_bytes": 2**40, "idle": "1d"})
+    for i in range(1, 27):
+        table.append(numbered([i]))
+        while jobs := health(own, "t")["compactions"]:
+            rewritten += sum(job["rows"] for job in jobs)
+            table.compact(groups=[job["fragment_ids"] for job in jobs])
+    assert (rewritten, health(own, "t")["fragments"]) == (3 * 27, 1)
+
+
+@on_disk
+def test_a_failing_table_waits_and_blocks_no_other(own, db, caplog):
+    for name, rows in ("broken", 20), ("sound", 10):
+        db.create_table(name, numbered(range(rows)), max_rows_per_file=1)
+    file = next(Path(own.table("broken").location, "data").iterdir())
+    content = file.read_bytes()
+    file.unlink()
+
+    assert run_worker(db, "--once", "--jobs", "1") == 1
+    assert [health(own, name)["fragments"] for name in ("broken", "sound")] == [20, 1]
+
+    caplog.clear()
+    with caplog.at_level(logging.WARNING), worker_threads(db, 1):
+        wait_until(lambda: "waits 2 s" in caplog.text, "it has failed twice")
+        file.write_bytes(content)
+        wait_until(lambda: health(own, "broken")["fragments"] == 1, "it is tried again")
+    first, second = [r for r in caplog.records if "broken: upkeep failed" in r.getMessage()][:2]
+    assert second.created - first.created >= 1
+
+
+@on_disk
+def test_several_workers_do_each_job_once(own, db):
+    names = [f"t{i}" for i in range(6)]
+    for name in names:
+        db.create_table(name, numbered(range(8)), max_rows_per_file=1)
+    with worker_threads(db, 3):
+        wait_until(lambda: own.client.get("/v1/upkeep").ok()["total"] == 0, "all are done")
+    assert own.metric('commits_total{operation="rewrite"}') == len(names)
+    assert own.metric('refusals_total{reason="conflict"}') == 0
+
+
+@on_disk
+def test_a_killed_worker_loses_no_row_of_a_busy_table(own, db):
+    table = db.create_table("t", numbered(range(50)))
+    set_upkeep(own, "t", {"small_fragments": 3, "target_rows": 320})
+    expected, enough = dict.fromkeys(range(50), 0), threading.Event()
+
+    def write():
+        chance = random.Random(1)
+        for turn in itertools.count(1):
+            ids = [*chance.sample(range(50), 2), 100 + turn]
+            upsert(table, numbered(ids, turn))
+            expected.update(dict.fromkeys(ids, turn))
+            if enough.wait(0.05):
+                return
+
+    def rewrites():
+        return own.metric('commits_total{operation="rewrite"}')
+
+    command = [sys.executable, "-m", "lance_commit", "worker", "--url", own.url, "--interval", ".1"]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with ThreadPoolExecutor() as pool, contextlib.ExitStack() as cleanup:
+        cleanup.callback(enough.set)
+        writing = pool.submit(write)
+        for ending, code in (signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 0):
+            worker, before = subprocess.Popen(command, env=environment), rewrites()
+            cleanup.callback(worker.kill)
+            wait_until(lambda goal=before + 3: rewrites() >= goal, "it has compacted")
+            worker.send_signal(ending)
+            assert worker.wait(60) == code
+            if ending == signal.SIGKILL:
+                # Spares the test the ten seconds in which the lease would lapse.
+                uid = health(own, "t")["table_uid"]
+                Path(own.warehouse.location, "_catalog/tables", uid, "upkeep").unlink()
+    writing.result()
+
+    assert [(row["id"], row["turn"]) for row in by_id(table)] == sorted(expected.items())
+    assert_sound(own.table("t"))
+
+
+@on_disk
+def test_a_worker_whose_token_is_refused_says_so(start_daemon, cli, tmp_path):
+    cli("token", "create", "w", "--grant", "write", "--token-file", tmp_path / "tokens")
+    daemon = start_daemon("--token-file", tmp_path / "tokens")
+    with pytest.raises(lance_commit.AuthenticationError):
+        run_worker(lance_commit.connect(daemon.url))
