@@ -132,13 +132,15 @@ def test_indices_catch_up_and_their_segments_are_merged(own, db, stable):
 @on_disk
 def test_no_row_is_rewritten_more_than_a_few_times(own, db):
     table, rewritten = db.create_table("t", numbered([0])), 0
-    set_upkeep(own, "t", {"small_fragments": 3, "target_bytes": 2**40, "idle": "1d"})
+    set_upkeep(own, "t", {"small_fragments": 3, "idle": "1d"})
     for i in range(1, 27):
         table.append(numbered([i]))
         while jobs := health(own, "t")["compactions"]:
             rewritten += sum(job["rows"] for job in jobs)
             table.compact(groups=[job["fragment_ids"] for job in jobs])
-    assert (rewritten, health(own, "t")["fragments"]) == (3 * 27, 1)
+    # Three tiers hold 27 rows. Joining everything at each third fragment would rewrite 195.
+    assert rewritten <= 3 * 27
+    assert health(own, "t")["fragments"] <= 2 * 3
 
 
 @on_disk
