@@ -71,7 +71,9 @@ function rules({ effective }, id) {
   const items = Object.entries(effective).map(([rule, { value, set_at, locked_at, also }]) => {
     const [label, describe] = RULES[rule] ?? [rule, asJson];
     const marks = [
-      locked_at && h("span.badge.info", { title: `By the namespace ${locked_at}` }, "locked"),
+      locked_at &&
+        rule !== "locked" &&
+        h("span.badge.info", { title: `By the namespace ${locked_at}` }, "locked"),
       effective.trial?.value.includes(rule) && badge("on trial", "warn"),
     ];
     const term = h(

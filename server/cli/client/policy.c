@@ -31,13 +31,15 @@ static void print_policy(struct arena *arena, const json_t *body)
     else
         terminal_line(arena, "No rule is in force.");
     print_changes(arena, body, "");
+    const char *by = json_string_value(json_object_get(body, "updated_by"));
+    bool has_author = by != NULL && *by != '\0';
     if (json_is_true(json_object_get(body, "dry_run")))
         print_survey(arena, json_object_get(body, "tables"));
     else if (json_object_get(body, "updated_at") != NULL)
-        terminal_line(arena, "Its own rules are at version %s, set at %s by %s.",
+        terminal_line(arena, "Its own rules are at version %s, set at %s%s%s.",
                       terminal_member(arena, body, "version"),
-                      terminal_time(arena, body, "updated_at"),
-                      terminal_member(arena, body, "updated_by"));
+                      terminal_time(arena, body, "updated_at"), has_author ? " by " : "",
+                      has_author ? terminal_text(arena, by) : "");
 }
 
 int policy_main(struct arena *arena, int argc, char **argv)

@@ -62,6 +62,7 @@ def fill_warehouse(daemon, clients):
     policy = {"evolution": "keep_readers", "deny_operations": ["overwrite", "drop"], "locked": True}
     table.client.put("/v1/namespace/vision/policy", policy).ok()
     own = {"required_fields": ["id", "uri"], "trial": ["required_fields"]}
+    own["upkeep"] = {"small_fragments": 2}
     table.client.put(table.route("policy"), own).ok()
     table.client.post(table.route("tags/create"), {"tag": "launch", "version": 13}).ok()
     table.client.post(table.route("branches/create"), {"name": "relabel", "from_version": 5}).ok()

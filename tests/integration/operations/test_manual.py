@@ -1,0 +1,89 @@
+"""The tutorial and the guides, run as they are written."""
+
+import contextlib
+import io
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import lance
+import pyarrow as pa
+
+import lance_commit
+from support.client import Client
+from support.contract import openapi
+from support.daemon import BINARY, REPOSITORY, assert_no_sanitizer_report, environment
+from support.minio import free_port
+from support.writers import insist
+
+
+def page(name):
+    return (REPOSITORY / f"docs/{name}.md").read_text()
+
+
+@contextlib.contextmanager
+def left_running(command, env, log):
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            ["bash", "-c", f"exec {command}"], env=env, stdout=output, stderr=output
+        )
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGTERM)
+        code = process.wait()
+    assert_no_sanitizer_report(log.read_text())
+    assert code == 0, log.read_text()
+
+
+def test_the_tutorial_prints_what_it_says(tmp_path, monkeypatch):
+    address = f"127.0.0.1:{free_port()}"
+    text = page("tutorial").replace("127.0.0.1:2333", address)
+    env = environment({"LANCE_COMMITD_LISTEN": address, "LANCE_COMMITD_URL": f"http://{address}"})
+    env["PATH"] = os.pathsep.join([str(BINARY.parent), env["PATH"]])
+    env["PYTHONPATH"] = str(Path(lance_commit.__file__).parents[1])
+    monkeypatch.chdir(tmp_path)
+    steps = re.findall(r"^```(sh|python)\n(.*?)^```\n(?:```text\n(.*?)^```)?", text, re.M | re.S)
+    session = {}
+    with contextlib.ExitStack() as running:
+        for number, (language, code, expected) in enumerate(steps):
+            if code.startswith(("lance-commitd serve", "lance-commit worker")):
+                command = code.replace("lance-commit ", f"{sys.executable} -m lance_commit ")
+                running.enter_context(left_running(command, env, tmp_path / f"{number}.log"))
+                insist(lambda: Client(f"http://{address}").get("/readyz")).ok()
+                continue
+            if language == "sh":
+                printed = subprocess.check_output(["bash", "-euc", code], env=env, text=True)
+            else:
+                with contextlib.redirect_stdout(io.StringIO()) as output:
+                    exec(code, session)
+                printed = output.getvalue()
+            assert re.sub(r"\d{4}-\S+Z", "2026-03-01T12:00:00Z", printed) == expected, code
+    assert "docs" in session
+
+
+def test_the_first_policy_is_accepted(disk_daemon):
+    policy = json.loads(re.search(r"```json\n(.*?)```", page("production"), re.S)[1])
+    disk_daemon.client.put("/v1/namespace/$/policy", policy, dry_run=True).ok()
+
+
+def test_moving_back_gives_tables_that_lance_can_write(disk_daemon, tmp_path):
+    db, more = lance_commit.connect(disk_daemon.url), pa.table({"id": [2]})
+    tracked = db.create_table(disk_daemon.table().id, {"id": [1]}, track={"id": "assigned"})
+    tracked.untrack("id")
+    semantic = db.create_table(disk_daemon.table().id, {"id": [1]}, semantic_types=True)
+    semantic.export(str(tmp_path / "copy.lance"))
+    for location in (tracked.location, tmp_path / "copy.lance"):
+        assert lance.write_dataset(more, location, mode="append").count_rows() == 2
+
+
+def test_every_reason_and_python_error_is_explained():
+    reasons = openapi()["components"]["schemas"]["Error"]["properties"]["reason"]["enum"]
+    alike = ("not_found", "_exists", "namespace_not_empty", "method_not_allowed")
+    names = [reason for reason in reasons if not reason.endswith(alike)]
+    names += [name for name in lance_commit.__all__ if name.endswith(("Error", "Warning"))]
+    assert [name for name in names if f"`{name}`" not in page("errors")] == []
