@@ -16,7 +16,7 @@ from ..protocol._rows import RowSet, integers
 from . import _scan, _selection
 from ._version import Version
 
-_FROM_LANCE = {"_rowid", "_rowaddr", "_distance", "_score"}
+_FROM_LANCE = {"_rowid", "_rowaddr", "_rowoffset", "_distance", "_score"}
 _FROM_LANCE |= {"_row_created_at_version", "_row_last_updated_at_version"}
 
 
