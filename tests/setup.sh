@@ -72,12 +72,13 @@ set_up_node() {
     export COMMITD_NODE=$node NODE_PATH=$envs/npm/node_modules
 }
 
-# Installing Debian's prometheus would start a server, so promtool is only unpacked from it.
+# Installing Debian 12's prometheus would start a server, so promtool is only unpacked from it.
+# Debian 13 has it in a package of its own.
 unpack_promtool() {
     mkdir -p "$1" && cd "$1" || return
-    apt-get download -qq prometheus 2>/dev/null || return
-    dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components 3 ./usr/bin/promtool
-    rm prometheus_*.deb && [[ -x promtool ]]
+    apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus 2>/dev/null || return
+    dpkg-deb --fsys-tarfile prom*.deb | tar -x --strip-components 3 ./usr/bin/promtool
+    rm prom*.deb && [[ -x promtool ]]
 }
 
 set_up_promtool() {

@@ -18,8 +18,10 @@
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/common_interface_defs.h>
 #else
-#define __sanitizer_start_switch_fiber(save, bottom, size) ((void)(save))
-#define __sanitizer_finish_switch_fiber(save, bottom, size) ((void)(save))
+#define __sanitizer_start_switch_fiber(save, bottom, size)                                         \
+    ((void)(save), (void)(bottom), (void)(size))
+#define __sanitizer_finish_switch_fiber(save, bottom, size)                                        \
+    ((void)(save), (void)(bottom), (void)(size))
 #endif
 
 enum { stack_bytes = 256 << 10, switches_before_hang = 50000000 };
@@ -195,13 +197,17 @@ void event_set(struct event *event)
 
 static void enter(void)
 {
-    __sanitizer_finish_switch_fiber(NULL, NULL, NULL);
+    const void *outside_stack = NULL; /* the previous stack, which for the first fiber is that */
+    size_t outside_bytes = 0;
+    __sanitizer_finish_switch_fiber(NULL, &outside_stack, &outside_bytes);
     if (running->run != NULL)
         running->run(running->argument);
     else
         running->run_thread(running->argument);
-    if (running == first_fiber)
+    if (running == first_fiber) {
+        __sanitizer_start_switch_fiber(NULL, outside_stack, outside_bytes);
         setcontext(&outside);
+    }
     event_set(&running->ended);
     switch_away();
     abort();
@@ -239,8 +245,11 @@ void scheduler_run(uint64_t seed, struct process *process, void (*main)(void *),
     random_state = seed * 0x2545f4914f6cdd1dU;
     running = first_fiber = fiber_new(process, argument);
     running->run = main;
-    __sanitizer_start_switch_fiber(NULL, running->stack, stack_bytes);
+    /* Without `saved`, ASan would free the frames in which it keeps our callers' variables. */
+    void *saved = NULL;
+    __sanitizer_start_switch_fiber(&saved, running->stack, stack_bytes);
     swapcontext(&outside, &running->context);
+    __sanitizer_finish_switch_fiber(saved, NULL, NULL);
 }
 
 /* What follows stands in for the C library. Each lock, condition and semaphore keeps its state in
