@@ -9,6 +9,7 @@ struct service {
     struct queues *queues;
     struct audit *audit;
     struct object_cache *objects;
+    struct object_cache *summaries; /* JSON by table id, with the monotonic time of its reading */
     struct readers *readers;
     struct board *board;
 };

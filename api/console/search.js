@@ -8,7 +8,7 @@ import { badge, count, failure, note, number } from "./widgets.js";
 const SHOWN_MAX = 100;
 const COLUMNS_SHOWN_MAX = 5;
 const FRESH_MS = 30_000;
-const SUMMARY_AGE_MAX = "5m";
+const SUMMARY_AGE_SECONDS = 10;
 
 const folded = (text) => text.normalize().toLowerCase();
 
@@ -17,7 +17,7 @@ let index;
 // The index outlasts a page, so that each keystroke does not start it again. Names come sooner than
 // schemas, so they are listed by themselves.
 function startIndex() {
-  const fresh = { tables: new Map(), namespaces: [], summarized: 0, unreadable: 0, onChange() {} };
+  const fresh = { tables: new Map(), namespaces: [], onChange() {} };
   const list = async (path, query, add) => {
     for await (const page of pages((page_token) => client().get(path, { ...query, page_token }))) {
       add(page);
@@ -30,17 +30,24 @@ function startIndex() {
     if (!fresh.tables.has(id)) fresh.tables.set(id, { id, name: folded(id), isTable: true });
     return fresh.tables.get(id);
   };
+  let stale = false;
   const addSummaries = (page) => {
-    for (const { table, columns = [], extensions = {}, error } of page.tables) {
+    for (const { table, columns = [], extensions = {}, error, age_seconds } of page.tables) {
       const text = folded([table, ...columns, ...Object.values(extensions)].join("\n"));
-      Object.assign(entry(table), { columns, extensions, text });
-      fresh[error ? "unreadable" : "summarized"]++;
+      Object.assign(entry(table), { columns, extensions, text, error });
+      stale ||= age_seconds >= SUMMARY_AGE_SECONDS;
     }
+  };
+  // To read every table is slow on S3, so what the daemon remembers is searched in the meantime.
+  const summarize = async () => {
+    await list("v1/summaries", { max_age: "30d" }, addSummaries);
+    fresh.rechecking = stale;
+    if (stale) await list("v1/summaries", { max_age: `${SUMMARY_AGE_SECONDS}s` }, addSummaries);
   };
   Promise.all([
     list("v1/namespace", {}, addNamespaces),
     list("v1/table", {}, (page) => page.tables.forEach(entry)),
-    list("v1/summaries", { max_age: SUMMARY_AGE_MAX }, addSummaries),
+    summarize(),
   ])
     .catch((error) => (fresh.error = error))
     .then(() => {
@@ -85,10 +92,15 @@ function resultItem({ id, isTable, columns = [], extensions }, words) {
 }
 
 function statusText(found) {
+  const tables = [...index.tables.values()];
+  const [read, unreadable] = ["text", "error"].map((key) => tables.filter((t) => t[key]).length);
+  const progress = index.rechecking
+    ? "; looking for recent changes"
+    : ` so far, with the columns of ${number(read)}`;
   return [
-    `${count(found.length, "result")} in ${count(index.tables.size, "table")}`,
-    !index.doneAt && ` so far, with the columns of ${number(index.summarized)}`,
-    index.unreadable > 0 && `; the columns of ${number(index.unreadable)} cannot be read`,
+    `${count(found.length, "result")} in ${count(tables.length, "table")}`,
+    !index.doneAt && progress,
+    unreadable > 0 && `; the columns of ${number(unreadable)} cannot be read`,
     found.length > SHOWN_MAX && `; the first ${SHOWN_MAX} are shown`,
   ];
 }

@@ -37,6 +37,7 @@ static enum status open_service(const struct serve_settings *settings, struct se
     service->tables = tables_open(service->store, settings->cache_bytes);
     service->queues = queues_open(service, &settings->queues);
     service->objects = object_cache_new(object_cache_bytes_default);
+    service->summaries = object_cache_new(object_cache_bytes_default);
     service->readers = readers_new();
     service->board = board_open(service);
     return STATUS_OK;
@@ -51,6 +52,7 @@ static void close_service(struct service *service)
     queues_close(service->queues);
     tables_close(service->tables);
     object_cache_free(service->objects);
+    object_cache_free(service->summaries);
     audit_close(service->audit);
     store_close(service->store);
 }

@@ -3,19 +3,21 @@
  * Reading a table takes several round trips to storage, so a page is read in lanes. Each lane takes
  * the next table of the page, reads it, and goes to the back of the pool's queue, so that commits
  * get their turn. The last lane to end sends the reply. A table that cannot be read is listed with
- * its error, and hides no other. */
+ * its error, and hides no other.
+ *
+ * Summaries have a cache of their own. The cache of tables could not hold a large warehouse, and to
+ * read them all through it would push out the tables that are being written. */
 #include "api/time_text.h"
 #include "core/schema/types.h"
 #include "server/base/pool.h"
 #include "server/base/system.h"
 #include "server/routes/namespace/protocol.h"
+#include "server/table/object_cache.h"
 
 #include <stdatomic.h>
-#include <string.h>
 
-/* Wide schemas end a page early. A column counts as its path and about what its JSON value takes.
- */
-enum { lanes_max = 16, page_bytes_max = 4 << 20, column_overhead_bytes = 64 };
+/* Wide schemas end a page early. */
+enum { lanes_max = 32, page_bytes_max = 2 << 20 };
 
 struct summarizing {
     struct request *request;
@@ -25,38 +27,76 @@ struct summarizing {
     atomic_size_t next, bytes, lanes;
 };
 
-static json_t *summarize(struct summarizing *work, struct arena *arena, const struct object_id *id)
+static json_t *describe(struct arena *arena, const struct object_id *id,
+                        const struct snapshot *snapshot)
 {
-    struct tables *tables = work->request->service->tables;
-    struct table_state state;
-    struct error err;
-    json_t *summary = json_pack("{s:o}", "table", json_text(id->text));
-    if (!tables_recall_recent(tables, arena, id, work->age_ns_max, &state) &&
-        tables_read(tables, arena, id, NULL, &state, &err) != STATUS_OK) {
-        json_object_set_new(summary, "error", json_text(err.message));
-        return summary;
-    }
-    if (state.head == NULL) /* dropped since it was listed */
-        return summary;
-
+    const struct manifest *head = snapshot->head;
     json_t *columns = json_array(), *extensions = json_object();
-    size_t bytes = 0;
-    for (size_t i = 0; i < state.head->schema->count; i++) {
-        const struct field *field = state.head->schema->fields[i];
+    for (size_t i = 0; i < head->schema->count; i++) {
+        const struct field *field = head->schema->fields[i];
         const Pb__Extension *extension = field_extension(arena, field);
         json_array_append_new(columns, json_text(field->path));
-        bytes += strlen(field->path) + column_overhead_bytes;
-        if (extension != NULL) {
+        if (extension != NULL)
             json_object_set_new(extensions, field->path, json_text(extension->name));
-            bytes += strlen(field->path) + strlen(extension->name) + column_overhead_bytes;
-        }
     }
-    work->bytes += bytes;
-    finding_list faults = policy_faults(arena, state.policy, state.head);
-    json_object_update_new(
-        summary, json_pack("{s:o, s:o, s:o, s:b, s:o}", "version", json_u64(state.head->version),
-                           "columns", columns, "extensions", extensions, "has_policy",
-                           state.policy != NULL, "violations", json_findings(&faults)));
+    const struct binding *binding = snapshot->binding;
+    finding_list faults = policy_faults(arena, binding->policy, head);
+    return json_pack("{s:o, s:s, s:o, s:o, s:o, s:b, s:o}", "table", json_text(id->text),
+                     "table_uid", binding->entry.uid, "version", json_u64(head->version), "columns",
+                     columns, "extensions", extensions, "has_policy", binding->policy != NULL,
+                     "violations", json_findings(&faults));
+}
+
+/* The cached summary, or NULL if it is too old or this daemon has `seen` the table change since. */
+static json_t *recall(struct summarizing *work, struct arena *arena, const struct object_id *id,
+                      const struct snapshot *seen)
+{
+    struct bytes text;
+    int64_t read_ns;
+    json_t *summary;
+    struct error ignored;
+    if (!object_cache_get(work->request->service->summaries, arena, id->text, &text, &read_ns))
+        return NULL;
+    int64_t age_ns = system_monotonic_ns() - read_ns;
+    if (age_ns >= work->age_ns_max || json_parse(arena, text, &summary, &ignored) != STATUS_OK)
+        return NULL;
+    uint64_t version = (uint64_t)json_integer_value(json_object_get(summary, "version"));
+    const char *uid = json_string_value(json_object_get(summary, "table_uid"));
+    if (seen->head != NULL &&
+        (seen->head->version > version || !text_equal(seen->binding->entry.uid, uid)))
+        return NULL;
+    work->bytes += text.len;
+    json_object_set_new(summary, "age_seconds", json_integer(age_ns / NS_PER_SECOND));
+    return json_incref(summary);
+}
+
+static json_t *read_summary(struct summarizing *work, struct arena *arena,
+                            const struct object_id *id, struct snapshot *snapshot)
+{
+    const struct service *service = work->request->service;
+    int64_t read_ns = system_monotonic_ns();
+    struct error err;
+    if (snapshot_refresh(service->store, id, NULL, snapshot, NULL, &err) != STATUS_OK)
+        return json_pack("{s:o, s:o}", "table", json_text(id->text), "error",
+                         json_text(err.message));
+    if (snapshot->head == NULL) /* dropped since it was listed */
+        return json_pack("{s:o}", "table", json_text(id->text));
+    json_t *summary = describe(arena, id, snapshot);
+    struct bytes text = json_render(arena, json_incref(summary));
+    object_cache_put(service->summaries, id->text, text, read_ns);
+    work->bytes += text.len;
+    return summary;
+}
+
+static json_t *summarize(struct summarizing *work, const struct object_id *id)
+{
+    struct arena *arena = arena_new();
+    struct snapshot snapshot = tables_peek(work->request->service->tables, id);
+    json_t *summary = recall(work, arena, id, &snapshot);
+    if (summary == NULL)
+        summary = read_summary(work, arena, id, &snapshot);
+    snapshot_release(&snapshot);
+    arena_free(arena);
     return summary;
 }
 
@@ -77,9 +117,7 @@ static void run_lane(void *argument)
     struct summarizing *work = argument;
     size_t index = work->bytes < page_bytes_max ? work->next++ : SIZE_MAX;
     if (index < work->page.found.count) {
-        struct arena *scratch = arena_new();
-        work->summaries[index] = summarize(work, scratch, &work->page.found.items[index]);
-        arena_free(scratch);
+        work->summaries[index] = summarize(work, &work->page.found.items[index]);
         pool_submit(work->request->service->pool, run_lane, work);
     } else if (--work->lanes == 0) {
         reply(work);

@@ -66,11 +66,12 @@ void object_cache_free(struct object_cache *cache)
     free(cache);
 }
 
-static bool supply(struct object_cache *cache, struct arena *arena, struct input *input)
+bool object_cache_get(struct object_cache *cache, struct arena *arena, const char *location,
+                      struct bytes *content, int64_t *modified_ns)
 {
     struct object *object;
     pthread_mutex_lock(&cache->lock);
-    HASH_FIND_STR(cache->by_location, input->location, object);
+    HASH_FIND_STR(cache->by_location, location, object);
     if (object != NULL) {
         atomic_fetch_add(&object->references, 1);
         DL_DELETE(cache->by_use, object);
@@ -80,10 +81,17 @@ static bool supply(struct object_cache *cache, struct arena *arena, struct input
     if (object == NULL)
         return false;
     arena_defer(arena, release, object);
+    *content = (struct bytes){object->bytes, object->size};
+    *modified_ns = object->modified_ns;
+    return true;
+}
+
+static bool supply(struct object_cache *cache, struct arena *arena, struct input *input)
+{
+    if (!object_cache_get(cache, arena, input->location, &input->bytes, &input->modified_ns))
+        return false;
     input->status = STATUS_OK;
-    input->bytes = (struct bytes){object->bytes, object->size};
-    input->size = object->size;
-    input->modified_ns = object->modified_ns;
+    input->size = input->bytes.len;
     return true;
 }
 

@@ -1,5 +1,6 @@
-/* A bounded cache of objects whose names are never given to other bytes: assignment state and
- * deletion files. Any thread. */
+/* A bounded cache of bytes by name. It never asks whether they are still current, so it suits
+ * objects whose names are never given to other bytes: assignment state and deletion files. Any
+ * thread. */
 #pragma once
 
 #include "server/table/versions.h"
@@ -16,7 +17,10 @@ void object_cache_free(struct object_cache *cache);
 void object_cache_supply(struct object_cache *cache, struct inputs *inputs, input_list *missed);
 /* Takes those that have been fetched since. The caller has found them sound and part of a table. */
 void object_cache_keep(struct object_cache *cache, const input_list *missed);
-/* Takes a copy of an object that is part of a table. */
+/* False if it is not there. The content lasts as long as `arena`. */
+bool object_cache_get(struct object_cache *cache, struct arena *arena, const char *location,
+                      struct bytes *content, int64_t *modified_ns);
+/* Takes a copy of a sound object, in place of any that has the name. */
 void object_cache_put(struct object_cache *cache, const char *location, struct bytes content,
                       int64_t modified_ns);
 

@@ -345,23 +345,17 @@ enum status tables_read_beside(struct tables *tables, struct arena *arena,
     return status;
 }
 
-bool tables_recall_recent(struct tables *tables, struct arena *arena, const struct object_id *id,
-                          int64_t age_ns, struct table_state *out)
+bool tables_recall(struct tables *tables, struct arena *arena, const struct object_id *id,
+                   const char *uid, uint64_t version, struct table_state *out)
 {
     struct table *table = table_acquire(tables, id, NULL);
     struct snapshot snapshot = table_snapshot(table);
-    bool known = snapshot.head != NULL && snapshot.read_ns != 0 &&
-                 system_monotonic_ns() - snapshot.read_ns < age_ns;
+    bool known = snapshot.head != NULL && snapshot.head->version == version &&
+                 text_equal(snapshot.binding->entry.uid, uid) && snapshot.read_ns != 0 &&
+                 system_monotonic_ns() - snapshot.read_ns < NS_PER_SECOND;
     if (known)
         *out = state_of(tables->store, arena, &snapshot);
     snapshot_release(&snapshot);
     table_release(table);
     return known;
-}
-
-bool tables_recall(struct tables *tables, struct arena *arena, const struct object_id *id,
-                   const char *uid, uint64_t version, struct table_state *out)
-{
-    return tables_recall_recent(tables, arena, id, NS_PER_SECOND, out) &&
-           out->head->version == version && text_equal(out->entry.uid, uid);
 }

@@ -50,11 +50,8 @@ MUST_USE enum status tables_read_beside(struct tables *tables, struct arena *are
                                         const struct object_id *id, const char *branch,
                                         struct store_call *beside, struct table_state *out,
                                         struct error *err);
-/* The same for main without asking storage, if the table has a version and was read less than
- * `age_ns` ago. It has this daemon's commits since then, but maybe no other change. */
-bool tables_recall_recent(struct tables *tables, struct arena *arena, const struct object_id *id,
-                          int64_t age_ns, struct table_state *out);
-/* That, if the table was read within a second, is still `uid`, and has `version` as its head. */
+/* The same without asking storage, if `version` is the head of main as last seen, and the name was
+ * read as standing for the table `uid` within a second. The head may have moved on since. */
 bool tables_recall(struct tables *tables, struct arena *arena, const struct object_id *id,
                    const char *uid, uint64_t version, struct table_state *out);
 

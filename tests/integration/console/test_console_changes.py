@@ -100,6 +100,15 @@ def test_a_tables_health_upkeep_and_rules(page, disk_daemon):
     expect(jobs).to_have_text([re.compile("rewrite on .*nightly")])
 
 
+def test_search_reads_again_what_the_daemon_remembered(page, disk_daemon):
+    table = disk_daemon.table()
+    table.create({"current": [1]})
+    remembered = {"tables": [{"table": table.id, "columns": ["former"], "age_seconds": 3600}]}
+    page.route(re.compile("/v1/summaries"), lambda route: route.fulfill(json=remembered), times=1)
+    visit(page, disk_daemon, f"search?q={table.id} current")
+    expect(page.locator(".results > li")).to_have_text([f"{table.id}current"])
+
+
 def test_an_empty_page_of_the_log_is_not_taken_for_all_clear(page, disk_daemon):
     table = disk_daemon.table()
     table.create(ROW)

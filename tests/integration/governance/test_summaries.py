@@ -35,6 +35,7 @@ def test_summaries_give_columns_and_broken_rules(start_daemon, warehouse):
     warehouse.write(manifest.replace("c/t", "c/torn"), b"torn")
 
     (free, governed), (sound, torn) = summaries(daemon.client, limit=2)
+    assert free.pop("table_uid") == daemon.table("a$t").snapshot()["table_uid"]
     assert free == {
         "table": "a$t",
         "version": 1,
@@ -54,25 +55,32 @@ def test_max_age_spares_storage_but_shows_the_daemons_own_commits(start_disk_dae
     daemon = start_disk_daemon()
     table = daemon.table("t")
     table.create(ROW)
-    summaries(daemon.client)
+    assert "age_seconds" not in summaries(daemon.client, max_age="1h")[0][0]
+    assert "age_seconds" in summaries(daemon.client, max_age="1h")[0][0]
     table.commit("project", rename={"id": "key"}).ok()
     assert summaries(daemon.client, max_age="1h")[0][0]["columns"] == ["key"]
     table.write_dataset({"other": [1]}, mode="overwrite")
     assert summaries(daemon.client)[0][0]["columns"] == ["other"]
     daemon.client.put(table.route("policy"), {"evolution": "frozen"}).ok()
     assert summaries(daemon.client)[0][0]["has_policy"]
+    other = daemon.table("u")
+    other.create(ROW)
+    summaries(daemon.client)
+    daemon.client.post(other.route("drop")).ok()
+    other.commit("create", schema={"fields": [{"name": "anew", "type": "int8"}]}).ok()
+    assert summaries(daemon.client, max_age="1h")[0][1]["columns"] == ["anew"]
 
 
 def test_wide_schemas_end_a_page_early_and_lose_no_table(start_disk_daemon, disk_warehouse):
     daemon = start_disk_daemon()
-    fields = [{"name": f"{index}{'x' * 1000}", "type": "int8"} for index in range(200)]
+    fields = [{"name": f"{index}{'x' * 1000}", "type": "int8"} for index in range(50)]
     daemon.table("w$t00").commit("create", schema={"fields": fields}).ok()
     (manifest,) = [path for path in disk_warehouse.list("w") if path.endswith(".manifest")]
-    for index in range(1, 40):
+    for index in range(1, 80):
         disk_warehouse.write(manifest.replace("t00", f"t{index:02}"), disk_warehouse.read(manifest))
     pages = summaries(daemon.client)
     assert len(pages) == 2
-    assert [each["table"] for page in pages for each in page] == [f"w$t{i:02}" for i in range(40)]
+    assert [each["table"] for page in pages for each in page] == [f"w$t{i:02}" for i in range(80)]
 
 
 @pytest.fixture
