@@ -1,6 +1,7 @@
 """The tutorial and the guides, run as they are written."""
 
 import contextlib
+import functools
 import io
 import json
 import os
@@ -41,8 +42,9 @@ def left_running(command, env, log):
 
 
 def test_the_tutorial_prints_what_it_says(tmp_path, monkeypatch):
-    address = f"127.0.0.1:{free_port()}"
-    text = page("tutorial").replace("127.0.0.1:2333", address)
+    address, worker = (f"127.0.0.1:{free_port()}" for _ in range(2))
+    text = page("tutorial").replace("127.0.0.1:2333", address).replace("127.0.0.1:2334", worker)
+    text = text.replace("\nlance-commit ", f"\n{sys.executable} -m lance_commit ")
     env = environment({"LANCE_COMMITD_LISTEN": address, "LANCE_COMMITD_URL": f"http://{address}"})
     env["PATH"] = os.pathsep.join([str(BINARY.parent), env["PATH"]])
     env["PYTHONPATH"] = str(Path(lance_commit.__file__).parents[1])
@@ -51,10 +53,10 @@ def test_the_tutorial_prints_what_it_says(tmp_path, monkeypatch):
     session = {}
     with contextlib.ExitStack() as running:
         for number, (language, code, expected) in enumerate(steps):
-            if code.startswith(("lance-commitd serve", "lance-commit worker")):
-                command = code.replace("lance-commit ", f"{sys.executable} -m lance_commit ")
-                running.enter_context(left_running(command, env, tmp_path / f"{number}.log"))
-                insist(lambda: Client(f"http://{address}").get("/readyz")).ok()
+            if " serve " in code or "--listen" in code:
+                running.enter_context(left_running(code, env, tmp_path / f"{number}.log"))
+                client = Client(f"http://{worker if worker in code else address}")
+                insist(functools.partial(client.get, "/readyz")).ok()
                 continue
             if language == "sh":
                 printed = subprocess.check_output(["bash", "-euc", code], env=env, text=True)
