@@ -3,6 +3,7 @@
 #include "api/assignment_json.h"
 #include "api/fragment_json.h"
 #include "api/index_json.h"
+#include "api/keys_json.h"
 #include "api/map_update_json.h"
 #include "api/receipt_json.h"
 #include "api/rows_json.h"
@@ -369,7 +370,7 @@ static void read_update_bases(const struct json_at *body, struct commit_request 
               read_base(item));
 }
 
-#define OVERWRITE_KEYS "schema files fragments data_storage_version config"
+#define OVERWRITE_KEYS "schema files fragments data_storage_version config keys"
 
 /* The JSON form of each operation. */
 static const struct kind {
@@ -379,22 +380,22 @@ static const struct kind {
     [OPERATION_CREATE] = {OVERWRITE_KEYS
                           " enable_stable_row_ids enable_v2_manifest_paths semantic_types track",
                           read_overwrite},
-    [OPERATION_APPEND] = {"files fragments schema", read_append},
+    [OPERATION_APPEND] = {"files fragments keys schema", read_append},
     [OPERATION_OVERWRITE] = {OVERWRITE_KEYS " track", read_overwrite},
     [OPERATION_DELETE] = {"updated_fragments deleted_rows deleted_fragment_ids predicate",
                           read_delete},
     [OPERATION_UPDATE] = {"updated_fragments new_fragments removed_fragment_ids fields_modified "
                           "fields_for_preserving_frag_bitmap update_mode updated_fragment_offsets "
-                          "deleted_rows inserted_rows schema invalidate written_fields "
+                          "deleted_rows inserted_rows keys schema invalidate written_fields "
                           "inserted_fields source_rows computed_from",
                           read_update},
-    [OPERATION_MERGE] = {"schema fragments nulls_checked track invalidate written_fields "
+    [OPERATION_MERGE] = {"schema fragments keys nulls_checked track invalidate written_fields "
                          "computed_from",
                          read_merge},
     [OPERATION_PROJECT] = {"schema rename drop nullable nulls_checked", read_project},
     [OPERATION_UPDATE_CONFIG] = {"config table_metadata schema_metadata field_metadata replace",
                                  read_update_config},
-    [OPERATION_RESTORE] = {"version", read_restore},
+    [OPERATION_RESTORE] = {"version keys", read_restore},
     [OPERATION_RESERVE] = {"num_fragments", read_reserve},
     [OPERATION_REWRITE] = {"groups keeps_order rewritten_indices new_indices schema source_rows",
                            read_rewrite},
@@ -479,6 +480,8 @@ enum status commit_from_json(struct arena *arena, json_t *json, struct commit_re
     request->nulls_checked = json_read_bool(json_member(&body, "nulls_checked"), false);
     read_conversions(json_member(&body, "conversions"), request);
     request->receipts = receipts_from_json(json_member(&body, "receipts"));
+    struct json_at keys = json_member(&body, "keys");
+    request->keys = key_claims_from_json(&keys);
     if (kind->read != NULL)
         kind->read(&body, request);
     assignment_request_from_json(&body, request);
@@ -495,8 +498,13 @@ json_t *commit_result_to_json(struct arena *arena, const struct commit_result *r
         json_object_set_new(reply, "warnings", json_findings(&result->warnings));
     if (result->schema_changes.count > 0 && (result->before != NULL || dry_run))
         json_object_set_new(reply, "schema_changes", schema_diff_to_json(&result->schema_changes));
-    if (dry_run)
+    if (result->upsert_key.count > 0)
+        json_object_set_new(reply, "upsert_key",
+                            u64s_to_json(result->upsert_key.items, result->upsert_key.count));
+    if (dry_run) {
         json_object_set_new(reply, "dry_run", json_true());
+        unique_keys_add_to_json(arena, result->policy, reply);
+    }
     if (dry_run && result->after != NULL) {
         json_object_set_new(reply, "features", features_to_json(result->features));
         json_object_set_new(

@@ -334,6 +334,10 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Names'}
+        - name: since
+          in: query
+          description: Only the fragments that this other version lacks, or has with other data files.
+          schema: {$ref: '#/components/schemas/Version'}
         - name: indices
           in: query
           description: Keep the indices and the real version number in the manifests.
@@ -353,6 +357,15 @@ paths:
                   storage_options: {$ref: '#/components/schemas/Strings'}
                   features: {$ref: '#/components/schemas/Names'}
                   schema: {$ref: '#/components/schemas/Schema'}
+                  since:
+                    type: object
+                    required: [version, timestamp, outdated_fragment_ids]
+                    properties:
+                      version: {$ref: '#/components/schemas/Version'}
+                      timestamp: {$ref: '#/components/schemas/Time'}
+                      outdated_fragment_ids:
+                        $ref: '#/components/schemas/Ids'
+                        description: Those of that version that are gone, or have other data files.
                   views:
                     type: array
                     items:
@@ -2270,6 +2283,9 @@ components:
         retryable: {type: boolean, description: Whether trying again on the newest version can help}
         field: {type: string, description: The path of the field at fault}
         conflicting_version: {$ref: '#/components/schemas/Version'}
+        recheck_keys:
+          type: boolean
+          description: Search the new fragments for the keys, and send the commit again with rechecked_version.
         violations: {$ref: '#/components/schemas/Findings'}
         instance: {type: string, description: 'The request id, as in the log'}
     TableVersion:
@@ -2418,6 +2434,21 @@ components:
         name: {type: string}
         metadata: {type: string}
 
+    KeyColumns:
+      type: array
+      description: Names of top-level columns.
+      maxItems: 16
+      uniqueItems: true
+      items: {type: string, minLength: 1}
+    UniqueKeys:
+      type: array
+      description: The rules unique_key that are in force now; absent if there is none.
+      items:
+        type: object
+        required: [columns, enforced]
+        properties:
+          columns: {$ref: '#/components/schemas/KeyColumns'}
+          enforced: {type: boolean, description: False if the rule only warns.}
     Receipts:
       type: array
       maxItems: 1024
@@ -2490,6 +2521,27 @@ components:
         updated_fragment_offsets:
           $ref: '#/components/schemas/RowMap'
           description: update. The rows that a column rewrite wrote.
+        keys:
+          type: array
+          maxItems: 16
+          description: create, append, overwrite, update, merge, restore. The keys that the commit brings.
+          items:
+            type: object
+            required: [columns]
+            additionalProperties: false
+            properties:
+              columns: {$ref: '#/components/schemas/KeyColumns'}
+              hashes:
+                $ref: '#/components/schemas/Base64'
+                description: Ascending 64-bit little-endian hashes. Without them, it may bring any key.
+              checked_version:
+                $ref: '#/components/schemas/Count'
+                description: The writer found none of them in this version.
+              rechecked_version:
+                $ref: '#/components/schemas/Count'
+                description: Nor in the fragments that were added up to this one.
+              unique: {type: boolean, description: The commit's own keys have no null and no repeat.}
+              passes_appends: {type: boolean, description: Appends that list no keys count as coming later.}
         inserted_rows:
           type: object
           description: update. The keys that a merge-insert added, to detect a race for them.
@@ -2613,6 +2665,10 @@ components:
         location: {type: string}
         table_uid: {type: string}
         replayed: {type: boolean, description: This is the answer to an earlier request with the same key.}
+        upsert_key:
+          $ref: '#/components/schemas/Ids'
+          description: For an append. Others upsert on these fields, so the next append should list them in keys.
+        unique_keys: {$ref: '#/components/schemas/UniqueKeys', description: For a dry run.}
         dry_run: {type: boolean}
         storage_options: {$ref: '#/components/schemas/Strings', description: In a dry run.}
         features: {$ref: '#/components/schemas/Names', description: In a dry run.}
@@ -2661,6 +2717,7 @@ components:
         max_field_id: {type: integer}
         indices: {type: array, items: {$ref: '#/components/schemas/Index'}}
         tracked_fields: {$ref: '#/components/schemas/Names'}
+        unique_keys: {$ref: '#/components/schemas/UniqueKeys'}
         fragments: {$ref: '#/components/schemas/Fragments'}
         page_token: {$ref: '#/components/schemas/PageToken'}
 
@@ -2708,7 +2765,7 @@ components:
           description: The rules that only warn.
           items:
             enum: [evolution, deny_operations, required_fields, min_data_version, extension_types,
-                   allowed_conversions, require_input_schema, retention]
+                   allowed_conversions, require_input_schema, unique_key, retention]
         locked: {type: boolean, description: 'On a namespace: policies below it can only tighten its rules.'}
         keep_dropped: {type: string, pattern: '^[0-9]+[smhd]$', description: How long a drop can be undone.}
         evolution: {enum: [any, keep_readers, keep_writers, keep_both, frozen]}
@@ -2738,6 +2795,9 @@ components:
                   from: {type: [string, 'null']}
                   to: {type: [string, 'null']}
         require_input_schema: {type: boolean}
+        unique_key:
+          $ref: '#/components/schemas/KeyColumns'
+          description: No two live rows share these values. An empty list lifts an inherited rule.
         retention:
           description: What the daemon's scheduled cleanup removes.
           oneOf:

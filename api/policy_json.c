@@ -1,5 +1,6 @@
 #include "api/policy_json.h"
 
+#include "api/keys_json.h"
 #include "api/time_text.h"
 #include "api/type_spelling.h"
 
@@ -195,6 +196,11 @@ static void read_require_input_schema(const struct json_at *at, struct policy *p
     policy->requires_input_schema = json_read_bool(*at, false);
 }
 
+static void read_unique_key(const struct json_at *at, struct policy *policy)
+{
+    policy->unique_key = key_columns_from_json(at);
+}
+
 static uint64_t read_duration_ms(struct json_at at, uint64_t fallback)
 {
     const char *text = json_read_text(at);
@@ -268,6 +274,7 @@ static void (*const readers[RULE_COUNT])(const struct json_at *, struct policy *
     [RULE_EXTENSION_TYPES] = read_extension_types,
     [RULE_ALLOWED_CONVERSIONS] = read_conversions,
     [RULE_REQUIRE_INPUT_SCHEMA] = read_require_input_schema,
+    [RULE_UNIQUE_KEY] = read_unique_key,
     [RULE_RETENTION] = read_retention,
     [RULE_KEEP_DROPPED] = read_keep_dropped,
     [RULE_UPKEEP] = read_upkeep,

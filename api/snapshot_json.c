@@ -159,15 +159,17 @@ static enum status choose_fields(struct arena *arena, const struct schema *schem
     return STATUS_OK;
 }
 
-enum status snapshot_add_views(struct arena *arena, const struct manifest *manifest, bool indices,
-                               const char *fields, json_t *outline, struct error *err)
+enum status snapshot_add_views(struct arena *arena, const struct manifest *manifest,
+                               struct view_options options, const char *fields, json_t *outline,
+                               struct error *err)
 {
     bool *selected = fields == NULL ? NULL : NEW_ARRAY(arena, bool, manifest->schema->count);
     if (fields != NULL &&
         choose_fields(arena, manifest->schema, fields, selected, err) != STATUS_OK)
         return error_wrap(err, STATUS_INVALID, "fields");
     view_list views = {0};
-    TRY(view_split(arena, manifest, (struct view_options){indices, selected}, &views, err));
+    options.fields = selected;
+    TRY(view_split(arena, manifest, options, &views, err));
     json_t *array = json_array();
     for (size_t i = 0; i < views.count; i++) {
         const struct view *view = &views.items[i];

@@ -21,8 +21,8 @@ MUST_USE enum status snapshot_outline(struct arena *arena, const struct manifest
 void snapshot_add_details(struct arena *arena, const struct manifest *manifest, json_t *outline);
 /* Adds the views to an outline. `fields`, or NULL, is the text of a JSON array of field paths. */
 MUST_USE enum status snapshot_add_views(struct arena *arena, const struct manifest *manifest,
-                                        bool indices, const char *fields, json_t *outline,
-                                        struct error *err);
+                                        struct view_options options, const char *fields,
+                                        json_t *outline, struct error *err);
 
 /* An entry of the history. `before` is the version that precedes it, or NULL. */
 json_t *history_entry_to_json(struct arena *arena, const struct manifest *manifest,

@@ -32,6 +32,12 @@ struct side_object {
 
 typedef LIST(struct side_object) side_object_list;
 
+/* A request that is in the plan. */
+struct draft_member {
+    Pb__Member *record;
+    const Pb__Transaction *transaction; /* its own, rebased */
+};
+
 struct draft {
     struct arena *arena;
     const struct commit_context *context;
@@ -47,6 +53,8 @@ struct draft {
     LIST(const struct change *) since; /* the versions after read_version, oldest first */
     size_t first_edit;                 /* the request's edits start here */
     struct followed_rows *followed;    /* see edits/follow.h; NULL unless rewrites came between */
+    LIST(Pb__KeySummary *) keys;       /* of the request's claims */
+    LIST(struct draft_member) members; /* those before it */
     enum data_version oldest_new_data; /* of the request's new files; DATA_UNKNOWN if none */
 
     /* The next version. `header` starts as a shallow copy of the head's, or for a restore or a

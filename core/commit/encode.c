@@ -28,6 +28,12 @@ Pb__Member *encode_member(struct draft *draft)
     member->n_conversions = request->conversions.count;
     member->receipts = request->receipts.items;
     member->n_receipts = request->receipts.count;
+    member->keys = draft->keys.items;
+    member->n_keys = draft->keys.count;
+    if (draft->operation == OPERATION_UPDATE) {
+        member->fields_changed = draft->transaction->update->fields_changed;
+        member->n_fields_changed = draft->transaction->update->n_fields_changed;
+    }
     if (request->staged == NULL)
         member->transaction_uuid = request->transaction->uuid;
     if (*member->key != '\0' || *member->transaction_uuid != '\0')
@@ -65,7 +71,8 @@ static struct bytes encode_transaction(struct draft *draft)
     draft_write(draft,
                 arena_printf(draft->arena, "_transactions/%s", draft->header.transaction_file),
                 encoded);
-    return encoded;
+    const Pb__Transaction *kept = transaction_without_long_keys(draft->arena, transaction);
+    return kept == transaction ? encoded : wire_pack(draft->arena, kept);
 }
 
 static void keep_layouts_of_live_fields(struct draft *draft)

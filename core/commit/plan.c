@@ -1,6 +1,7 @@
 #include "core/commit/plan.h"
 
 #include "core/commit/assignment/advance.h"
+#include "core/commit/assignment/request.h"
 #include "core/commit/checks/horizon.h"
 #include "core/commit/checks/judge.h"
 #include "core/commit/edits/mem_wal.h"
@@ -11,6 +12,17 @@
 
 #include <assert.h>
 #include <inttypes.h>
+
+/* An update says where its rows came from, which matters only to a table with tracked fields. The
+ * state of those is worked out for one request at a time. */
+static bool leaves_assignment_alone(const struct commit_request *request)
+{
+    const struct assignment_request *assignment = request->assignment;
+    if (request->operation != OPERATION_UPDATE)
+        return assignment == NULL;
+    return !request->table_is_tracked &&
+           (assignment == NULL || assignment->invalidations.count == 0);
+}
 
 bool commit_can_share(const struct commit_request *request)
 {
@@ -23,7 +35,7 @@ bool commit_can_share(const struct commit_request *request)
     const Pb__Transaction *transaction = request->transaction;
     bool has_message =
         entries_find(ENTRIES(transaction, properties), PROPERTY_COMMIT_MESSAGE) != NULL;
-    return request->assignment == NULL && *transaction->tag == '\0' &&
+    return leaves_assignment_alone(request) && *transaction->tag == '\0' &&
            transaction->n_properties == (has_message ? 1 : 0) &&
            transaction->base.n_unknown_fields == 0;
 }
@@ -124,6 +136,7 @@ static enum status take_request(struct draft *draft, const struct commit_slot *s
     draft->first_edit = draft->edits.count;
     draft->oldest_new_data = DATA_UNKNOWN;
     draft->since.count = 0;
+    draft->keys = (__typeof__(draft->keys)){0};
     draft->conversions_used = NEW_ARRAY(draft->arena, bool, request->conversions.count);
     if (request->staged != NULL)
         TRY(staged_read(draft, staged, err));
@@ -162,15 +175,18 @@ static void roll_back(struct draft *draft, const struct draft *saved)
     draft->deletion_sets = deletion_sets;
 }
 
-static enum status finish(struct draft *draft, const struct manifest *staged, Pb__Member **members,
-                          size_t count, struct commit_plan *plan, struct error *err)
+static enum status finish(struct draft *draft, const struct manifest *staged,
+                          struct commit_plan *plan, struct error *err)
 {
+    size_t count = draft->members.count;
     assert(count > 0 && (staged == NULL || count == 1));
     if (count > 1) {
         draft->first_edit = 0;
         TRY(encode_join(draft, err));
     }
-    draft->transaction->members = members;
+    draft->transaction->members = NEW_ARRAY(draft->arena, Pb__Member *, count);
+    for (size_t i = 0; i < count; i++)
+        draft->transaction->members[i] = draft->members.items[i].record;
     draft->transaction->n_members = count;
     plan->transaction = draft->transaction;
     if (staged != NULL) {
@@ -191,7 +207,6 @@ enum status commit_plan(struct arena *arena, const struct commit_context *contex
     *plan = (struct commit_plan){0};
     struct draft draft = start_draft(arena, context);
     const struct manifest *staged = NULL;
-    LIST(Pb__Member *) members = {0};
     bool pending = false;
     for (size_t i = 0; i < count; i++) {
         assert(count == 1 || (commit_can_share(slots[i].request) &&
@@ -199,20 +214,21 @@ enum status commit_plan(struct arena *arena, const struct commit_context *contex
         struct draft saved = draft;
         draft.in_plan = NEW(arena, bool);
         *draft.in_plan = true;
-        *slots[i].result = (struct commit_result){0};
+        *slots[i].result = (struct commit_result){.policy = context->policy};
         enum status status = slots[i].error->status = take_request(&draft, &slots[i], &staged);
         slots[i].result->operation = draft.operation;
         pending |= status == STATUS_NEEDS_INPUTS;
         if (status == STATUS_OK)
-            LIST_PUSH(arena, &members, encode_member(&draft));
+            LIST_PUSH(arena, &draft.members,
+                      (struct draft_member){encode_member(&draft), draft.transaction});
         else
             roll_back(&draft, &saved);
     }
-    if (pending || members.count == 0)
+    if (pending || draft.members.count == 0)
         return pending ? STATUS_NEEDS_INPUTS : STATUS_OK;
 
     struct error err;
-    enum status status = finish(&draft, staged, members.items, members.count, plan, &err);
+    enum status status = finish(&draft, staged, plan, &err);
     if (status == STATUS_NEEDS_INPUTS)
         return status;
     for (size_t i = 0; i < count; i++) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/base/choice.h"
+#include "core/commit/keys/claim.h"
 #include "core/format/manifest.h"
 #include "core/format/paths.h"
 #include "core/format/selection.h"
@@ -46,6 +47,7 @@ struct commit_request {
     /* Delete and update: rows at read_version for which we write the deletion files. Their
      * fragments are among the transaction's updated ones, with nothing but an id. */
     row_selection deleted_rows;
+    key_claim_list keys;
     const char *index_name;                /* drop_index */
     const struct manifest *clone_source;   /* clone, also when staged */
     struct assignment_request *assignment; /* or NULL; see core/assignment/ */
@@ -57,6 +59,7 @@ struct commit_request {
     bool keeps_fragments;             /* merge: it lists none, and adds columns without files */
     bool lacks_rows;                  /* delete and update: JSON without any list of rows */
     bool must_exist;                  /* an overwrite is not to create the table */
+    bool table_is_tracked;            /* as last seen; updates then take a version each */
     bool nulls_checked;
     bool dry_run;
 
@@ -83,7 +86,10 @@ struct commit_result {
     uint64_t version;
     u64_list fragment_ids; /* of new or reserved fragments */
     bool replayed;
-    receipt_list receipts;  /* those that were found, for `finds_receipts` */
+    bool recheck_keys;   /* with a conflict: only the keys of new fragments are in the way */
+    u64_list upsert_key; /* for an append: the field ids that upserts match on; see key_hint.h */
+    const struct policy *policy; /* that it was judged by, or NULL */
+    receipt_list receipts;       /* those that were found, for `finds_receipts` */
     bool reaches_back;      /* to old files, so a cleanup must be held off while it is published */
     int64_t newest_file_ns; /* when the last of its data files was written; 0 if none was read */
     finding_list warnings;

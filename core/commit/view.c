@@ -122,6 +122,26 @@ static struct bytes plain_header(const struct splitter *splitter, const struct g
     return wire_pack(arena, &header);
 }
 
+enum status view_find_changes(struct arena *arena, const struct manifest *manifest,
+                              const struct manifest *other, struct view_changes *out,
+                              struct error *err)
+{
+    edit_list edits = {0};
+    TRY(fragments_diff(arena, &other->fragments, &manifest->fragments, &edits, err));
+    *out = (struct view_changes){.fresh = rowset_new(arena)};
+    for (size_t i = 0; i < edits.count; i++) {
+        const struct fragment_edit *edit = &edits.items[i];
+        if (edit->before != NULL && edit->after != NULL &&
+            fragment_moved_fields(arena, edit->before, edit->after, manifest->schema) == NULL)
+            continue;
+        if (edit->before != NULL)
+            LIST_PUSH(arena, &out->outdated, edit->id);
+        if (edit->after != NULL)
+            roaring_bitmap_add(out->fresh, edit->id);
+    }
+    return STATUS_OK;
+}
+
 enum status view_split(struct arena *arena, const struct manifest *manifest,
                        struct view_options options, view_list *out, struct error *err)
 {
@@ -129,6 +149,8 @@ enum status view_split(struct arena *arena, const struct manifest *manifest,
     const struct bytes usual = bytes_of_text("");
     struct fragment_cursor cursor = fragments_from(&manifest->fragments, 0);
     for (const struct fragment_entry *entry; (entry = fragments_next(&cursor)) != NULL;) {
+        if (options.fragments != NULL && !roaring_bitmap_contains(options.fragments, entry->id))
+            continue;
         struct group *group = NULL;
         if (entry->has_layouts) {
             struct arena *scratch = arena_new();

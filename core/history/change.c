@@ -26,7 +26,7 @@ static Pb__Fragment **outlines(struct arena *arena, Pb__Fragment *const *fragmen
 /* A shallow copy without the bulk. */
 static Pb__Transaction *slim(struct arena *arena, const Pb__Transaction *whole)
 {
-    Pb__Transaction *kept = CLONE(arena, whole);
+    Pb__Transaction *kept = CLONE(arena, transaction_without_long_keys(arena, whole));
     switch (operation_of(whole)) {
     case OPERATION_APPEND:
         kept->append = wire_new(arena, &pb__append__descriptor);

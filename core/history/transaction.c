@@ -2,6 +2,8 @@
 
 #include "core/format/map_update.h"
 
+enum { kept_hash_bytes_max = 32 << 10 };
+
 static enum status replace_with(struct arena *arena, struct entries entries, Pb__MapUpdate **out,
                                 struct error *err)
 {
@@ -205,4 +207,34 @@ fragment_list transaction_added(struct arena *arena, const Pb__Transaction *tran
         add_all(arena, &list, transaction->rewrite->groups[i]->new_fragments,
                 transaction->rewrite->groups[i]->n_new_fragments);
     return list;
+}
+
+const Pb__Transaction *transaction_without_long_keys(struct arena *arena,
+                                                     const Pb__Transaction *whole)
+{
+    Pb__Transaction *kept = NULL;
+    size_t room = kept_hash_bytes_max;
+    for (size_t i = 0; i < whole->n_members; i++) {
+        size_t bytes = 0;
+        for (size_t j = 0; j < whole->members[i]->n_keys; j++)
+            bytes += whole->members[i]->keys[j]->hashes.len;
+        if (bytes <= room) {
+            room -= bytes;
+            continue;
+        }
+        if (kept == NULL) {
+            kept = CLONE(arena, whole);
+            kept->members = arena_copy(arena, whole->members, whole->n_members * sizeof(void *));
+        }
+        Pb__Member *member = kept->members[i] = CLONE(arena, whole->members[i]);
+        member->keys = arena_copy(arena, member->keys, member->n_keys * sizeof(void *));
+        for (size_t j = 0; j < member->n_keys; j++) {
+            if (member->keys[j]->hashes.len == 0)
+                continue;
+            member->keys[j] = CLONE(arena, member->keys[j]);
+            member->keys[j]->hashes = (ProtobufCBinaryData){0};
+            member->keys[j]->place = KEYS_IN_FILE;
+        }
+    }
+    return kept != NULL ? kept : whole;
 }

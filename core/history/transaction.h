@@ -7,6 +7,9 @@
 
 #define PROPERTY_COMMIT_MESSAGE "__lance_commit_message"
 
+/* Where the hashes of a KeySummary are. */
+enum { KEYS_HERE, KEYS_IN_FILE, KEYS_NOT_LISTED };
+
 enum update_mode { UPDATE_ROWS = 0, UPDATE_COLUMNS = 1 };
 
 /* Unpacks a transaction, bringing the older spellings of Rewrite, Update and UpdateConfig up to
@@ -31,3 +34,7 @@ bool transaction_keeps_order(const Pb__Transaction *transaction);
 bool transaction_writes_columns(const Pb__Transaction *transaction);
 /* Whether it is a data replacement that says it only moves values to other files. */
 bool transaction_repacks(const Pb__Transaction *transaction);
+/* The transaction as a manifest holds it: without long lists of key hashes, which every reader of
+ * the version would have to pass over. Returns `whole` itself if it has none. */
+const Pb__Transaction *transaction_without_long_keys(struct arena *arena,
+                                                     const Pb__Transaction *whole);

@@ -196,6 +196,42 @@ void check_input_schema(struct verdict *verdict, const struct policy_subject *su
             "the writer's input schema is not declared; give \"schema\" to the commit route");
 }
 
+static const char *key_column_fault(struct arena *arena, const struct schema *schema,
+                                    const char *name)
+{
+    const struct field *field = schema_by_path(schema, schema_child_path(arena, NULL, name));
+    if (field == NULL)
+        return "is missing; to rename or drop it, lift the rule first";
+    struct logical_type type;
+    struct error ignored;
+    const char *spelled = field->pb->logical_type;
+    if (field->child_count > 0 || text_after(spelled, "fixed_size_list:") != NULL ||
+        text_equal(spelled, "null") || field_type(arena, field, &type, &ignored) != STATUS_OK ||
+        type.family == FAMILY_JSON || type.family == FAMILY_BLOB)
+        return "has a type whose values cannot be compared as keys";
+    return NULL;
+}
+
+void check_unique_key(struct verdict *verdict, const struct policy_subject *subject)
+{
+    const text_list *columns = &verdict->policy->unique_key;
+    for (size_t i = 0; i < columns->count; i++) {
+        const char *name = columns->items[i];
+        const char *fault = key_column_fault(verdict->arena, subject->after, name);
+        if (fault == NULL)
+            continue;
+        if (!excuses_old_faults(subject) ||
+            key_column_fault(verdict->arena, subject->before, name) == NULL)
+            verdict_add(verdict, RULE_UNIQUE_KEY, name, "key column \"%s\" %s", name, fault);
+        return;
+    }
+    for (size_t i = 0; i < subject->unique_keys.count; i++) {
+        const struct unique_key *key = &subject->unique_keys.items[i];
+        if (key->columns == columns && key->fault != NULL)
+            verdict_add(verdict, RULE_UNIQUE_KEY, NULL, "%s", key->fault);
+    }
+}
+
 void check_data_version(struct verdict *verdict, const struct policy_subject *subject)
 {
     if (subject->oldest_new_data < verdict->policy->min_data_version)

@@ -12,6 +12,7 @@ rule_check check_data_version;
 rule_check check_extension_types;
 rule_check check_conversions;
 rule_check check_input_schema;
+rule_check check_unique_key;
 
 /* The part of check_denied that is about the table's configuration. */
 rule_check check_auto_cleanup;

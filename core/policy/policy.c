@@ -19,6 +19,18 @@ static void run_check(const struct verdict *verdict, enum rule rule, rule_check 
         check(&each, subject);
 }
 
+unique_key_list policy_unique_keys(struct arena *arena, const struct policy *policy)
+{
+    unique_key_list keys = {0};
+    for (; policy != NULL; policy = next_judge(policy, RULE_UNIQUE_KEY)) {
+        if (policy->unique_key.count > 0)
+            LIST_PUSH(arena, &keys,
+                      (struct unique_key){.columns = &policy->unique_key,
+                                          .is_enforced = !rule_warns(policy, RULE_UNIQUE_KEY)});
+    }
+    return keys;
+}
+
 enum status policy_check(struct arena *arena, const struct policy *policy,
                          const struct policy_subject *subject, finding_list *violations,
                          finding_list *warnings, struct error *err)
@@ -131,6 +143,12 @@ finding_list policy_judge_version(struct arena *arena, const struct policy *poli
                             operation == OPERATION_OVERWRITE || operation == OPERATION_REWRITE;
     if (!subject.writes_values)
         subject.oldest_new_data = DATA_UNKNOWN;
+    bool adds_rows = operation == OPERATION_APPEND || operation == OPERATION_OVERWRITE ||
+                     operation == OPERATION_RESTORE ||
+                     (operation == OPERATION_UPDATE && transaction->update->n_new_fragments > 0);
+    subject.unique_keys = policy_unique_keys(arena, policy);
+    for (size_t i = 0; adds_rows && i < subject.unique_keys.count; i++)
+        subject.unique_keys.items[i].fault = "the keys of its rows were not checked";
     finding_list broken = {0};
     struct error ignored;
     (void)!policy_check(arena, policy, &subject, &broken, &broken, &ignored);

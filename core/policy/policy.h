@@ -8,6 +8,18 @@
 /* The rules in force for one table, with where each was set. */
 struct policy;
 
+/* Columns in which no two live rows may have the same values. */
+struct unique_key {
+    const text_list *columns; /* borrowed from the policy */
+    bool is_enforced;         /* or else the rule only warns */
+    const char *fault;        /* in a subject: why the commit may break the rule, or NULL */
+};
+
+typedef LIST(struct unique_key) unique_key_list;
+
+/* The table's own key, and those that locks above it add. Accepts NULL. */
+unique_key_list policy_unique_keys(struct arena *arena, const struct policy *policy);
+
 /* A commit as policy sees it, after every other rule has passed. */
 struct policy_subject {
     enum operation operation;
@@ -21,6 +33,7 @@ struct policy_subject {
     Pb__Conversion *const *conversions;
     size_t conversion_count;
     struct entries config_before, config_after; /* the table's configuration */
+    unique_key_list unique_keys;
 };
 
 /* Adds every broken rule to `violations`, or if it only warns to `warnings`, and returns

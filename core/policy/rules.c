@@ -147,6 +147,20 @@ static bool input_schema_as_tight(struct arena *arena, const struct policy *poli
     return policy->requires_input_schema || !bound->requires_input_schema;
 }
 
+/* Rows that differ in some of the bound's columns differ in all of them taken together. */
+static bool unique_key_as_tight(struct arena *arena, const struct policy *policy,
+                                const struct policy *bound)
+{
+    (void)arena;
+    const text_list *own = &policy->unique_key, *wider = &bound->unique_key;
+    size_t shared = 0;
+    for (size_t i = 0; i < own->count; i++) {
+        for (size_t j = 0; j < wider->count; j++)
+            shared += text_equal(own->items[i], wider->items[j]);
+    }
+    return wider->count == 0 || (own->count > 0 && shared == own->count);
+}
+
 /* Its own setting may leave that to a lock above it. */
 static bool denies_deleting_versions(const struct policy *policy)
 {
@@ -214,6 +228,8 @@ const struct rule_kind rule_kinds[RULE_COUNT] = {
                                   check_conversions, .can_warn = true},
     [RULE_REQUIRE_INPUT_SCHEMA] = {"require_input_schema", VALUE(requires_input_schema),
                                    input_schema_as_tight, check_input_schema, .can_warn = true},
+    [RULE_UNIQUE_KEY] = {"unique_key", VALUE(unique_key), unique_key_as_tight, check_unique_key,
+                         .can_warn = true, .about_state = true},
     [RULE_RETENTION] = {"retention", VALUE(retention), retention_as_tight, .can_warn = true},
     [RULE_KEEP_DROPPED] = {"keep_dropped", VALUE(keep_dropped_ms),
                            .as_tight = keep_dropped_as_tight},

@@ -19,6 +19,7 @@ enum rule {
     RULE_EXTENSION_TYPES,
     RULE_ALLOWED_CONVERSIONS,
     RULE_REQUIRE_INPUT_SCHEMA,
+    RULE_UNIQUE_KEY,
     RULE_RETENTION,
     RULE_KEEP_DROPPED,
     RULE_UPKEEP,
@@ -89,6 +90,7 @@ struct policy {
         LIST(struct allowed_conversion) allowed;
     } conversions;
     bool requires_input_schema;
+    text_list unique_key;              /* top-level names; empty for none */
     const struct retention *retention; /* NULL keeps every version */
     uint64_t keep_dropped_ms;
     const struct upkeep *upkeep; /* NULL for the defaults */

@@ -54,8 +54,9 @@ static enum status print_views(struct arena *arena, const struct view_settings *
     json_object_set_new(body, "location", json_text(log.location));
     json_object_set_new(body, "storage_options",
                         pairs_to_json(store_client_options(store, arena, log.location)));
-    enum status status =
-        snapshot_add_views(arena, found.manifest, settings->indices, settings->fields, body, err);
+    enum status status = snapshot_add_views(arena, found.manifest,
+                                            (struct view_options){.indices = settings->indices},
+                                            settings->fields, body, err);
     struct bytes text = json_render(arena, body);
     TRY(status);
     if (fwrite(text.data, 1, text.len, stdout) != text.len || fflush(stdout) != 0)

@@ -363,6 +363,16 @@ static void fail(struct commit_job *job, const struct error *err)
     job->error.retryable = keyed;
 }
 
+static void pass_on_key_hint(struct committer *committer, struct commit_job *job)
+{
+    struct key_hint *hint = &committer->follower.key_hint;
+    const struct manifest *head = committer->group.snapshot.head;
+    if (job->result.recheck_keys && head != NULL)
+        key_hint_note_refusal(hint, &job->request.keys, head->schema);
+    else if (job->request.operation == OPERATION_APPEND)
+        job->result.upsert_key = key_hint_field_ids(hint, committer->group.arena);
+}
+
 /* `failure` is NULL if each job has an outcome of its own. */
 static void end_group(struct committer *committer, const struct error *failure)
 {
@@ -375,6 +385,7 @@ static void end_group(struct committer *committer, const struct error *failure)
         fairness_note_staged_loss(&committer->fairness, system_monotonic_ns());
     for (size_t i = 0; i < committer->all_count; i++) {
         assert(committer->all_jobs[i]->error.status != STATUS_NEEDS_INPUTS);
+        pass_on_key_hint(committer, committer->all_jobs[i]);
         shared_keep(committer->all_jobs[i]->arena, committer->shared);
     }
     forget_stand_in(group);

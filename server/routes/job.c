@@ -28,9 +28,11 @@ bool job_reply_if_refused(struct request *request, const struct commit_job *job)
     if (job->error.status == STATUS_OK)
         return false;
     const finding_list *violations = &job->result.violations;
-    reply_error(request, &job->error,
-                violations->count == 0
-                    ? NULL
-                    : json_pack("{s:o}", "violations", json_findings(violations)));
+    json_t *extra = json_object();
+    if (violations->count > 0)
+        json_object_set_new(extra, "violations", json_findings(violations));
+    if (job->result.recheck_keys)
+        json_object_set_new(extra, "recheck_keys", json_true());
+    reply_error(request, &job->error, extra);
     return true;
 }

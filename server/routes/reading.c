@@ -1,5 +1,6 @@
 /* The routes that read a table: snapshot, view, history and diff. */
 #include "api/fragment_json.h"
+#include "api/keys_json.h"
 #include "api/snapshot_json.h"
 #include "core/history/field_ids.h"
 #include "server/routes/lookup.h"
@@ -87,24 +88,49 @@ static enum status handle_snapshot(struct request *request, struct error *err)
     TRY(snapshot_outline(request->arena, manifest, request_query(request, "output_encodings"),
                          &body, err));
     snapshot_add_details(request->arena, manifest, body);
+    unique_keys_add_to_json(request->arena, state.policy, body);
     return reply_with_place(request, &state, body, add_fragments(manifest, from, limit, body, err));
+}
+
+/* Narrows the views to what differs from the version `since`, if the request names one. */
+static enum status add_changes(struct request *request, const struct table_state *state,
+                               const struct manifest *manifest, struct view_options *options,
+                               json_t *body, struct error *err)
+{
+    if (request_query(request, "since") == NULL)
+        return STATUS_OK;
+    uint64_t since = 0;
+    const struct manifest *other = manifest;
+    struct view_changes changes;
+    TRY(request_query_u64(request, "since", INT64_MAX, &since, err));
+    if (since != manifest->version)
+        TRY(lookup_version(request, state, since, &other, err));
+    TRY(view_find_changes(request->arena, manifest, other, &changes, err));
+    options->fragments = changes.fresh;
+    json_object_set_new(body, "since",
+                        json_pack("{s:o, s:o, s:o}", "version", json_u64(since), "timestamp",
+                                  json_time(manifest_time_ns(other)), "outdated_fragment_ids",
+                                  u64s_to_json(changes.outdated.items, changes.outdated.count)));
+    return STATUS_OK;
 }
 
 static enum status handle_view(struct request *request, struct error *err)
 {
-    bool indices = false;
+    struct view_options options = {0};
     struct table_state state;
     const struct manifest *manifest;
     json_t *body;
-    TRY(request_query_bool(request, "indices", &indices, err));
+    TRY(request_query_bool(request, "indices", &options.indices, err));
     TRY(lookup_snapshot(request, 0, &state, &manifest, err));
     TRY(request_reserve(request, request->arena, manifest->file_size * view_bytes_per_file_byte,
                         err));
     TRY(snapshot_outline(request->arena, manifest, request_query(request, "output_encodings"),
                          &body, err));
-    return reply_with_place(request, &state, body,
-                            snapshot_add_views(request->arena, manifest, indices,
-                                               request_query(request, "fields"), body, err));
+    enum status status = add_changes(request, &state, manifest, &options, body, err);
+    if (status == STATUS_OK)
+        status = snapshot_add_views(request->arena, manifest, options,
+                                    request_query(request, "fields"), body, err);
+    return reply_with_place(request, &state, body, status);
 }
 
 /* Adds the first `count` of `listed`; the one after them, if any, is read for its schema. */
@@ -195,7 +221,7 @@ const struct route reading_routes[] = {
     {"GET", "/v1/table/{id}/snapshot", SCOPE_TABLE, ROLE_READ, handle_snapshot,
      .query = "branch version tag limit page_token output_encodings"},
     {"GET", "/v1/table/{id}/view", SCOPE_TABLE, ROLE_READ, handle_view,
-     .query = "branch version tag table_uid indices fields output_encodings"},
+     .query = "branch version tag table_uid since indices fields output_encodings"},
     {"GET", "/v1/table/{id}/history", SCOPE_TABLE, ROLE_READ, handle_history,
      .query = "branch limit page_token before"},
     {"GET", "/v1/table/{id}/diff", SCOPE_TABLE, ROLE_READ, handle_diff, .query = "branch from to"},

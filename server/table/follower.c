@@ -55,6 +55,7 @@ static void absorb(struct follower *follower, const struct follower_context *con
                    const Pb__Transaction *transaction, const struct version_origin *origin)
 {
     recent_offer_change(follower->recent, manifest, transaction);
+    key_hint_note_version(&follower->key_hint, transaction);
     struct journal *journal = follower->journal;
     if (manifest->version <= journal_reported(journal))
         return;

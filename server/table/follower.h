@@ -5,6 +5,7 @@
 
 #include "core/commit/file_index.h"
 #include "server/idempotency/checkpointer.h"
+#include "server/table/key_hint.h"
 #include "server/table/recent.h"
 #include "server/table/snapshot.h"
 
@@ -13,6 +14,7 @@ struct follower {
     struct file_index *files;
     struct recent *recent;
     struct journal *journal;
+    struct key_hint key_hint;
     bool replaced_keys; /* the stored journal had keys, but was not this table's as it is now */
     uint64_t resets;    /* counts the times that it found another table and started over */
 };

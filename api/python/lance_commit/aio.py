@@ -106,6 +106,7 @@ class _AsyncReadable(_Handle[T]):
     sql = _threaded(Readable.sql)
     export = _threaded(Readable.export)
     config = _threaded(Readable.config)
+    duplicates = _threaded(Readable.duplicates)
     list_indices = _threaded(Readable.list_indices)
 
     async def schema(self) -> pa.Schema:

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -39,6 +39,20 @@ class ExtensionMismatchError(SchemaMismatchError):
 
 class ConversionError(InvalidInputError):
     """Values do not fit the layout or type that was asked for."""
+
+
+class DuplicateKeyError(InvalidInputError):
+    """Two rows would have one key. `key` has its value for each column."""
+
+    @classmethod
+    def of(cls, message: str, key: Mapping[str, Any]) -> Self:
+        """`{key}` in the message stands for the key."""
+        shown = ", ".join(f"{name} = {value!r:.200}" for name, value in key.items())
+        return cls(message.replace("{key}", shown), {"reason": "duplicate_key", "key": dict(key)})
+
+    @property
+    def key(self) -> dict[str, Any]:
+        return dict(self.details.get("key", {}))
 
 
 class UpgradeBlockedError(InvalidInputError):

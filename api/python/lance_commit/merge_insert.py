@@ -1,11 +1,9 @@
 """Upserts that match keys across all views and commit once."""
 
-import base64
 import functools
-import hashlib
-import itertools
+import math
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Literal, Self, Unpack
@@ -14,45 +12,22 @@ import lance
 import numpy as np
 import pyarrow as pa
 
-from .errors import ConflictError, InvalidInputError, blaming_input
+from .errors import DuplicateKeyError, InvalidInputError, blaming_input
 from .filters import _sqltext
 from .protocol import _schema
-from .protocol._http import Json
 from .protocol._rows import Integers, RowSet, integers
 from .reading import _scan, _selection, _stored
 from .reading._projection import names
 from .reading._selection import Filter
 from .reading._version import Endpoint, Version
-from .writing import _draft, _inputs, _matching, _structs, _update_rows
+from .writing import _claims, _draft, _inputs, _matching, _structs, _unique, _update_rows
+from .writing._claims import Claim
 from .writing._draft import Change, Commit, CommitOptions
 from .writing._matching import Keys, Matches
 from .writing._sources import Data, Source
+from .writing._unique import Rule, Tap
 from .writing._update_rows import Edit
 from .writing._workers import Workers
-
-_TRIES_AMONG_APPENDS = 200
-_HASHED_KEYS_MAX = 20_000
-# Stands for "any key": it collides with every other commit that inserts.
-_ANY_KEY = {
-    "bitmap": base64.b64encode(b"\xff" * 32).decode(),
-    "num_bits": 256,
-    "number_of_items": 1,
-    "probability": 0.5,
-}
-
-
-def _hashes(keys: pa.Table) -> list[int]:
-    columns = [column.to_pylist() for column in keys.columns]
-    texts = (repr(key).encode() for key in zip(*columns, strict=True))
-    return [int.from_bytes(hashlib.blake2b(text, digest_size=7).digest()) for text in texts]
-
-
-def _inserted_keys(version: Version, keys: Keys, edit: Edit) -> Json:
-    """Lets the daemon refuse a commit that would insert a key which another has just inserted."""
-    field_ids = [_schema.require(version.table_schema, name)[-1]["id"] for name in keys.stored]
-    if edit.inserted > _HASHED_KEYS_MAX:
-        return {"field_ids": field_ids, "bloom": _ANY_KEY}
-    return {"field_ids": field_ids, "exact": sorted(set(edit.key_hashes))}
 
 
 def _meeting(version: Version, condition: str, matches: Matches) -> Integers:
@@ -99,11 +74,10 @@ class _Clauses:
         candidates = _scan.addresses(base, _selection.select(base, self.deletes_unmatched))
         return np.concatenate([deleted, np.setdiff1d(candidates, matched, assume_unique=True)])
 
-    def edit(self, change: Change, matches: Matches, given: pa.Schema) -> Edit:
+    def edit(self, change: Change, matches: Matches, given: pa.Schema, kept: list[str]) -> Edit:
         base = change.base
         if self.matched == "fail" and len(matches.addresses):
-            key = dict(zip(self.keys.given, matches.key(0), strict=True))
-            raise InvalidInputError(f"the table already has a row with {key}")
+            raise DuplicateKeyError.of("the table already has a row with {key}", matches.key(0))
         deleted = self._deleted(base, matches)
         if self.matched != "update":
             matches = matches.only(integers([]))
@@ -111,49 +85,62 @@ class _Clauses:
             matches = matches.only(_meeting(base, self.condition, matches))
         matches.require_unique()
         values = _updated_rows(base, matches, given)
-        return _update_rows.move(change, matches.addresses, values, deleted)
-
-    def insert(self, change: Change, source: pa.Table, new: Integers, given: pa.Schema) -> Edit:
-        values = Source(given, _stored.taken(source, new, given), len(new))
-        edit = _update_rows.insert(change, values)
-        if len(new) <= _HASHED_KEYS_MAX:
-            keys = _stored.take(source.select(self.keys.given), new)
-            edit.key_hashes = _hashes(_matching.given_keys(change.base, self.keys, keys))
-        return edit
+        return _update_rows.move(change, matches.addresses, values, deleted, kept)
 
 
-def _appended_until(endpoint: Endpoint, since: int) -> int | None:
-    """The head's number, if all versions after `since` are appends."""
-    later = itertools.takewhile(lambda entry: entry["version"] > since, endpoint.history(4))
-    versions = [entry["version"] if entry["operation"] == "append" else None for entry in later]
-    head = since + len(versions)
-    return head if versions == list(range(head, since, -1)) else None
+def _insert(
+    change: Change, source: pa.Table, new: Integers, given: pa.Schema, kept: list[str], most: float
+) -> Edit:
+    """The edit keeps the columns `kept`, if there are at `most` so many new rows."""
+    tap = Tap(kept if len(new) <= most else ())
+    values = Source(given, tap.through(_stored.taken(source, new, given)), len(new))
+    edit = _update_rows.insert(change, values)
+    edit.inserted_keys = tap.kept
+    return edit
 
 
-def _commit_among_appends(
-    change: Change, commit: Callable[[], Commit], has_our_keys: Callable[[Version], bool]
-) -> Commit:
-    """To the daemon any append may hold an inserted key, and redoing the work would only meet the
-    next one. So the appended rows are searched, once. An append looks at no key, so those that
-    land during the search may as well have come after this commit."""
-    endpoint, base = change.endpoint, change.base
-    read_version = base.number
-    for attempt in range(_TRIES_AMONG_APPENDS):
-        try:
-            return commit()
-        except ConflictError:
-            head = _appended_until(endpoint, read_version)
-            if head is None or head == read_version:
-                raise
-            if attempt == 0:
-                seen = endpoint.version(head)
-                added = [i for i in seen.view_by_fragment if i not in base.view_by_fragment]
-                if added and has_our_keys(seen.part(added)):
-                    raise
-                if (head := _appended_until(endpoint, head)) is None:
-                    raise
-            change.common["read_version"] = read_version = head
-    return commit()
+@dataclass(frozen=True)
+class _Attempt:
+    """A merge-insert of one input, to be done on any version."""
+
+    clauses: _Clauses
+    workers: Workers
+    held: Any
+    given: pa.Schema
+
+    def _has_our_keys(self, part: Version) -> bool:
+        keys = self.clauses.keys
+        return any(
+            self.workers.join(Change(part, {}), self.held, keys, lambda _, m: len(m.addresses))
+        )
+
+    def _own_claim(self, base: Version, rule: Rule | None, edit: Edit) -> Claim:
+        """On the columns that were matched, in which only the inserted rows bring keys."""
+        if rule is not None:
+            return _unique.against(base, rule, edit.inserted_keys, are_absent=True)
+        columns = _claims.in_hash_order(base, self.clauses.keys.stored)
+        if sum(map(len, edit.inserted_keys)) < edit.inserted:
+            return Claim(columns, search=self._has_our_keys)
+        return Claim(columns, _matching.comparable(base.schema, columns, edit.inserted_keys))
+
+    def write(self, change: Change) -> tuple[Edit, list[Claim]]:
+        base, clauses, given = change.base, self.clauses, self.given
+        _update_rows.require_columns(base, given)
+        on, rules = clauses.keys.stored, _unique.rules_of(base)
+        own = next((rule for rule in rules if set(rule.columns) == set(on)), None)
+        others = [rule for rule in rules if rule is not own]
+        kept = _unique.columns_of(others)
+        matched = functools.partial(clauses.edit, given=given, kept=kept)
+        most = math.inf if rules else self.workers.listed_keys_max
+        unmatched = functools.partial(_insert, given=given, kept=list({*on, *kept}), most=most)
+        edits = self.workers.join(
+            change, self.held, clauses.keys, matched, unmatched if clauses.inserts else None
+        )
+        edit = Edit.joined(edits)
+        claims = [_update_rows.claim_of(base, rule, edit) for rule in others]
+        if not clauses.keys.by_address:
+            claims.append(self._own_claim(base, own, edit))
+        return edit, claims
 
 
 class MergeInsertBuilder:
@@ -216,27 +203,17 @@ class MergeInsertBuilder:
             raise InvalidInputError(f"the input needs the key columns {keys.given}")
         declared, given = _schema.to_json(source.schema), first.file_schema(source.schema)
         _draft.check_update(first, options, declared)
-        held = workers.hold(data, source)
-
-        def has_our_keys(part: Version) -> bool:
-            return any(workers.join(Change(part, {}), held, keys, lambda _, m: len(m.addresses)))
+        attempt = _Attempt(clauses, workers, workers.hold(data, source), given)
 
         def work(change: Change) -> Commit:
-            _update_rows.require_columns(change.base, given)
-            matched = functools.partial(clauses.edit, given=given)
-            unmatched = functools.partial(clauses.insert, given=given) if clauses.inserts else None
-            edit = Edit.joined(workers.join(change, held, keys, matched, unmatched))
-            commit = functools.partial(
-                _update_rows.commit_update,
+            edit, claims = attempt.write(change)
+            return _update_rows.commit_update(
                 change,
                 edit,
                 _structs.supplied(given, change.base.schema),
+                claims,
                 schema=declared,
-                inserted_rows=_inserted_keys(change.base, keys, edit) if edit.inserted else None,
                 invalidate=_update_rows.invalidation(names(invalidate)),
             )
-            if not edit.inserted:
-                return commit()
-            return _commit_among_appends(change, commit, has_our_keys)
 
         return _draft.run(self._endpoint, options, work, first)

@@ -22,34 +22,40 @@ from .writing._files import ROWS_PER_FILE, DataFile, Files
 from .writing._insert import Insertion
 from .writing._ray_workers import RayWorkers, cause, read_blocks
 from .writing._sources import Data, Source
+from .writing._unique import Tap
 
 __all__ = ["create_table", "distribute"]
 
 _BACKFILL_TASKS_MAX = 256
 
 
-class _FileSink(ray.data.Datasink[list[DataFile]]):
-    def __init__(self, files: Files, schema: pa.Schema, max_rows_per_file: int) -> None:
+_Written = tuple[list[DataFile], list[pa.RecordBatch]]  # and their keys
+
+
+class _FileSink(ray.data.Datasink[_Written]):
+    def __init__(self, files: Files, schema: pa.Schema, max_rows_per_file: int, tap: Tap) -> None:
         self._files = files
         self._schema = schema
         self._max_rows = max_rows_per_file
         self.results: list[DataFile] = []
+        self.tap = tap
 
     @property
     def min_rows_per_write(self) -> int:
         return self._max_rows
 
-    def write(self, blocks: Iterable[Any], ctx: Any) -> list[DataFile]:
+    def write(self, blocks: Iterable[Any], ctx: Any) -> _Written:
         files = dataclasses.replace(self._files, written=[])
-        source = read_blocks(blocks, self._schema)
+        source, tap = read_blocks(blocks, self._schema), Tap(self.tap.columns)
         try:
-            return files.write(source.schema, source.batches, self._max_rows)
+            return files.write(source.schema, tap.through(source.batches), self._max_rows), tap.kept
         except BaseException:
             files.discard()
             raise
 
     def on_write_complete(self, write_result: Any) -> None:
-        self.results = [file for files in write_result.write_returns for file in files]
+        self.results = [file for files, _ in write_result.write_returns for file in files]
+        self.tap.kept = [batch for _, kept in write_result.write_returns for batch in kept]
 
 
 class _DistributedTable(Table):
@@ -63,14 +69,14 @@ class _DistributedTable(Table):
         if not isinstance(data, ray.data.Dataset):
             return super()._insert(insertion, data, sample, max_rows)
         with insertion.draft as draft:
-            sink = _FileSink(draft.files, sample.schema, max_rows)
+            sink = _FileSink(draft.files, sample.schema, max_rows, Tap(insertion.key_columns(None)))
             try:
                 data.write_datasink(sink, ray_remote_args=dict(self._workers.remote_args))
             except RayError as error:
                 raise cause(error) from None
             for file in sink.results:
                 draft.files.note_data_file(file.path)
-            return insertion.commit(sink.results)
+            return insertion.commit(sample.schema, sink.results, sink.tap)
 
     def backfill(
         self, field: str, fn: Callable[[pa.RecordBatch], Any], **options: Unpack[BackfillOptions]

@@ -1,20 +1,21 @@
 """Reading: what a table at its head and a table at a fixed version have in common."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import lance
 import pyarrow as pa
 
 from .arrow import _types
-from .errors import UnsupportedError
+from .errors import InvalidInputError, UnsupportedError
 from .protocol._rows import RowSet
 from .reading import _datafusion, _stored
+from .reading._projection import names
 from .reading._version import Version
 from .rows import Fragment, Rows
 from .statistics import Statistics
-from .writing import _files, _inputs, _sources, _storable
+from .writing import _files, _inputs, _sources, _storable, _unique
 
 
 class Readable(Rows):
@@ -43,6 +44,20 @@ class Readable(Rows):
     @property
     def tracked_fields(self) -> list[str]:
         return list(self._current().info["tracked_fields"])
+
+    @property
+    def unique_key(self) -> list[str]:
+        """The columns of the policy `unique_key` that is in force now, if there is one."""
+        rules = self._current().info.get("unique_keys")
+        return list(rules[0]["columns"]) if rules else []
+
+    def duplicates(self, on: str | Sequence[str] | None = None) -> pa.Table:
+        """The keys that several rows have, in order, with the number of rows in a last column
+        `count`. `on` names the key's columns, by default those of `unique_key`. Here a null equals
+        a null."""
+        if on is None and not (on := self.unique_key):
+            raise InvalidInputError("the table's policy has no unique_key; name the key's columns")
+        return _unique.duplicates(self._current(), names(on))
 
     @property
     def fragment_count(self) -> int:

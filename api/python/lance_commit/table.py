@@ -30,6 +30,7 @@ from .writing import (
     _inputs,
     _insert,
     _sources,
+    _unique,
     _update_columns,
     _update_rows,
 )
@@ -117,7 +118,11 @@ class Table(Readable):
         return self._endpoint.history(50)
 
     def restore(self, version: int, **options: Unpack[CommitOptions]) -> Commit:
-        return self._commit("restore", options, version=version)
+        def work(change: Change) -> Commit:
+            keys = _unique.of_version(change.base, version)
+            return Commit(change.commit("restore", version=version, keys=keys))
+
+        return self._run(options, work)
 
     # Rows
 

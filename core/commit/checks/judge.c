@@ -3,6 +3,8 @@
 #include "core/commit/checks/fragment_ids.h"
 #include "core/commit/checks/settings.h"
 #include "core/commit/indices.h"
+#include "core/commit/keys/clash.h"
+#include "core/commit/keys/evidence.h"
 #include "core/format/fragment_data.h"
 #include "core/policy/policy.h"
 #include "core/schema/types.h"
@@ -67,7 +69,14 @@ static enum status check_permission(struct draft *draft, struct error *err)
         .config_before =
             draft->head == NULL ? (struct entries){0} : ENTRIES(draft->head->header, config),
         .config_after = ENTRIES(&draft->header, config),
+        .unique_keys = policy_unique_keys(draft->arena, draft->context->policy),
     };
+    for (size_t i = 0; i < subject.unique_keys.count; i++) {
+        struct unique_key *key = &subject.unique_keys.items[i];
+        TRY(keys_find_fault(draft, key->columns, &key->fault, err));
+        if (key->is_enforced && key->fault == NULL)
+            TRY(keys_check_staged(draft, key->columns, err));
+    }
     return policy_check(draft->arena, draft->context->policy, &subject, &result->violations,
                         &result->warnings, err);
 }
@@ -85,5 +94,7 @@ enum status judge_draft(struct draft *draft, struct error *err)
     }
     TRY(pending);
     TRY(check_conversions_used(draft, err));
-    return check_permission(draft, err);
+    TRY(check_permission(draft, err));
+    /* Last, so that a writer who is told to look at its keys again has nothing else to mend. */
+    return keys_check_claims(draft, err);
 }

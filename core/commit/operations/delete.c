@@ -1,5 +1,6 @@
 /* Delete: takes rows, or whole fragments, out of the table. */
 #include "core/commit/draft.h"
+#include "core/commit/edits/join.h"
 #include "core/commit/edits/rows.h"
 #include "core/commit/indices.h"
 
@@ -27,55 +28,11 @@ static bool can_share(const Pb__Transaction *transaction)
            deletion->n_updated_fragments + deletion->n_removed_fragment_ids <= shared_fragments_max;
 }
 
-/* Leaves one edit for each fragment: from the head's form of it to the last. */
-static void merge_edits(struct draft *draft)
-{
-    struct map by_id = {0};
-    size_t count = 0;
-    for (size_t i = 0; i < draft->edits.count; i++) {
-        struct fragment_edit *edit = &draft->edits.items[count];
-        *edit = draft->edits.items[i];
-        struct bytes key = {(const uint8_t *)&edit->id, sizeof(edit->id)};
-        struct fragment_edit *first = map_get(&by_id, key);
-        if (first != NULL) {
-            first->after = edit->after;
-        } else {
-            map_put(draft->arena, &by_id, key, edit);
-            count++;
-        }
-    }
-    draft->edits.count = count;
-}
-
 static enum status join(struct draft *draft, struct error *err)
 {
-    Pb__Delete *deletion = draft->transaction->deletion;
-    merge_edits(draft);
-    deletion->updated_fragments = NEW_ARRAY(draft->arena, Pb__Fragment *, draft->edits.count);
-    deletion->removed_fragment_ids = NEW_ARRAY(draft->arena, uint64_t, draft->edits.count);
-    struct map in_use = {0};
-    for (size_t i = 0; i < draft->edits.count; i++) {
-        Pb__Fragment *after = draft->edits.items[i].after;
-        if (after == NULL) {
-            deletion->removed_fragment_ids[deletion->n_removed_fragment_ids++] =
-                draft->edits.items[i].id;
-            continue;
-        }
-        deletion->updated_fragments[deletion->n_updated_fragments++] = after;
-        if (after->deletion_file == NULL)
-            continue;
-        const char *location;
-        TRY(path_of_deletions(draft->arena, draft->context->location, &draft->header, after,
-                              &location, err));
-        map_put(draft->arena, &in_use, bytes_of_text(location), after);
-    }
-    /* Of the deletion files that the members made for a fragment, only the last is written. */
-    size_t kept = 0;
-    for (size_t i = 0; i < draft->side_objects.count; i++) {
-        if (map_get(&in_use, bytes_of_text(draft->side_objects.items[i].location)) != NULL)
-            draft->side_objects.items[kept++] = draft->side_objects.items[i];
-    }
-    draft->side_objects.count = kept;
+    struct row_changes changes;
+    TRY(join_row_changes(draft, &changes, err));
+    STORE_ROW_CHANGES(draft->transaction->deletion, changes);
     return STATUS_OK;
 }
 

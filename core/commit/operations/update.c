@@ -2,18 +2,41 @@
 #include "core/commit/checks/admit.h"
 #include "core/commit/draft.h"
 #include "core/commit/edits/columns.h"
+#include "core/commit/edits/join.h"
 #include "core/commit/edits/mem_wal.h"
 #include "core/commit/edits/new_fragments.h"
 #include "core/commit/edits/rows.h"
 #include "core/commit/indices.h"
 #include "core/commit/lineage.h"
 #include "core/format/fragment_data.h"
+#include "core/format/key_filter.h"
 #include "core/history/transaction.h"
 #include "core/schema/types.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
+
+enum { shared_fragments_max = 128, shared_keys_max = 1000 };
+
+static enum status check_earlier_members(struct draft *draft, const Pb__Update *update,
+                                         struct error *err)
+{
+    if (draft->members.count > 0 && draft->head->header->n_assignments > 0)
+        return error_conflict(err, draft->version, true,
+                              "the table began to track a field while this update was waiting");
+    for (size_t i = 0; update->inserted_rows != NULL && i < draft->members.count; i++) {
+        struct arena *scratch = arena_new();
+        bool may_meet =
+            key_filters_may_meet(scratch, update->inserted_rows,
+                                 draft->members.items[i].transaction->update->inserted_rows);
+        arena_free(scratch);
+        if (may_meet)
+            return error_conflict(err, draft->version, true,
+                                  "another update in version %" PRIu64
+                                  " may have inserted rows with the same primary key",
+                                  draft->version);
+    }
+    return STATUS_OK;
+}
 
 static enum status check_update(struct draft *draft, Pb__Update *update, struct error *err)
 {
@@ -26,6 +49,7 @@ static enum status check_update(struct draft *draft, Pb__Update *update, struct 
     if (update->mode != UPDATE_ROWS && update->mode != UPDATE_COLUMNS)
         return error_set(err, STATUS_UNSUPPORTED, "update mode %" PRId32 " is unknown",
                          update->mode);
+    TRY(check_earlier_members(draft, update, err));
     TRY(rows_check_written(draft, update, err));
     for (size_t i = 0; i < update->n_fields_modified; i++) {
         const struct change *ended = draft_field_ended(draft, (int32_t)update->fields_modified[i]);
@@ -45,7 +69,7 @@ static void list_modified(struct draft *draft, Pb__Update *update)
     const struct schema *schema = draft->schema;
     bool *listed = columns_find_listed(draft->arena, schema, update);
     LIST(uint32_t) ids = {update->fields_modified, update->n_fields_modified, 0};
-    for (size_t i = 0; i < draft->edits.count; i++) {
+    for (size_t i = draft->first_edit; i < draft->edits.count; i++) {
         const struct fragment_edit *edit = &draft->edits.items[i];
         const bool *moved = edit->after == NULL ? NULL
                                                 : fragment_moved_fields(draft->arena, edit->before,
@@ -89,31 +113,70 @@ static enum status apply_update(struct draft *draft, struct error *err)
     return indices_follow_edits(draft, err);
 }
 
-static bool filters_may_meet(const Pb__KeyFilter *a, const Pb__KeyFilter *b, struct arena *arena)
+/* Each update looks through the edits of those before it, so only small ones share. What is left
+ * out here cannot be said of several updates in one transaction. */
+static bool can_share(const Pb__Transaction *transaction)
 {
-    if (b == NULL || a->n_field_ids != b->n_field_ids ||
-        (a->n_field_ids > 0 &&
-         memcmp(a->field_ids, b->field_ids, a->n_field_ids * sizeof(int32_t)) != 0))
-        return true;
-    if (a->exact != NULL && b->exact != NULL) {
-        uint64_t *sorted =
-            arena_copy(arena, a->exact->hashes, a->exact->n_hashes * sizeof(*sorted));
-        qsort(sorted, a->exact->n_hashes, sizeof(*sorted), compare_u64);
-        for (size_t i = 0; i < b->exact->n_hashes; i++) {
-            if (bsearch(&b->exact->hashes[i], sorted, a->exact->n_hashes, sizeof(*sorted),
-                        compare_u64))
-                return true;
-        }
-        return false;
+    const Pb__Update *update = transaction->update;
+    const Pb__KeyFilter *filter = update->inserted_rows;
+    return update->base.n_unknown_fields == 0 && update->mode == UPDATE_ROWS &&
+           update->n_fields_modified + update->n_written_rows + update->n_wal_progress == 0 &&
+           update->in_wal_case == 0 &&
+           (filter == NULL || (filter->exact != NULL && filter->bloom == NULL &&
+                               filter->exact->n_hashes <= shared_keys_max)) &&
+           update->n_updated_fragments + update->n_removed_fragment_ids <= shared_fragments_max;
+}
+
+/* Nothing, which stands for any key, unless every member has a filter. They have been compared
+ * with each other, so they are of the same fields. */
+static Pb__KeyFilter *join_filters(struct draft *draft)
+{
+    u64_list hashes = {0};
+    for (size_t i = 0; i < draft->members.count; i++) {
+        const Pb__KeyFilter *filter = draft->members.items[i].transaction->update->inserted_rows;
+        if (filter == NULL)
+            return NULL;
+        for (size_t j = 0; j < filter->exact->n_hashes; j++)
+            LIST_PUSH(draft->arena, &hashes, filter->exact->hashes[j]);
     }
-    if (a->bloom == NULL || b->bloom == NULL || a->bloom->bitmap.len != b->bloom->bitmap.len ||
-        a->bloom->items != b->bloom->items || a->bloom->probability != b->bloom->probability)
-        return true;
-    for (size_t i = 0; i < a->bloom->bitmap.len; i++) {
-        if (a->bloom->bitmap.data[i] & b->bloom->bitmap.data[i])
-            return true;
+    Pb__KeyFilter *joined =
+        CLONE(draft->arena, draft->members.items[0].transaction->update->inserted_rows);
+    joined->exact = wire_new(draft->arena, &pb__exact_keys__descriptor);
+    joined->exact->hashes = hashes.items;
+    joined->exact->n_hashes = hashes.count;
+    return joined;
+}
+
+static void join_fields(struct draft *draft, Pb__Update *joined)
+{
+    rowset *modified = rowset_new(draft->arena), *changed = rowset_new(draft->arena);
+    bool all_say = true; /* an empty list of changed fields stands for any */
+    for (size_t i = 0; i < draft->members.count; i++) {
+        const Pb__Update *update = draft->members.items[i].transaction->update;
+        roaring_bitmap_add_many(modified, update->n_fields_modified, update->fields_modified);
+        roaring_bitmap_add_many(changed, update->n_fields_changed, update->fields_changed);
+        all_say &= update->n_fields_changed > 0 || update->n_new_fragments == 0;
     }
-    return false;
+    joined->fields_modified = (uint32_t *)rowset_values(draft->arena, modified);
+    joined->n_fields_modified = rowset_count(modified);
+    joined->fields_changed = (uint32_t *)rowset_values(draft->arena, changed);
+    joined->n_fields_changed = all_say ? rowset_count(changed) : 0;
+}
+
+static enum status join(struct draft *draft, struct error *err)
+{
+    Pb__Update *update = draft->transaction->update;
+    struct row_changes changes;
+    TRY(join_row_changes(draft, &changes, err));
+    STORE_ROW_CHANGES(update, changes);
+    update->new_fragments = NEW_ARRAY(draft->arena, Pb__Fragment *, draft->edits.count);
+    for (size_t i = 0; i < draft->edits.count; i++) {
+        if (draft->edits.items[i].before == NULL)
+            update->new_fragments[update->n_new_fragments++] = draft->edits.items[i].after;
+    }
+    join_fields(draft, update);
+    update->inserted_rows = join_filters(draft);
+    return STATUS_OK;
 }
 
 /* Such as a backfill, which would otherwise keep a merge-insert from ever landing. */
@@ -139,7 +202,8 @@ static const char *if_it_may_have_inserted_the_same_keys(const struct race *race
     const Pb__KeyFilter *mine = race->mine->update->inserted_rows;
     bool updates = race->change->operation == OPERATION_UPDATE;
     if (mine == NULL || (updates && only_rewrites_other_columns(race, mine)) ||
-        !filters_may_meet(mine, updates ? race->theirs->update->inserted_rows : NULL, race->arena))
+        !key_filters_may_meet(race->arena, mine,
+                              updates ? race->theirs->update->inserted_rows : NULL))
         return NULL;
     return "may have inserted rows with the same primary key";
 }
@@ -160,4 +224,6 @@ const struct operation_type operation_type_update = {
     .conflicts = conflicts,
     .apply = apply_update,
     .check_staged = mem_wal_check_staged,
+    .can_share = can_share,
+    .join = join,
 };

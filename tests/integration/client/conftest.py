@@ -4,6 +4,7 @@ import pytest
 
 import lance_commit
 from support.layouts import mixed_table
+from support.rivals import rivals_before_commits
 
 
 @pytest.fixture
@@ -36,19 +37,4 @@ def objects(daemon):
 
 @pytest.fixture
 def before_commit(monkeypatch):
-    """Lets rivals commit, one ahead of each of the next commits, when its work is already done."""
-
-    def arrange(*rivals):
-        waiting, commit = list(rivals), lance_commit.reading._version.Endpoint.commit
-        busy = []
-
-        def late_commit(endpoint, body, key):
-            if waiting and not busy:
-                busy.append(True)
-                waiting.pop(0)()
-                busy.clear()
-            return commit(endpoint, body, key)
-
-        monkeypatch.setattr(lance_commit.reading._version.Endpoint, "commit", late_commit)
-
-    return arrange
+    return rivals_before_commits(monkeypatch)

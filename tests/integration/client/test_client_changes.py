@@ -105,10 +105,11 @@ def test_racing_upserts_insert_a_key_once(create, before_commit, size):
 
 
 @on_disk
-def test_an_upsert_gets_past_constant_appends(create, before_commit):
+def test_an_upsert_gets_past_constant_appends(create, before_commit, daemon):
     table = create({"id": [0], "by": ["nobody"]})
+    unlisted = daemon.table(table.name)  # its appends do not list their keys
     before_commit(
-        *[lambda: table.append({"id": [-1]})] * (lance_commit.writing._draft.ATTEMPTS + 1)
+        *[lambda: unlisted.append({"id": [-1]})] * (lance_commit.writing._draft.ATTEMPTS + 1)
     )
     done = upsert(table).execute({"id": [0, 1], "by": ["us", "us"]})
     assert done == Commit(lance_commit.writing._draft.ATTEMPTS + 3, 1, 1)

@@ -1,4 +1,6 @@
-"""Appends that wait for a table share a version, and so do deletes."""
+"""Appends that wait for a table share a version, and so do deletes and updates."""
+
+import base64
 
 import pytest
 
@@ -117,3 +119,67 @@ def test_waiting_deletes_share_a_version_and_one_that_overlaps_fails_alone(brake
     assert ([f.id for f in stored.updated_fragments], stored.deleted_fragment_ids) == ([0, 2], [1])
     added = [path for path in set(table.objects()) - written if "_deletions" in path]
     assert len(added) == (2 if listed else 1)
+
+
+def update(table, rows, new, **keys):
+    """Takes those offsets out of fragment 0, and adds a row with the id `new`."""
+    fragment = {"files": [{"path": table.write_file(numbered(new, new + 1))}]}
+    return "update", {
+        "read_version": 1,
+        "deleted_rows": {0: rows},
+        "new_fragments": [fragment],
+        **keys,
+    }
+
+
+@pytest.mark.parametrize("stable", [False, True])
+def test_waiting_updates_share_a_version_and_one_that_overlaps_fails_alone(brake, stable):
+    table = brake.daemon.table()
+    table.write_dataset(numbered(0, 4), enable_stable_row_ids=stable)
+    stale = table.open()
+
+    def claim(hash):
+        listed = base64.b64encode(bytes([hash] * 8)).decode()
+        return [{"columns": ["id"], "hashes": listed, "checked_version": 2}]
+
+    requests = [
+        update(table, [0], 10, keys=claim(1), source_rows=[0]),
+        update(table, [0, 1], 11),
+        update(table, [1], 12, keys=claim(1)),
+        update(table, [2], 13, keys=claim(2)),
+    ]
+    written = set(table.objects())
+    first, same_row, same_key, last = queued(brake, table, requests)
+    assert same_row.refused("conflict")["conflicting_version"] == 3
+    assert same_key.refused("conflict")["recheck_keys"]
+    assert [(r.ok()["version"], r.json["fragment_ids"]) for r in (first, last)] == [
+        (3, [2]),
+        (3, [3]),
+    ]
+
+    table.open().validate()
+    stored = table.open().read_transaction(3).operation
+    assert [[f.id for f in each] for each in (stored.updated_fragments, stored.new_fragments)] == [
+        [0],
+        [2, 3],
+    ]
+    assert len([path for path in set(table.objects()) - written if "_deletions" in path]) == 1
+    stale.delete("id = 3")  # Lance rebases over the shared version
+    assert column(table) == [1, 8, 10, 13]
+    assert len(set(table.open().to_table(columns=["_rowid"])["_rowid"].to_pylist())) == 4
+
+
+def test_updates_that_share_a_version_compare_their_filters(brake):
+    table = brake.daemon.table()
+    table.write_dataset(numbered(0, 4))
+
+    def insert(id, read_version=2):
+        keys = {"inserted_rows": {"field_ids": [0], "exact": [id]}, "read_version": read_version}
+        return update(table, [], id, **keys)
+
+    first, same, other = queued(brake, table, [insert(10), insert(10), insert(11)])
+    assert (first.ok()["version"], other.ok()["version"]) == (3, 3)
+    same.refused("conflict", says="primary key")
+    for id, status in [(10, 409), (11, 409), (12, 200)]:
+        name, keys = insert(id)
+        assert table.commit(name, **keys).status == status

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from ..errors import CommitdError, OutcomeUnknownError, UnavailableError
 
 _SUBCOMMANDS = {
+    "duplicates": "List the keys that several rows of a table have",
     "ingest": "Load Parquet, CSV or JSON lines files into a table",
     "worker": "Compact tables and bring their indices up to date",
 }

@@ -58,6 +58,11 @@ def with_fragments(
     return bytes(manifest.SerializeToString())
 
 
+def physical_rows(encoded: bytes) -> dict[int, int]:
+    fragments = messages.parse("ManifestFragments", encoded).fragments
+    return {fragment.id: fragment.physical_rows for fragment in fragments}
+
+
 def with_small_files(encoded: bytes, bytes_max: int) -> set[int]:
     """The fragments whose data files are all known to be no larger."""
     return {

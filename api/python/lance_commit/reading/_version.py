@@ -6,6 +6,7 @@ import base64
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -48,6 +49,10 @@ class Endpoint:
         self._base_paths: list[Json] = []  # that the keys cover
         # A session forgets an object store, and its connections, once no dataset holds it.
         self.last_views: list[View] = []
+        self.last_changed_views: list[View] = []
+        self.key_caches: dict[Hashable, Any] = {}  # see writing/_key_cache.py
+        self.upsert_key: list[int] = []  # field ids, of which the daemon wants appends' values
+        self.last_update: tuple[Json, Json] | None = None  # a table's schema, and input that fit
         self.last_schema: tuple[Json | None, pa.Schema] = None, None  # the daemon's, and Arrow's
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -111,6 +116,14 @@ class Endpoint:
         return latest
 
 
+@dataclass(frozen=True)
+class Changes:
+    """How a version's data files differ from another's. Deletions do not count."""
+
+    part: "Version"  # the fragments that are new or have other files; not for searches by index
+    outdated: list[int]  # the other version's fragments that are gone or have other files
+
+
 class Version:
     def __init__(
         self, endpoint: Endpoint, info: Json, fragment_ids: list[int] | None = None
@@ -142,14 +155,47 @@ class Version:
         uid = self.info["table_uid"]
         return self.endpoint.ask(action, body, version=self.number, table_uid=uid, **query)
 
-    def _open(self, fields: Sequence[str] | None) -> list[View]:
-        reply = self._ask("view", None, indices=True, fields=fields)
+    def _views_in(self, reply: Json, cache_at: Callable[[int], Cache]) -> list[View]:
         views, keys = [], self.endpoint.keys_for(self.location)
         for position, view in enumerate(reply["views"]):
-            cache = Cache() if fields else self.endpoint.caches[position]
             manifest, ids = base64.b64decode(view["manifest"]), view["fragment_ids"]
+            cache = cache_at(position)
             views.append(View(self.location, self.storage_options, cache, manifest, ids, keys))
         return views
+
+    def _open(self, fields: Sequence[str] | None) -> list[View]:
+        reply = self._ask("view", None, indices=True, fields=fields)
+        return self._views_in(reply, lambda at: Cache() if fields else self.endpoint.caches[at])
+
+    def is_same(self, other: "Version") -> bool:
+        """A table that comes back from a backup gives its numbers to other versions."""
+        return all(self.info[key] == other.info[key] for key in ("version", "timestamp"))
+
+    def as_changes(self) -> Changes:
+        """From an empty table."""
+        return Changes(self, [])
+
+    def changes_since(self, other: "Version") -> Changes | None:
+        """At a cost that follows the changes. None if the other version is no longer there."""
+        try:
+            reply = self._ask("view", None, indices=True, since=other.number)
+        except NotFoundError as error:
+            if error.reason != "version_not_found":
+                raise
+            return None
+        if reply["since"]["timestamp"] != other.info["timestamp"]:
+            return None
+        # Sessions of their own, as Lance must not take these manifests for the version's.
+        views = self._views_in(reply, lambda at: self.endpoint.caches[-1 - at])
+        part = Version(self.endpoint, self.info, sorted(i for v in views for i in v.fragment_ids))
+        part.views = views
+        if part.fragment_ids:
+            self.endpoint.last_changed_views = views
+        return Changes(part, reply["since"]["outdated_fragment_ids"])
+
+    @property
+    def has_dictionary(self) -> bool:
+        return any(_types.holds(field.type, pa.types.is_dictionary) for field in self.schema)
 
     @lazy
     def views(self) -> list[View]:
@@ -221,7 +267,11 @@ class Version:
         """Those that are the address of a live row. Not for data storage version 0.1."""
         named = RowSet.of(addresses).fragments
         here = {i: offsets for i, offsets in named.items() if i in self.view_by_fragment}
-        parts = RowSet(here).to_json_parts(_QUESTION_BYTES_MAX)
+        return self.live_among(RowSet(here))
+
+    def live_among(self, rows: RowSet) -> RowSet:
+        """As `live`, for rows of this version's fragments. It opens no view."""
+        parts = rows.to_json_parts(_QUESTION_BYTES_MAX)
         return RowSet.joined(page for rows in parts for page in self._pages({"rows": rows}))
 
     def _pages(self, question: Json) -> Iterator[RowSet]:

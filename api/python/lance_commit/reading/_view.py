@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 import lance
+import pyarrow as pa
+from lance.fragment import LanceFragment
 from lance.lance import _Session as Session
 
 from ..arrow import _types
@@ -51,7 +53,10 @@ class View:
     def __post_init__(self) -> None:
         self._is_remote = "://" in self.location
         self._gains_min = _GAINS_MIN + len(self.fragment_ids) // _FRAGMENTS_PER_GAIN
-        self.dataset = self._open(self.manifest)
+
+    @lazy
+    def dataset(self) -> lance.LanceDataset:
+        return self._open(self.manifest)
 
     def _open(
         self, manifest: bytes, block_size: int | None = None, session: Session | None = None
@@ -84,6 +89,22 @@ class View:
     @lazy
     def _undeleted_dataset(self) -> lance.LanceDataset:
         return self._open(self._undeleted[0])
+
+    @lazy
+    def physical_rows(self) -> dict[int, int]:
+        """By fragment; 0 where an old table does not record them."""
+        return _manifest.physical_rows(self.manifest)
+
+    def scan_with_deleted_rows(
+        self, fragment_ids: list[int], columns: Mapping[str, str]
+    ) -> list[pa.RecordBatch]:
+        """With a last column `_rowaddr`. Not for a schema that has a dictionary."""
+        dataset = self._undeleted_dataset
+        some = fragment_ids != self.fragment_ids
+        fragments = [LanceFragment(dataset, i) for i in fragment_ids] if some else None
+        scanner = dataset.scanner(columns=dict(columns), with_row_address=True, fragments=fragments)
+        batches: list[pa.RecordBatch] = scanner.to_table().to_batches()
+        return batches
 
     @lazy
     def _with_small_files(self) -> set[int]:

@@ -13,7 +13,7 @@ from ..protocol._http import Json
 from ..protocol._rows import RowSet
 from ..reading import _stored
 from ..reading._version import Endpoint, Version
-from . import _columns, _draft, _storable, _update_columns
+from . import _columns, _draft, _storable, _unique, _update_columns
 from ._draft import Change, Commit, CommitOptions
 from ._files import Cursor
 from ._sources import Source
@@ -52,13 +52,15 @@ def _cast(change: Change, workers: Workers, casts: Mapping[str, pa.DataType]) ->
     nodes = {node["name"]: node for node in _schema.to_json(schema)["fields"]}
     fields = [nodes.get(node["name"], node) for node in _columns.fields_of(base)]
 
+    keys = _unique.of_cast(base, schema)
+
     def share(part: Change) -> list[Json]:
         everything = RowSet(dict.fromkeys(part.base.view_by_fragment))
         batches = _stored.read(part.base, everything, schema, rule=Rule.CAST)
         return _columns.write_columns(part, Source(schema, batches))
 
     fragments = [each for written in workers.by_fragments(change, share) for each in written]
-    return Commit(change.commit("merge", schema={"fields": fields}, fragments=fragments))
+    return Commit(change.commit("merge", schema={"fields": fields}, fragments=fragments, keys=keys))
 
 
 def _holding(version: Version, paths: Sequence[str]) -> pa.Schema:

@@ -14,6 +14,7 @@ from ..errors import (
     ConflictError,
     InvalidInputError,
     OutcomeUnknownError,
+    PolicyViolationError,
     PolicyWarning,
 )
 from ..protocol._http import Json, backoff
@@ -88,7 +89,13 @@ class Draft:
         return _without_none({"operation": operation, **self.common, **keys})
 
     def check(self, operation: str, **keys: Any) -> Json:
-        return self.endpoint.ask("commit", self._body(operation, keys), dry_run=True)
+        reply = self.endpoint.ask("commit", self._body(operation, keys), dry_run=True)
+        self._note_upsert_key(operation, reply)
+        return reply
+
+    def _note_upsert_key(self, operation: str, reply: Json) -> None:
+        if operation == "append":
+            self.endpoint.upsert_key = reply.get("upsert_key", [])
 
     def commit(self, operation: str, **keys: Any) -> int:
         self._keep_files = True  # also if the wait is interrupted
@@ -97,6 +104,7 @@ class Draft:
         except CommitdError as error:
             self._keep_files = isinstance(error, OutcomeUnknownError)
             raise
+        self._note_upsert_key(operation, reply)
         for finding in reply.get("warnings", []):
             if "rule" in finding:
                 warnings.warn(finding["message"], PolicyWarning, stacklevel=2)
@@ -117,9 +125,14 @@ class Change(Draft):
 
 
 def check_update(base: Version, options: CommitOptions, schema: Json) -> None:
-    """A dry run of the input's schema. A conflict that can be resolved is left to the commit."""
+    """A dry run of the input's schema, unless the last one was the same. A conflict that can be
+    resolved is left to the commit."""
+    question = None if options.get("conversions") else (base.table_schema, schema)
+    if question is not None and question == base.endpoint.last_update:
+        return
     try:
         Change(base, options).check("update", schema=schema)
+        base.endpoint.last_update = question
     except ConflictError as error:
         if not error.retryable:
             raise
@@ -129,6 +142,13 @@ def worth_redoing(error: ConflictError, base: Version) -> bool:
     """A conflict with a version that the work had seen would only happen again."""
     return (
         error.retryable and error.details.get("conflicting_version", base.number + 1) > base.number
+    )
+
+
+def _missed_a_key(error: PolicyViolationError, base: Version) -> bool:
+    """Whether the table got another unique key while the work was being done."""
+    return any(each.get("rule") == "unique_key" for each in error.violations) and (
+        base.endpoint.version().info.get("unique_keys") != base.info.get("unique_keys")
     )
 
 
@@ -152,6 +172,9 @@ def run(
                     or time.monotonic() > deadline
                     or not worth_redoing(error, change.base)
                 ):
+                    raise
+            except PolicyViolationError as error:
+                if not _missed_a_key(error, change.base):
                     raise
         head = None
         time.sleep(next(pauses))

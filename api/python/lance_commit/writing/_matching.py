@@ -1,6 +1,6 @@
 """Pairs the rows of an input with a table's, by key or by address."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,14 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrow import _convert, _types
-from ..errors import ConflictError, InvalidInputError
+from ..errors import ConflictError, DuplicateKeyError, InvalidInputError
 from ..filters import _sqltext
 from ..protocol._rows import Integers, RowSet, integers
 from ..reading import _scan
 from ..reading._scan import Selection
 from ..reading._version import Version
+from . import _key_cache
 
 _IN_LIST_MAX = 1000
+# A longer list pays only with an index, and while the table has this many rows for each key.
+_ROWS_PER_INDEXED_KEY_MIN = 100
 
 
 @dataclass(frozen=True)
@@ -44,16 +47,18 @@ class Matches:
     def only(self, chosen: Integers) -> Self:
         return replace(self, addresses=self.addresses[chosen], positions=self.positions[chosen])
 
-    def key(self, at: int) -> list[object]:
-        return [self.source[name][self.positions[at]].as_py() for name in self.keys.given]
+    def key(self, at: int) -> dict[str, object]:
+        return {name: self.source[name][self.positions[at]].as_py() for name in self.keys.given}
 
     def require_unique(self) -> None:
         for at in np.flatnonzero(np.diff(self.addresses) == 0)[:1]:
             first, second = sorted(self.positions[at : at + 2])
             rows = "two rows" if self.shuffled else f"rows {first} and {second}"
-            raise InvalidInputError(
-                f"{rows} of the input have the same key {self.key(at)}, which matches a row of "
-                "the table; remove one"
+            values = list(self.key(at).values())
+            raise DuplicateKeyError(
+                f"{rows} of the input have the same key {values}, which matches a row of the "
+                "table; remove one",
+                {"reason": "duplicate_key", "key": self.key(at)},
             )
 
     def unmatched(self) -> Integers:
@@ -63,41 +68,60 @@ class Matches:
         return integers(np.flatnonzero(left))
 
 
-def _key_schema(version: Version, keys: Keys) -> pa.Schema:
+def _key_schema(table: pa.Schema, columns: Sequence[str]) -> pa.Schema:
     """The types of the table's key columns, in a layout that Arrow can join."""
-    for name in keys.stored:
-        if name not in version.schema.names:
+    for name in columns:
+        if name not in table.names:
             raise InvalidInputError(
                 f'the table has no column "{name}" to match on', {"field": name}
             )
-        field = version.schema.field(name)
+        field = table.field(name)
         if isinstance(field.type, pa.JsonType) or _types.is_jsonb(field):
             raise InvalidInputError(
                 f'cannot match rows on "{name}": equal JSON can be spelled in many ways',
                 {"field": name},
             )
-    kinds = [version.schema.field(name).type for name in keys.stored]
+    kinds = [table.field(name).type for name in columns]
     plain = [(str(i), getattr(kind, "storage_type", kind)) for i, kind in enumerate(kinds)]
     return _types.map_types(pa.schema(plain), _types.roomy_layout)
 
 
-def _comparable(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.Table:
+def _with_one_spelling(floats: pa.ChunkedArray) -> pa.ChunkedArray:
     """Arrow joins floats by their bits. Adding zero turns -0.0 into 0.0."""
+    wide = floats.cast(pa.float32()) if pa.types.is_float16(floats.type) else floats
+    zero, nan = pa.scalar(0, wide.type), pa.scalar(float("nan"), wide.type)
+    return pc.if_else(pc.is_nan(wide), nan, pc.add(wide, zero)).cast(floats.type)
+
+
+def _comparable(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.Table:
     columns = _convert.collect(batches, schema).columns
-    floats = (pa.float32(), pa.float64())
-    alike = [pc.add(c, pa.scalar(0, c.type)) if c.type in floats else c for c in columns]
+    alike = [_with_one_spelling(c) if pa.types.is_floating(c.type) else c for c in columns]
     return pa.table(alike, schema=schema)
 
 
+def comparable(
+    table: pa.Schema, columns: Sequence[str], batches: Iterable[pa.RecordBatch]
+) -> pa.Table:
+    """Those columns of the batches, as keys of such a table. They are named by position."""
+    return _comparable((batch.select(columns) for batch in batches), _key_schema(table, columns))
+
+
 def given_keys(version: Version, keys: Keys, source: pa.Table) -> pa.Table:
-    return _comparable(source.select(keys.given).to_batches(), _key_schema(version, keys))
+    schema = _key_schema(version.schema, keys.stored)
+    return _comparable(source.select(keys.given).to_batches(), schema)
 
 
-def stored_keys(version: Version, keys: Keys, sql: str | None = None) -> pa.Table:
+def _with_address(schema: pa.Schema) -> pa.Schema:
+    return schema.append(pa.field("address", pa.uint64()))
+
+
+def stored_keys(
+    version: Version, keys: Keys, sql: str | None = None, use_index: bool = True
+) -> pa.Table:
     """Like `given_keys`, from every view, and with a last column `address`."""
-    schema = _key_schema(version, keys).append(pa.field("address", pa.uint64()))
+    schema = _with_address(_key_schema(version.schema, keys.stored))
     columns = {f"_{i}": _sqltext.quote([name]) for i, name in enumerate(keys.stored)}
-    options = {"columns": columns, "with_row_address": True}
+    options = {"columns": columns, "with_row_address": True, "use_scalar_index": use_index}
     return _comparable(_scan.scan(version, Selection(sql), options), schema)
 
 
@@ -113,13 +137,63 @@ def pair(keys: Keys, stored: pa.Table, given: pa.Table, source: pa.Table) -> Mat
     return Matches(keys, integers(pairs["address"]), source, integers(pairs["position"]))
 
 
-def _narrowing(name: str, values: pa.ChunkedArray) -> str | None:
-    """A filter that lets an index find a few keys."""
-    spelled = pa.types.is_integer(values.type) or pa.types.is_large_string(values.type)
-    if not spelled or not 0 < len(values) - values.null_count <= _IN_LIST_MAX:
+def _literals(values: pa.Array) -> Iterable[str] | None:
+    kind = values.type
+    if pa.types.is_integer(kind) or _types.is_text(kind) or _types.is_bytes(kind):
+        return map(_sqltext.literal, values.to_pylist())
+    return None
+
+
+def _narrowing(
+    version: Version, columns: Sequence[str], given: pa.Table, use_index: bool
+) -> str | None:
+    """A filter on one of the columns, which lets an index find the keys if there is one."""
+    indexed = {i for index in version.info["indices"] for i in index["fields"] if use_index}
+    ids = {node["name"]: node["id"] for node in version.table_schema["fields"]}
+    with_index = max(_IN_LIST_MAX, (version.info["rows"] or 0) // _ROWS_PER_INDEXED_KEY_MIN)
+    choices = []
+    for name, column in zip(columns, given.columns, strict=True):
+        has_index = ids[name] in indexed
+        if len(column) > (with_index if has_index else _IN_LIST_MAX):
+            continue
+        if _literals(column.slice(0, 0)) is not None and len(values := column.drop_null().unique()):
+            choices.append((has_index, len(values), name, values))
+    if not choices:
         return None
-    listed = ", ".join(map(_sqltext.literal, values.drop_null().to_pylist()))
-    return f"{_sqltext.quote([name])} IN ({listed})"
+    _, _, name, values = max(choices, key=lambda choice: choice[:2])
+    return f"{_sqltext.quote([name])} IN ({', '.join(_literals(values) or ())})"
+
+
+def scan_for(
+    version: Version, columns: list[str], given: pa.Table, use_index: bool = True
+) -> pa.Table:
+    """As `stored_keys`, but it may leave out rows that have none of the `given` keys."""
+    sql = _narrowing(version, columns, given, use_index)
+    return stored_keys(version, Keys(columns, columns), sql, use_index)
+
+
+def _candidates(version: Version, columns: list[str], given: pa.Table) -> pa.Table:
+    """As `scan_for`, with the help of the handle's cache."""
+    schema = _with_address(given.schema)
+    cached = None
+    if version.fragment_ids is None and not any(map(_types.is_nested, given.schema.types)):
+        cached = _key_cache.at(version, columns, lambda batches: _comparable(batches, schema))
+    if cached is None:
+        return scan_for(version, columns, given)
+    found = cached.candidates(given)
+    if len(found):
+        addresses = integers(found["address"])
+        live = version.live_among(RowSet.of(addresses))
+        whole = [i for i, offsets in live.fragments.items() if offsets is None]
+        found = found.filter(np.isin(addresses, live.addresses()) | np.isin(addresses >> 32, whole))
+    if not cached.others:
+        return found
+    return pa.concat_tables([found, scan_for(version.part(sorted(cached.others)), columns, given)])
+
+
+def find(version: Version, keys: Keys, given: pa.Table, source: pa.Table) -> Matches:
+    """The rows that have one of the keys `given`, which are those of `source`."""
+    return pair(keys, _candidates(version, keys.stored, given), given, source)
 
 
 def given_addresses(keys: Keys, source: pa.Table) -> Integers:
@@ -152,6 +226,4 @@ def match(version: Version, keys: Keys, source: pa.Table) -> Matches:
     """A key may match any number of rows, but an address must be that of a live row."""
     if keys.by_address:
         return _locate(version, keys, source)
-    given = given_keys(version, keys, source)
-    stored = stored_keys(version, keys, _narrowing(keys.stored[0], given[0]))
-    return pair(keys, stored, given, source)
+    return find(version, keys, given_keys(version, keys, source), source)

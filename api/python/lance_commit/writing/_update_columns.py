@@ -1,7 +1,8 @@
 """Gives rows new values by rewriting those columns of their fragments. No row moves."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ import pyarrow as pa
 from ..arrow import _convert, _types
 from ..protocol import _schema
 from ..protocol._http import Json
-from ..protocol._rows import Integers, RowSet, by_fragment, offsets_of
+from ..protocol._rows import Integers, RowSet, by_fragment, integers, offsets_of
 from ..reading import _stored
 from ..reading._version import Version
-from . import _structs
+from . import _claims, _structs, _unique
 from ._draft import Change, Commit
 from ._files import Cursor, in_parallel
 from ._matching import Keys, Matches
@@ -50,6 +51,7 @@ def write_again(
         updated_fragments=in_parallel(rewrite, fragment_ids),
         updated_fragment_offsets={str(fragment_id): [] for fragment_id in fragment_ids},
         fields_modified=field_ids(base, schema.names),
+        keys=_unique.unchanged(base, schema.names),
     )
     return Commit(version)
 
@@ -87,6 +89,9 @@ class Patch:
     fragments: list[Json]
     offsets: Json
     rows: int
+    # If it writes a column of a unique key: the rows' new keys, and their addresses.
+    keys: Sequence[pa.RecordBatch] = ()
+    addresses: Sequence[Integers] = ()
 
 
 def write(
@@ -106,7 +111,12 @@ def write(
         return with_file(base, fragment_id, file.path)
 
     fragments = in_parallel(rewrite, by_fragment(addresses))
-    return Patch(fragments, RowSet.of(addresses).to_json(), len(addresses))
+    patch = Patch(fragments, RowSet.of(addresses).to_json(), len(addresses))
+    if not (columns := _unique.columns_of(_unique.rules_on(base, given.names))):
+        return patch
+    key_schema = _types.map_types(pa.schema(map(base.schema.field, columns)), _types.roomy_layout)
+    keys = list(_structs.overlaid(base, addresses, values, positions, key_schema))
+    return replace(patch, keys=keys, addresses=[addresses])
 
 
 def commit(
@@ -119,7 +129,11 @@ def commit(
     base, rows = change.base, sum(patch.rows for patch in patches)
     if not rows:
         return Commit(base.number)
-    version = change.commit(
+    keys = [batch for patch in patches for batch in patch.keys]
+    leaving = np.concatenate([integers([]), *(a for patch in patches for a in patch.addresses)])
+    rules = _unique.rules_on(base, given.names)
+    send = functools.partial(
+        change.commit,
         "update",
         update_mode="rewrite_columns",
         schema=_schema.to_json(_types.map_types(given, _types.without_view)),
@@ -130,6 +144,8 @@ def commit(
         computed_from=computed_from if computed_from != base.number else None,
         invalidate=invalidation(invalidate),
     )
+    claims = [_unique.against(base, rule, keys, leaving) for rule in rules]
+    version = _claims.commit(base, claims, lambda listed: send(keys=listed))
     return Commit(version, rows_updated=rows)
 
 

@@ -20,10 +20,12 @@ from ..protocol._rows import Integers, RowSet, integers
 from ..reading import _scan, _selection, _stored
 from ..reading._selection import Filter
 from ..reading._version import Version
-from . import _inputs
+from . import _claims, _inputs, _unique
+from ._claims import Claim
 from ._draft import Change, Commit
 from ._files import DataFile, in_parallel
 from ._sources import Source
+from ._unique import Tap
 from ._workers import Workers
 
 _SENT_FRAGMENTS_MAX = 256
@@ -39,7 +41,11 @@ class Edit:
     removed_fragment_ids: list[int] = field(default_factory=list)
     new_fragments: list[Json] = field(default_factory=list)
     source_rows: list[Json] = field(default_factory=list)
-    key_hashes: list[int] = field(default_factory=list)  # of inserted rows, if they are few
+    # The key columns of the new fragments' rows, and the addresses of the rows that go. These are
+    # kept only as far as a claim needs them.
+    inserted_keys: list[pa.RecordBatch] = field(default_factory=list)
+    moved_keys: list[pa.RecordBatch] = field(default_factory=list)
+    leaving: list[Integers] = field(default_factory=list)
     inserted: int = 0
     moved: int = 0
     deleted: int = 0
@@ -109,13 +115,22 @@ def _write_moved(change: Change, addresses: Integers, source: Source) -> list[Js
     return fragments
 
 
-def move(change: Change, moved: Integers, values: Source, deleted: Integers) -> Edit:
-    """Gives the rows at the ascending addresses `moved` the `values`, and deletes others."""
-    with ThreadPoolExecutor(1) as pool:
-        removal = pool.submit(_remove, change, np.concatenate([moved, deleted]))
-        new_fragments = _write_moved(change, moved, values)
-        edit = removal.result()
+def move(
+    change: Change, moved: Integers, values: Source, deleted: Integers, keys: Sequence[str] = ()
+) -> Edit:
+    """Gives the rows at the ascending addresses `moved` the `values`, and deletes others. The edit
+    keeps the columns `keys`."""
+    leaving, tap = np.concatenate([moved, deleted]), Tap(keys)
+    values = Source(values.schema, tap.through(values.batches), values.rows)
+    if len(leaving) <= _SENT_FRAGMENTS_MAX:  # too few to be worth a thread
+        edit, new_fragments = _remove(change, leaving), _write_moved(change, moved, values)
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            removal = pool.submit(_remove, change, leaving)
+            new_fragments = _write_moved(change, moved, values)
+            edit = removal.result()
     edit.new_fragments, edit.moved, edit.deleted = new_fragments, len(moved), len(deleted)
+    edit.moved_keys, edit.leaving = tap.kept, [leaving] if keys else []
     sources = RowSet.of(moved).to_json()
     edit.source_rows = [{"fragment_id": int(i), "rows": rows} for i, rows in sources.items()]
     return edit
@@ -128,22 +143,34 @@ def insert(change: Change, values: Source) -> Edit:
     return Edit(new_fragments=list(map(new_fragment, files)), source_rows=sources, inserted=rows)
 
 
-def commit_update(change: Change, edit: Edit, written: Sequence[str], **keys: object) -> Commit:
+def claim_of(base: Version, rule: _unique.Rule, edit: Edit) -> Claim:
+    written = [*edit.moved_keys, *edit.inserted_keys]
+    return _unique.against(base, rule, written, np.concatenate([integers([]), *edit.leaving]))
+
+
+def commit_update(
+    change: Change, edit: Edit, written: Sequence[str], claims: Sequence[Claim], **more: object
+) -> Commit:
     """`written` has the paths of the fields that got new values."""
     if not edit.new_fragments and not edit.deleted:
         return Commit(change.base.number)
-    version = change.commit(
-        "update",
-        update_mode="rewrite_rows",
-        deleted_rows=dict(edit.deleted_rows) or None,
-        updated_fragments=edit.updated_fragments,
-        removed_fragment_ids=edit.removed_fragment_ids,
-        new_fragments=edit.new_fragments,
-        fields_for_preserving_frag_bitmap=field_ids(change.base, written),
-        written_fields=written,
-        source_rows=edit.source_rows,
-        **keys,
-    )
+
+    def send(keys: list[Json] | None) -> int:
+        return change.commit(
+            "update",
+            update_mode="rewrite_rows",
+            deleted_rows=dict(edit.deleted_rows) or None,
+            updated_fragments=edit.updated_fragments,
+            removed_fragment_ids=edit.removed_fragment_ids,
+            new_fragments=edit.new_fragments,
+            fields_for_preserving_frag_bitmap=field_ids(change.base, written),
+            written_fields=written,
+            source_rows=edit.source_rows,
+            keys=keys,
+            **more,
+        )
+
+    version = _claims.commit(change.base, claims, send)
     return Commit(version, edit.inserted, edit.moved, edit.deleted)
 
 
@@ -189,15 +216,18 @@ def update(
     schema = change.base.file_schema(change.base.schema)
     declared = _schema.to_json(schema)
     change.check("update", schema=declared)
+    rules = _unique.rules_on(change.base, values)
+    keys = _unique.columns_of(rules)
 
     def share(part: Change) -> Edit:
         addresses = _scan.addresses(part.base, _selection.select(part.base, where))
         rows = _stored.read(part.base, RowSet.of(addresses), schema, values, Rule.SQL)
         checked = _inputs.checked(Source(schema, rows, len(addresses)))
-        return move(part, addresses, checked, integers([]))
+        return move(part, addresses, checked, integers([]), keys)
 
     edit = Edit.joined(workers.by_fragments(change, share))
     written = [_schema.spell([name]) for name in values]
+    claims = [claim_of(change.base, rule, edit) for rule in rules]
     return commit_update(
-        change, edit, written, schema=declared, invalidate=invalidation(invalidate)
+        change, edit, written, claims, schema=declared, invalidate=invalidation(invalidate)
     )

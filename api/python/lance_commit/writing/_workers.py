@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import pyarrow as pa
 
 from ..protocol._rows import Integers
 from . import _inputs, _matching
+from ._claims import LISTED_KEYS_MAX
 from ._draft import Change
 from ._files import in_parallel
 from ._matching import Keys, Matches
@@ -20,6 +21,9 @@ R = TypeVar("R")
 class Workers:
     """Does it all in this process. Others give each share a `Change` of its own, so the work
     must use the one that it is called with, and hold nothing that cannot be pickled."""
+
+    # The most keys that one share of an upsert hands back, unless a policy needs them all.
+    listed_keys_max: ClassVar[int] = LISTED_KEYS_MAX
 
     def sample(self, data: Data) -> Data:
         """What to open in order to learn the schema of `data`."""
