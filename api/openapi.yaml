@@ -615,7 +615,7 @@ paths:
         - $ref: '#/components/parameters/limit'
         - name: max_age
           in: query
-          description: A table that the daemon has read within this time is not read from storage again.
+          description: A summary that is younger than this comes from memory, unless the daemon has seen a later version.
           schema: {type: string, pattern: '^[0-9]+[smhd]$'}
       responses:
         '200':
@@ -635,6 +635,8 @@ paths:
                       properties:
                         table: {type: string}
                         version: {$ref: '#/components/schemas/Version'}
+                        table_uid: {type: string}
+                        age_seconds: {$ref: '#/components/schemas/Count', description: Present if the summary came from memory.}
                         columns: {$ref: '#/components/schemas/Names', description: 'The path of each field, nested ones too.'}
                         extensions: {$ref: '#/components/schemas/Strings', description: Extension names by path.}
                         has_policy: {type: boolean}
