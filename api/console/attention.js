@@ -1,5 +1,5 @@
 // What needs attention across the warehouse, as far as the caller may read it.
-import { pages } from "./api.js";
+import { pages, pause } from "./api.js";
 import { findings } from "./causes.js";
 import { h, show } from "./dom.js";
 import { dueBadges } from "./health.js";
@@ -8,6 +8,7 @@ import { badge, card, count, gradually, later, note, notice, number, time } from
 
 const OUTSIDE_DAYS = 7;
 const OUTSIDE_READ_MAX = 10_000;
+const AUDIT_DELAY_MS = 2000;
 
 // `tone` is that of the count when it is not zero.
 function listed(items, render, tone, about, allClear) {
@@ -104,6 +105,24 @@ async function due(api) {
   return [partial, listed(tables, render, "warn", about, "No table is due.")];
 }
 
+// Reading the tables can show the daemon more such versions, which it logs a moment later.
+function outsideCard(api, summaries) {
+  const holder = h(
+    "div",
+    null,
+    later(() => outside(api)),
+  );
+  summaries()
+    .then(() => pause(AUDIT_DELAY_MS))
+    .then(() => outside(api))
+    .then((content) => {
+      const fresh = h("div", null, content);
+      if (fresh.textContent !== holder.textContent) show(holder, fresh);
+    })
+    .catch(() => {}); // the first answer stays, and the other cards show what failed
+  return card("Writes around the daemon", holder);
+}
+
 export function attentionPage({ api }) {
   const progress = h("p.note.lead", { role: "status" });
   // Two cards share one reading. If it fails, their next attempt starts another.
@@ -119,10 +138,7 @@ export function attentionPage({ api }) {
       part("Tables that break their policy", () => summaries().then(breaking)),
       part("Tables with no policy", () => summaries().then(ungoverned)),
     ],
-    [
-      part("Writes around the daemon", () => outside(api)),
-      part("Tables due for upkeep", () => due(api)),
-    ],
+    [outsideCard(api, summaries), part("Tables due for upkeep", () => due(api))],
   ].map((cards) => h("div", null, cards));
   return {
     title: "Attention",

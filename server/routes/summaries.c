@@ -75,12 +75,17 @@ static json_t *read_summary(struct summarizing *work, struct arena *arena,
 {
     const struct service *service = work->request->service;
     int64_t read_ns = system_monotonic_ns();
+    uint64_t cached_version = snapshot->head == NULL ? 0 : snapshot->head->version;
     struct error err;
     if (snapshot_refresh(service->store, id, NULL, snapshot, NULL, &err) != STATUS_OK)
         return json_pack("{s:o, s:o}", "table", json_text(id->text), "error",
                          json_text(err.message));
     if (snapshot->head == NULL) /* dropped since it was listed */
         return json_pack("{s:o}", "table", json_text(id->text));
+    /* Someone else has written it. A read through the cache has the new versions audited now, and
+     * not at the next sweep. */
+    if (cached_version != 0 && cached_version != snapshot->head->version)
+        (void)!tables_read(service->tables, arena, id, NULL, &(struct table_state){0}, &err);
     json_t *summary = describe(arena, id, snapshot);
     struct bytes text = json_render(arena, json_incref(summary));
     object_cache_put(service->summaries, id->text, text, read_ns);

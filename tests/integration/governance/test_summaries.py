@@ -7,6 +7,7 @@ import pytest
 
 from support.client import Client
 from support.contract import assert_documented
+from support.daemon import wait_until
 
 ROW = {"id": [1]}
 
@@ -61,6 +62,10 @@ def test_max_age_spares_storage_but_shows_the_daemons_own_commits(start_disk_dae
     assert summaries(daemon.client, max_age="1h")[0][0]["columns"] == ["key"]
     table.write_dataset({"other": [1]}, mode="overwrite")
     assert summaries(daemon.client)[0][0]["columns"] == ["other"]
+    wait_until(
+        lambda: daemon.client.get("/v1/audit", outcome="outside").ok()["events"],
+        "the write around the daemon is in the audit log",
+    )
     daemon.client.put(table.route("policy"), {"evolution": "frozen"}).ok()
     assert summaries(daemon.client)[0][0]["has_policy"]
     other = daemon.table("u")
