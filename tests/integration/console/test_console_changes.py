@@ -41,6 +41,14 @@ def test_a_check_is_against_the_table_as_it_is_now(page, disk_daemon):
     expect(card(page, "Adopt")).to_contain_text("droppedadded")
 
 
+def test_a_check_is_about_the_schema_and_not_about_unique_keys(page, disk_daemon):
+    table = disk_daemon.table()
+    table.create(ROW)
+    disk_daemon.client.put(table.route("policy"), {"unique_key": ["id"]}).ok()
+    visit(page, disk_daemon, f"table/{table.id}/check")
+    expect(verdicts(page)).to_have_text(["Yes"] * 3)
+
+
 def test_a_revoked_token_brings_one_prompt_and_one_refusal(page, guarded):
     page.clock.install()
     visit(page, guarded, "audit")
@@ -87,10 +95,12 @@ def test_a_tables_health_upkeep_and_rules(page, disk_daemon):
     table = disk_daemon.table()
     table.create(ROW)
     table.append({"id": [2]})
-    disk_daemon.client.put(table.route("policy"), {"upkeep": {"small_fragments": 2}}).ok()
+    policy = {"upkeep": {"small_fragments": 2}, "unique_key": ["id"]}
+    disk_daemon.client.put(table.route("policy"), policy).ok()
     visit(page, disk_daemon, f"table/{table.id}")
     expect(card(page, "Health")).to_contain_text("Duecompaction Fragments2, of which 2 small")
     expect(card(page, "Policy")).to_contain_text("Upkeepset heresmall_fragments: 2")
+    expect(card(page, "Policy")).to_contain_text("Unique keyset hereid")
     lance_commit.connect(disk_daemon.url).open_table(table.id).compact(message="nightly")
     page.get_by_role("link", name="Sizes and recent upkeep").click()
     expect(card(page, "Health")).to_contain_text(

@@ -17,8 +17,9 @@ import pyarrow as pa
 import lance_commit
 from support.client import Client
 from support.contract import openapi
-from support.daemon import BINARY, REPOSITORY, assert_no_sanitizer_report, environment
+from support.daemon import BINARY, REPOSITORY, Daemon, assert_no_sanitizer_report, environment
 from support.minio import free_port
+from support.warehouse import DiskWarehouse
 from support.writers import insist
 
 
@@ -66,6 +67,19 @@ def test_the_tutorial_prints_what_it_says(tmp_path, monkeypatch):
                 printed = output.getvalue()
             assert re.sub(r"\d{4}-\S+Z", "2026-03-01T12:00:00Z", printed) == expected, code
     assert "docs" in session
+
+
+def test_the_first_commit_over_http_works_as_shown(tmp_path):
+    commands = re.search(r"```sh\n(.*?)```", page("http-api"), re.S)[1]
+    with Daemon(DiskWarehouse(tmp_path / "warehouse")) as daemon:
+        script = commands.replace("http://127.0.0.1:2333", daemon.url)
+        script = script.replace("python - ", f"{sys.executable} - ")
+        env = environment({"no_proxy": "127.0.0.1"})
+        shown = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=env, text=True)
+    for line, promise in zip(shown.splitlines(), re.findall(r"# (.*)", commands), strict=True):
+        assert promise in line
+    rows = lance.dataset(tmp_path / "warehouse/boxes.lance").to_table().to_pylist()
+    assert rows == [{"box": [0, 0, 1, 1]}]
 
 
 def test_the_first_policy_is_accepted(disk_daemon):
