@@ -5,6 +5,7 @@
 #include "api/fragment_json.h"
 #include "core/commit/file_index.h"
 #include "core/commit/plan.h"
+#include "core/format/features.h"
 #include "server/base/system.h"
 #include "server/catalog/catalog.h"
 #include "server/commit/queue.h"
@@ -99,9 +100,10 @@ static const char *choose_rows(struct arena *arena, const struct model_version *
                      : arena_printf(arena, "{\"%u\": [%u]}", fragment->id, offsets[chosen]);
 }
 
-static const char *compact(struct arena *arena, const struct model_version *read)
+/* A rewrite group of `count` neighbours, with up to three new fragments. */
+static const char *write_group(struct arena *arena, const struct model_version *read, size_t first,
+                               size_t count, bool reverses)
 {
-    size_t count = 1 + draw(read->fragments.count), first = draw(read->fragments.count - count + 1);
     LIST(uint32_t) rows = {0};
     json_t *old = json_give(arena, json_array());
     for (size_t i = first; i < first + count; i++) {
@@ -117,11 +119,38 @@ static const char *compact(struct arena *arena, const struct model_version *read
                "%s", err.message);
         json_array_append_new(old, fragment_to_json(stored));
     }
+    for (size_t i = 0; reverses && i < rows.count / 2; i++) {
+        uint32_t row = rows.items[i];
+        rows.items[i] = rows.items[rows.count - 1 - i];
+        rows.items[rows.count - 1 - i] = row;
+    }
+    const char *files = "";
+    for (size_t at = 0, written = 0; at < rows.count; written++) {
+        size_t left = rows.count - at, taken = written < 2 && draw_one_in(3) ? 1 + draw(left) : left;
+        files = arena_printf(arena, "%s%s{\"files\": [{\"path\": \"%s\"}]}", files,
+                             at == 0 ? "" : ", ", write_rows(arena, rows.items + at, taken));
+        at += taken;
+    }
     struct bytes listed = json_render(arena, json_incref(old));
-    return arena_printf(arena,
-                        "\"groups\": [{\"old_fragments\": %.*s, \"new_fragments\": "
-                        "[{\"id\": 0, \"files\": [{\"path\": \"%s\"}]}]}]",
-                        (int)listed.len, listed.data, write_rows(arena, rows.items, rows.count));
+    return arena_printf(arena, "{\"old_fragments\": %.*s, \"new_fragments\": [%s]}",
+                        (int)listed.len, listed.data, files);
+}
+
+/* A rewrite that does not declare its order reverses the rows, so that any assumption would show.
+ * With stable row ids it may not, as it brings none. */
+static const char *compact(struct arena *arena, const struct model_version *read)
+{
+    size_t count = 1 + draw(read->fragments.count), first = draw(read->fragments.count - count + 1);
+    size_t cut = draw_one_in(3) ? 1 + draw(count) : count;
+    bool declares = !draw_one_in(5);
+    bool reverses = (!declares || world.sabotage == SABOTAGE_ORDER) &&
+                    !(read->manifest->header->reader_flags & FLAG_STABLE_ROW_IDS);
+    const char *groups = write_group(arena, read, first, cut, reverses);
+    if (cut < count)
+        groups = arena_printf(arena, "%s, %s", groups,
+                              write_group(arena, read, first + cut, count - cut, reverses));
+    return arena_printf(arena, "\"groups\": [%s], \"keeps_order\": %s", groups,
+                        declares ? "true" : "false");
 }
 
 static enum operation choose_operation(const struct model_version *read)
@@ -136,7 +165,8 @@ static enum operation choose_operation(const struct model_version *read)
         return OPERATION_OVERWRITE;
     if (world.hazards.restores && draw_one_in(15))
         return OPERATION_RESTORE;
-    if (draw_one_in(read->fragments.count > fragments_before_compaction ? 3 : 30))
+    bool is_due = read->fragments.count > fragments_before_compaction;
+    if (draw_one_in(is_due ? 3 : world.hazards.often_compacts ? 5 : 30))
         return OPERATION_REWRITE;
     return usual[draw(ARRAY_LEN(usual))];
 }
@@ -313,6 +343,8 @@ static struct staged_manifest build_as_lance(struct arena *arena, struct intent 
                                      .now_ns = system_now_ns()};
     system_random(context.seed, sizeof(context.seed));
     struct commit_request request = decode(arena, intent);
+    if (intent->operation == OPERATION_REWRITE) /* Lance has no such declaration */
+        request.transaction->rewrite->keeps_order = false;
     struct commit_result result;
     struct error err;
     struct commit_plan plan;
@@ -371,7 +403,9 @@ void client_make_one_commit(void)
 {
     const struct hazards *hazards = &world.hazards;
     struct arena *arena = arena_new();
-    uint64_t read_version = model_head() - (draw_one_in(8) ? draw(MIN(model_head(), 4)) : 0);
+    bool is_stale = draw_one_in(hazards->often_compacts ? 2 : 8);
+    uint64_t read_version =
+        model_head() - (is_stale ? draw(MIN(model_head(), hazards->often_compacts ? 16 : 4)) : 0);
     enum operation operation = choose_operation(model_version(read_version));
     struct intent *intent = prepare(arena, operation, read_version);
     uint64_t rarity = hazards->mostly_appends ? 10 : 1;

@@ -18,11 +18,11 @@ static const char usage[] =
     "  --trace       print every request, write and answer\n"
     "  --twice       run each seed twice, and fail if the runs differ\n"
     "  --keep-going  stop at the twentieth seed that fails, and not at the first\n"
-    "  --break RULE  switch off read-back, landing, gaps or key-age, and succeed only if that is "
-    "caught\n";
+    "  --break RULE  switch off read-back, landing, gaps, key-age or order, and succeed only if "
+    "that is caught\n";
 
 static const char *const sabotage_names[SABOTAGE_COUNT] = {"", "read-back", "landing", "gaps",
-                                                           "key-age"};
+                                                           "key-age", "order"};
 
 enum { failures_max = 20 };
 

@@ -3,6 +3,7 @@
 
 #include "core/base/map.h"
 #include "core/format/deletion.h"
+#include "core/format/row_ids.h"
 #include "core/history/transaction.h"
 #include "tests/simulation/world.h"
 
@@ -15,6 +16,7 @@ static struct {
     rowset *fragment_ids; /* ever used */
     size_t intent_count, file_count, commit_count;
     uint32_t row_count;
+    u64_list row_ids; /* by row number: its stable id plus one, or 0 before it has one */
 } model;
 
 struct intent *model_new_intent(enum operation operation)
@@ -63,6 +65,27 @@ size_t model_commit_count(void)
     return model.commit_count;
 }
 
+static void check_row_ids(struct arena *scratch, const Pb__Fragment *stored,
+                          const struct data_file *file)
+{
+    run_list ids;
+    struct error err;
+    ALWAYS(row_ids_decode(scratch, wire_bytes(stored->row_ids), file->row_count, &ids, &err) ==
+               STATUS_OK,
+           "%s", err.message);
+    while (model.row_ids.count <= model.row_count)
+        LIST_PUSH(world.arena, &model.row_ids, 0);
+    const uint32_t *row = file->rows;
+    for (size_t i = 0; i < ids.count; i++) {
+        for (uint64_t n = 0; n < ids.items[i].length; n++, row++) {
+            uint64_t *known = &model.row_ids.items[*row], found = ids.items[i].value + n + 1;
+            ALWAYS(*known == 0 || *known == found, "row %u has another id in fragment %" PRIu64,
+                   *row, stored->id);
+            *known = found;
+        }
+    }
+}
+
 static struct model_fragment read_fragment(struct arena *scratch, const struct manifest *manifest,
                                            const struct fragment_entry *entry)
 {
@@ -77,6 +100,7 @@ static struct model_fragment read_fragment(struct arena *scratch, const struct m
         .deleted = rowset_new(world.arena)};
     ALWAYS(fragment.file != NULL && fragment.file->row_count == stored->physical_rows,
            "fragment %u disagrees with its file about its rows", entry->id);
+    check_row_ids(scratch, stored, fragment.file);
     const char *location = arena_printf(scratch, "%s/data/%s", world.location, fragment.file->name);
     ALWAYS(storage_peek(scratch, location).data != NULL,
            "version %" PRIu64 " needs %s, which is gone", manifest->version, location);

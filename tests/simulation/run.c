@@ -34,6 +34,7 @@ static struct hazards draw_hazards(void)
     hazards.crash_every_ns =
         draw_one_in(3) ? 0 : MAX(4 * hazards.think_ns, 200 * hazards.latency_ns);
     hazards.clock_step_ns = draw_one_in(2) ? 0 : draw_one_in(3) ? 2 * MINUTE : 72 * HOUR;
+    hazards.often_compacts = draw_one_in(2);
     hazards.audit_outages = draw_one_in(4);
     hazards.renames = draw_one_in(4);
     hazards.small_cache = draw_one_in(6);

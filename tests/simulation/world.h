@@ -18,6 +18,7 @@ struct hazards {
     int64_t crash_every_ns;   /* on average; 0 for never */
     int64_t clock_step_ns;    /* the largest; 0 for none */
     bool mostly_appends;      /* by many clients, so that versions are shared */
+    bool often_compacts;      /* and clients read old versions, so that commits pass rewrites */
     bool audit_outages, renames, restores, small_cache;
     bool plain_writers, staged_writers, lance_cleanup, daemon_cleanup;
     bool lingering_clients; /* some wait longer than cleanup's grace before they commit */
@@ -30,6 +31,7 @@ enum sabotage {
     SABOTAGE_LANDING,   /* every manifest that was created counts as built on */
     SABOTAGE_GAPS,      /* versions that vanished unread raise no doubt about a key */
     SABOTAGE_KEY_AGE,   /* keys expire by the wall clock alone */
+    SABOTAGE_ORDER,     /* rewrites that declare keeps_order reverse their rows */
     SABOTAGE_COUNT,
 };
 
