@@ -387,12 +387,12 @@ static const struct kind {
     [OPERATION_UPDATE] = {"updated_fragments new_fragments removed_fragment_ids fields_modified "
                           "fields_for_preserving_frag_bitmap update_mode updated_fragment_offsets "
                           "deleted_rows inserted_rows keys schema invalidate written_fields "
-                          "inserted_fields source_rows computed_from",
+                          "inserted_fields source_rows hold_writers computed_from",
                           read_update},
     [OPERATION_MERGE] = {"schema fragments keys nulls_checked track invalidate written_fields "
-                         "computed_from",
+                         "computed_from hold_writers",
                          read_merge},
-    [OPERATION_PROJECT] = {"schema rename drop nullable nulls_checked", read_project},
+    [OPERATION_PROJECT] = {"schema rename drop nullable nulls_checked hold_writers", read_project},
     [OPERATION_UPDATE_CONFIG] = {"config table_metadata schema_metadata field_metadata replace",
                                  read_update_config},
     [OPERATION_RESTORE] = {"version keys", read_restore},
@@ -477,6 +477,7 @@ enum status commit_from_json(struct arena *arena, json_t *json, struct commit_re
     if (request->message != NULL && strlen(request->message) > message_bytes_max)
         json_refuse(&message, "longer than the limit of %d bytes", message_bytes_max);
     request->table_uid = json_read_text(json_member(&body, "table_uid"));
+    request->holds_writers = json_read_bool(json_member(&body, "hold_writers"), false);
     request->nulls_checked = json_read_bool(json_member(&body, "nulls_checked"), false);
     read_conversions(json_member(&body, "conversions"), request);
     request->receipts = receipts_from_json(json_member(&body, "receipts"));

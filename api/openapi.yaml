@@ -2557,6 +2557,11 @@ components:
                 num_bits: {$ref: '#/components/schemas/Count'}
                 number_of_items: {$ref: '#/components/schemas/Count'}
                 probability: {type: number}
+        hold_writers:
+          type: boolean
+          description: >-
+            update, merge, project. If this request loses a race, the daemon holds the table's
+            other commits for one to eight seconds, or until a request with this key has come.
         nulls_checked:
           type: boolean
           description: merge, project. The client has seen that a field it makes required has no nulls.

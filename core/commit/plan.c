@@ -26,7 +26,7 @@ static bool leaves_assignment_alone(const struct commit_request *request)
 
 bool commit_can_share(const struct commit_request *request)
 {
-    if (request->staged != NULL || request->dry_run)
+    if (request->staged != NULL || request->dry_run || request->holds_writers)
         return false;
     const struct operation_type *type = operation_type_of(request->operation);
     if (type->can_share == NULL || !type->can_share(request->transaction))

@@ -61,6 +61,7 @@ struct commit_request {
     bool must_exist;                  /* an overwrite is not to create the table */
     bool table_is_tracked;            /* as last seen; updates then take a version each */
     bool nulls_checked;
+    bool holds_writers; /* if it loses a race, until its retry; see server/commit/fairness.h */
     bool dry_run;
 
     unsigned features;     /* that the client named */

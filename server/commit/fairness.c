@@ -15,17 +15,32 @@ enum {
     lease_poll_ms = 2,
 };
 
+int64_t hold_until(const struct hold *hold, int64_t now_ns)
+{
+    return now_ns < hold->until_ns ? hold->until_ns : 0;
+}
+
+void hold_begin(struct hold *hold, int64_t now_ns)
+{
+    if (now_ns < hold->until_ns)
+        return;
+    int64_t halvings = (now_ns - hold->until_ns) / NS_PER_MS / hold_halves_after_ms;
+    unsigned doublings = (unsigned)MAX((int64_t)hold->doublings - halvings, 0);
+    hold->until_ns = now_ns + ((int64_t)hold_ms * NS_PER_MS << doublings);
+    hold->doublings = MIN(doublings + 1, hold_doublings_max);
+}
+
 int64_t fairness_held_until(const struct fairness *fairness, int64_t now_ns)
 {
-    return now_ns < fairness->hold_until_ns ? fairness->hold_until_ns : 0;
+    return hold_until(&fairness->for_staged, now_ns);
 }
 
 void fairness_note_version(struct fairness *fairness, bool is_staged, int64_t now_ns)
 {
     fairness->head_is_from_route = !is_staged;
-    fairness->hold_until_ns = MIN(fairness->hold_until_ns, now_ns);
+    fairness->for_staged.until_ns = MIN(fairness->for_staged.until_ns, now_ns);
     if (is_staged)
-        fairness->hold_doublings = 0;
+        fairness->for_staged.doublings = 0;
 }
 
 void fairness_note_foreign_version(struct fairness *fairness)
@@ -35,12 +50,8 @@ void fairness_note_foreign_version(struct fairness *fairness)
 
 void fairness_note_staged_loss(struct fairness *fairness, int64_t now_ns)
 {
-    if (!fairness->head_is_from_route || now_ns < fairness->hold_until_ns)
-        return;
-    int64_t halvings = (now_ns - fairness->hold_until_ns) / NS_PER_MS / hold_halves_after_ms;
-    unsigned doublings = (unsigned)MAX((int64_t)fairness->hold_doublings - halvings, 0);
-    fairness->hold_until_ns = now_ns + ((int64_t)hold_ms * NS_PER_MS << doublings);
-    fairness->hold_doublings = MIN(doublings + 1, hold_doublings_max);
+    if (fairness->head_is_from_route)
+        hold_begin(&fairness->for_staged, now_ns);
 }
 
 struct store_call fairness_lease_probe(struct store *store, struct arena *arena,

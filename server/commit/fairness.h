@@ -7,6 +7,10 @@
  * holds the route's requests for that table until the client is back. The hold doubles each time
  * that the client stays away too long, and halves again as time passes without a loss.
  *
+ * For long work: a cast, a new column or a backfill conflicts with nearly any other commit, and its
+ * retry must first catch up with them. If a request with `hold_writers` loses, all those without it
+ * are held in the same way. The table's queue keeps that hold.
+ *
  * Between daemons: catching up with another daemon's version takes longer than that daemon takes to
  * write its next, so the loser of one race would lose them all. It backs off and then takes the
  * table's lease, an object under _catalog/. Daemons that see a lease let its owner go first. */
@@ -14,10 +18,14 @@
 
 #include "server/table/snapshot.h"
 
+struct hold {
+    int64_t until_ns;   /* of the latest; it may have passed */
+    unsigned doublings; /* as of that time */
+};
+
 struct fairness {
     bool head_is_from_route; /* we published it, and not for a staged manifest */
-    int64_t hold_until_ns;   /* of the latest hold; it may have passed */
-    unsigned hold_doublings; /* as of that time */
+    struct hold for_staged;
 
     /* For the group at hand. */
     unsigned retries;
@@ -25,6 +33,11 @@ struct fairness {
     const char *lease;       /* its location, while we have it */
     int64_t lease_wanted_ns; /* since when we have waited for it, or 0 */
 };
+
+/* Starts a hold unless one is in force. It is twice as long as a recent one that ran out. */
+void hold_begin(struct hold *hold, int64_t now_ns);
+/* When it ends; 0 unless it is in force. */
+int64_t hold_until(const struct hold *hold, int64_t now_ns);
 
 /* Until when only staged manifests are to be committed; or 0. */
 int64_t fairness_held_until(const struct fairness *fairness, int64_t now_ns);

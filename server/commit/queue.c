@@ -7,7 +7,7 @@
  *
  *     IDLE --job--> RUNNING --empty--> IDLE
  *                   RUNNING --the committer backs off--> PAUSED --timer--> RUNNING
- *                   RUNNING --only held jobs wait--> HELD --timer or staged job--> RUNNING
+ *                   RUNNING --only held jobs wait--> HELD --timer or awaited job--> RUNNING
  *                   RUNNING --more jobs are expected--> GATHERING --timer or enough--> RUNNING */
 #include "server/commit/queue.h"
 
@@ -17,6 +17,7 @@
 #include "server/base/pool.h"
 #include "server/base/system.h"
 #include "server/commit/committer.h"
+#include "server/commit/fairness.h"
 #include "server/commit/pacing.h"
 #include "server/metrics.h"
 #include "server/table_metrics.h"
@@ -54,6 +55,7 @@ struct queue {
 
     /* The running worker's. */
     struct committer *committer;
+    struct hold for_long_work;
     struct commit_job **group; /* with the committer; NULL between groups */
     size_t group_size;
     int64_t group_started_ns;
@@ -168,12 +170,24 @@ static bool is_in_round(const struct queue *queue, const struct commit_job *job)
     return job != NULL && job->queued_ns <= queue->pacing.began_ns;
 }
 
+static bool is_staged(const struct commit_job *job)
+{
+    return job->request.staged != NULL;
+}
+
+/* The retry that the others are held for may begin with a dry run. */
+static bool is_long_work(const struct commit_job *job)
+{
+    return job->request.holds_writers || job->request.dry_run;
+}
+
 /* In each of the next two the queue is locked, and is parked if jobs wait but none may go. */
 
-static struct commit_job *next_while_held(struct queue *queue, int64_t until_ns)
+static struct commit_job *next_while_held(struct queue *queue, int64_t until_ns,
+                                          bool (*may_go)(const struct commit_job *))
 {
     struct commit_job *job = queue->waiting.first;
-    while (job != NULL && job->request.staged == NULL)
+    while (job != NULL && !may_go(job))
         job = job->next;
     if (job == NULL && queue->waiting.first != NULL)
         park(queue, QUEUE_HELD, until_ns);
@@ -205,9 +219,12 @@ static enum queue_state start_group(struct queue *queue)
 {
     table_set_attached_memory(queue->table, committer_memory(queue->committer));
     int64_t held_until_ns = committer_held_until(queue->committer);
+    int64_t long_work_ns = hold_until(&queue->for_long_work, system_monotonic_ns());
     pthread_mutex_lock(&queue->waiting.lock);
     struct commit_job *first =
-        held_until_ns != 0 ? next_while_held(queue, held_until_ns) : next_by_pacing(queue);
+        long_work_ns != 0    ? next_while_held(queue, long_work_ns, is_long_work)
+        : held_until_ns != 0 ? next_while_held(queue, held_until_ns, is_staged)
+                             : next_by_pacing(queue);
     if (first != NULL)
         take_group(queue, first);
     else if (queue->waiting.first == NULL)
@@ -268,8 +285,21 @@ static void note_for_pacing(struct queue *queue)
     pthread_mutex_unlock(&queue->waiting.lock);
 }
 
+/* A conflict with a version that the request had seen would only happen again. */
+static void note_long_work(struct queue *queue, const struct commit_job *job)
+{
+    if (!job->request.holds_writers || job->request.dry_run)
+        return;
+    if (job->error.status == STATUS_CONFLICT && job->error.retryable &&
+        job->error.other_version > job->request.transaction->read_version)
+        hold_begin(&queue->for_long_work, system_monotonic_ns());
+    else
+        queue->for_long_work = (struct hold){0};
+}
+
 static void answer_group(struct queue *queue)
 {
+    note_long_work(queue, queue->group[0]);
     if (table_metrics_are_on())
         count_for_table(queue);
     const struct service *service = queue->queues->commit.service;
@@ -348,7 +378,7 @@ static bool was_awaited(const struct queue *queue, const struct commit_job *job)
     if (queue->state == QUEUE_GATHERING)
         return !commit_can_share(&job->request) ||
                pacing_waits_until(&queue->pacing, queue->waiting.count, job->queued_ns) == 0;
-    return queue->state == QUEUE_HELD && job->request.staged != NULL;
+    return queue->state == QUEUE_HELD && (is_staged(job) || is_long_work(job));
 }
 
 /* The queue is locked. */

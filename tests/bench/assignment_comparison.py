@@ -16,6 +16,8 @@ rows     As edits, but the tracked field is invalidated by itself, which moves n
          Boolean column's rows are then gathered in one fragment, which its filter and its
          assignment profit from; "Whole round" adds the three steps up.
 
+Each side ends with its default compaction, and a point query on the result.
+
 "Cold" is a client that has just opened the table, with the daemon running.
 
     COMMITD_BINARY=build/lance-commitd python tests/bench/assignment_comparison.py
@@ -47,18 +49,19 @@ from support.daemon import Daemon  # noqa: E402
 from support.minio import far_away, s3_server  # noqa: E402
 from support.warehouse import DiskWarehouse, S3Warehouse  # noqa: E402
 
-# The ratios that the proposal published. Invalidation by itself has a target of our own.
+# The ratios that the proposal published, and our own for what it did not measure.
 TARGETS = {
     "disk": {"assign": 1.10, "edit": 1.08, "compact": 6.3, "cold": 0.95, "warm": 1.00},
     "s3": {"assign": 1.38, "edit": 1.57, "compact": 3.2, "cold": 1.07, "warm": 1.00},
 }
-INVALIDATE_TARGET = 10
+OWN_TARGETS = {"invalidate": 10, "point": 1}
 WAYS = ("columns", "edits", "rows")
 LABELS = {
     "assign": "Sparse assign",
     "invalidate": "Invalidate",
     "edit": "Edit and invalidate",
     "compact": "Compact",
+    "point": "Point query after it",
     "cold": "Filter, cold",
     "warm": "Filter, warm",
 }
@@ -109,6 +112,10 @@ class Tracked:
 
     def compact(self, target):
         self.table.compact(target)
+
+
+def point_query(side, row):
+    return side.open().to_table(["id", "value"], f"id = {row}")
 
 
 class BooleanColumn:
@@ -170,9 +177,7 @@ class BooleanColumn:
         self.dataset.optimize.optimize_indices()
 
     def compact(self, target):
-        self.dataset.optimize.compact_files(
-            target_rows_per_fragment=target, compaction_mode="try_binary_copy"
-        )
+        self.dataset.optimize.compact_files(target_rows_per_fragment=target)
 
 
 class Comparison:
@@ -235,6 +240,9 @@ class Comparison:
                     continue
                 self.timed("compact", side, side.compact, 10 * self.per_fragment)
                 self.verify(side.open(), side, ids)
+                for _ in range(FILTER_RUNS):
+                    found = self.timed("point", side, point_query, side, ids[0])
+                    assert found["id"].to_pylist() == [ids[0]]
 
     def verify(self, opened, side, unassigned):
         assert np.array_equal(np.sort(side.unassigned(opened)["id"]), unassigned)
@@ -254,7 +262,7 @@ class Comparison:
             (
                 f"{label}, ms",
                 *(1000 * s for s in self.medians(self.seconds, name)),
-                INVALIDATE_TARGET if name == "invalidate" else TARGETS[store][name],
+                (OWN_TARGETS | TARGETS[store])[name],
             )
             for name, label in LABELS.items()
             if self.seconds[name, Tracked]

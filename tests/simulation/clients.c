@@ -126,7 +126,8 @@ static const char *write_group(struct arena *arena, const struct model_version *
     }
     const char *files = "";
     for (size_t at = 0, written = 0; at < rows.count; written++) {
-        size_t left = rows.count - at, taken = written < 2 && draw_one_in(3) ? 1 + draw(left) : left;
+        size_t left = rows.count - at,
+               taken = written < 2 && draw_one_in(3) ? 1 + draw(left) : left;
         files = arena_printf(arena, "%s%s{\"files\": [{\"path\": \"%s\"}]}", files,
                              at == 0 ? "" : ", ", write_rows(arena, rows.items + at, taken));
         at += taken;

@@ -21,8 +21,8 @@ static const char usage[] =
     "  --break RULE  switch off read-back, landing, gaps, key-age or order, and succeed only if "
     "that is caught\n";
 
-static const char *const sabotage_names[SABOTAGE_COUNT] = {"", "read-back", "landing", "gaps",
-                                                           "key-age", "order"};
+static const char *const sabotage_names[SABOTAGE_COUNT] = {"",     "read-back", "landing",
+                                                           "gaps", "key-age",   "order"};
 
 enum { failures_max = 20 };
 

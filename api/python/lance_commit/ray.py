@@ -87,11 +87,13 @@ class _DistributedTable(Table):
 
         def task(part: pa.Table) -> dict[str, list[Any]]:
             plan = dict(zip(part["fragment"].to_pylist(), part["rows"].to_pylist(), strict=True))
-            rows, complete = job.fill(plan, lambda _: None)
+            rows, complete = job.fill(plan, any(part["shares"].to_pylist()), lambda _: None)
             return {"rows": [rows], "complete": [complete]}
 
-        def fill(plan: dict[int, int]) -> tuple[int, bool]:
-            items = [{"fragment": fragment, "rows": rows} for fragment, rows in plan.items()]
+        def fill(plan: dict[int, int], shares_commits: bool) -> tuple[int, bool]:
+            items = [
+                {"fragment": i, "rows": rows, "shares": shares_commits} for i, rows in plan.items()
+            ]
             blocks = min(len(items), self._workers.tasks or _BACKFILL_TASKS_MAX)
             work = ray.data.from_items(items, override_num_blocks=blocks)
             arguments: dict[str, Any] = {"batch_format": "pyarrow", "batch_size": None}

@@ -2,7 +2,7 @@
 
 import datetime
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 import pyarrow as pa
@@ -29,6 +29,7 @@ from .writing import (
     _indices,
     _inputs,
     _insert,
+    _redo,
     _sources,
     _unique,
     _update_columns,
@@ -216,7 +217,7 @@ class Table(Readable):
         _draft.check_update(first, options, _schema.to_json(written))
         held = self._workers.hold(data, source)
         how = (self._workers, held, Keys(keys, keys), written, names(invalidate), computed_from)
-        return _draft.run(self._endpoint, options, lambda c: _update_columns.update(c, *how), first)
+        return _update_columns.update(first, options, *how)
 
     # Columns
 
@@ -245,20 +246,24 @@ class Table(Readable):
             schema = pa.schema(transforms)
             return self._run(options, lambda change: _columns.add_nulls(change, schema, track))
 
-        def computed(values: Callable[[Version], Source]) -> Commit:
-            def share(part: Change) -> _columns.NewColumns:
-                return _columns.write_new(part, values(part.base))
+        def computed(
+            values: Callable[[Version, pa.Schema | None], Source], texts: Iterable[str] | None
+        ) -> Commit:
+            def compute(change: Change, known: pa.Schema | None) -> list[_columns.NewColumns]:
+                return self._workers.by_fragments(
+                    change, lambda part: _columns.write_new(part, values(part.base, known))
+                )
 
-            workers = self._workers
-            return self._run(
-                options, lambda c: _columns.add(c, workers.by_fragments(c, share), track)
-            )
+            reads = _redo.mentioned_in(texts)
+            return _columns.add_computed(self._endpoint, options, reads, compute, track)
 
         if isinstance(transforms, Mapping) and all(isinstance(v, str) for v in transforms.values()):
-            return computed(lambda base: _columns.from_sql(base, transforms))
+            sql = transforms
+            return computed(lambda base, _: _columns.from_sql(base, sql), sql.values())
         if callable(transforms):
             how = (transforms, read_columns, batch_size)
-            return computed(lambda base: _columns.from_function(base, *how))
+            read = read_columns.values() if isinstance(read_columns, Mapping) else read_columns
+            return computed(lambda base, known: _columns.from_function(base, *how, known), read)
         if _sources.is_from("ray", transforms):
             raise InvalidInputError("a Ray dataset's rows come in no fixed order; use merge()")
         # Values that go by position fit one version only, so a conflict is final.
@@ -286,9 +291,11 @@ class Table(Readable):
         def share(part: Change, matches: Matches) -> _columns.NewColumns:
             return _columns.write_new(part, _columns.from_join(part.base, matches, new))
 
-        return self._run(
-            options, lambda c: _columns.add(c, self._workers.join(c, held, keys, share), track)
-        )
+        def compute(change: Change, _: object) -> list[_columns.NewColumns]:
+            return self._workers.join(change, held, keys, share)
+
+        reads = _redo.mentioned_in([left_on])
+        return _columns.add_computed(self._endpoint, options, reads, compute, track)
 
     def alter_columns(self, *alterations: Alteration, **options: Unpack[CommitOptions]) -> Commit:
         """Each has a `path`, and a new `name`, `nullable` or `data_type`."""

@@ -7,13 +7,13 @@ import pyarrow as pa
 
 from ..arrow import _types
 from ..arrow._scalars import Rule
-from ..errors import InvalidInputError
+from ..errors import ConflictError, InvalidInputError
 from ..protocol import _schema
 from ..protocol._http import Json
 from ..protocol._rows import RowSet
 from ..reading import _stored
 from ..reading._version import Endpoint, Version
-from . import _columns, _draft, _storable, _unique, _update_columns
+from . import _columns, _redo, _storable, _unique, _update_columns
 from ._draft import Change, Commit, CommitOptions
 from ._files import Cursor
 from ._sources import Source
@@ -41,7 +41,9 @@ def _retyped(field: pa.Field, names: Sequence[str], kind: pa.DataType) -> pa.Fie
     return field.with_type(_types.with_children(field.type, below))
 
 
-def _cast(change: Change, workers: Workers, casts: Mapping[str, pa.DataType]) -> Commit:
+def _cast(
+    change: Change, redo: _redo.Redo, workers: Workers, casts: Mapping[str, pa.DataType]
+) -> Commit:
     """Writes the columns that hold those fields again."""
     base = change.base
     columns: dict[str, pa.Field] = {}
@@ -59,7 +61,12 @@ def _cast(change: Change, workers: Workers, casts: Mapping[str, pa.DataType]) ->
         batches = _stored.read(part.base, everything, schema, rule=Rule.CAST)
         return _columns.write_columns(part, Source(schema, batches))
 
-    fragments = [each for written in workers.by_fragments(change, share) for each in written]
+    def write(part: Change) -> dict[int, _redo.Written]:
+        shares = workers.by_fragments(part, share)
+        return _redo.paths_of([fragment for fragments in shares for fragment in fragments])
+
+    files = redo.files(change, write)
+    fragments = [_update_columns.with_file(base, i, file.path) for i, file in files.items()]
     return Commit(change.commit("merge", schema={"fields": fields}, fragments=fragments, keys=keys))
 
 
@@ -88,24 +95,27 @@ def _require_no_nulls(version: Version, paths: Sequence[str]) -> None:
             )
 
 
-def _fill_deleted_nulls(change: Change, paths: Sequence[str]) -> bool:
+def _with_deleted_nulls(version: Version, paths: Sequence[str]) -> list[int]:
+    schema = _holding(version, paths)
+    return [
+        i
+        for i in version.view_by_fragment
+        if version.fragment(i).num_deletions
+        and any(_with_nulls(version, paths, _stored.physical(version, i, schema)))
+    ]
+
+
+def _fill_deleted_nulls(change: Change, paths: Sequence[str], fragment_ids: list[int]) -> None:
     """Lance decodes deleted rows too, and fails at a null in a required field. So fragments whose
     deleted rows hold one get those columns again, in a commit that changes no live value."""
     base = change.base
     schema = _holding(base, paths)
-    fragment_ids = [
-        i
-        for i in base.view_by_fragment
-        if base.fragment(i).num_deletions
-        and any(_with_nulls(base, paths, _stored.physical(base, i, schema)))
-    ]
 
     def filled(fragment_id: int) -> Iterator[pa.RecordBatch]:
         live = _stored.read(base, RowSet({fragment_id: None}), schema)
         return _columns.with_deleted_rows(base, fragment_id, Cursor(live))
 
     _update_columns.write_again(change, schema, fragment_ids, filled)
-    return bool(fragment_ids)
 
 
 def alter(
@@ -128,24 +138,37 @@ def alter(
         "nulls_checked": bool(tightened) or None,
     }
 
-    def cast(change: Change) -> Commit:
-        if rename or nullable:  # so that the second commit fails only in a race
+    def cast(change: Change, redo: _redo.Redo) -> Commit:
+        if (rename or nullable) and redo.is_first:  # so that the second commit fails only in a race
             _require_no_nulls(change.base, tightened)
             Change(change.base, {}).check("project", **keys)
-        return _cast(change, workers, casts)
+        return _cast(change, redo, workers, casts)
 
-    def project(change: Change) -> Commit:
+    def search_for_nulls(part: Change) -> dict[int, _redo.Written]:
+        """It writes no file, but need not be repeated for a fragment any more than that would."""
+        _require_no_nulls(part.base, tightened)
+        with_deleted_nulls[:] = _with_deleted_nulls(part.base, tightened)
+        return {}
+
+    def project(change: Change, redo: _redo.Redo) -> Commit:
         if tightened:
-            _require_no_nulls(change.base, tightened)
+            redo.files(change, search_for_nulls)
+        if with_deleted_nulls:
             change.check("project", **keys)
-            if _fill_deleted_nulls(change, tightened):
-                return _draft.run(endpoint, options, project)
+            try:
+                _fill_deleted_nulls(change, tightened, with_deleted_nulls)
+            except ConflictError:
+                redo.forget()
+                raise
+            with_deleted_nulls.clear()
+            return _redo.run(endpoint, options, _redo.mentioned_in(tightened), project)
         return Commit(change.commit("project", **keys))
 
+    with_deleted_nulls: list[int] = []
     if casts:
-        done = _draft.run(endpoint, options, cast)
+        done = _redo.run(endpoint, options, _redo.mentioned_in(casts), cast)
         if not rename and not nullable:
             return done
         options = options.copy()
         options.pop("conversions", None)
-    return _draft.run(endpoint, options, project)
+    return _redo.run(endpoint, options, _redo.mentioned_in(tightened), project)

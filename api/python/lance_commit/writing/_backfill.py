@@ -3,9 +3,8 @@
 The table itself says what is left to do, so any step can be repeated after a crash."""
 
 import dataclasses
-import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
@@ -15,17 +14,19 @@ from ..arrow import _convert
 from ..errors import ConflictError, InvalidInputError
 from ..filters._sqltext import call
 from ..protocol import _schema
-from ..protocol._http import backoff
-from ..protocol._rows import Integers, RowSet, integers
+from ..protocol._rows import Integers, RowSet, by_fragment, integers
 from ..reading import _scan, _selection
 from ..reading._projection import Projection, expressions
 from ..reading._scan import Selection
 from ..reading._selection import Filter
 from ..reading._version import Endpoint, Version
-from . import _draft, _inputs, _structs, _update_columns
+from . import _draft, _inputs, _redo, _structs, _update_columns
 from ._columns import check_length
 from ._draft import Change, Commit, CommitOptions
 from ._sources import Source
+
+_SEPARATE_FRAGMENTS_MAX = 32
+_COMMIT_FRAGMENTS_MAX = 256
 
 
 class BackfillOptions(TypedDict, total=False):
@@ -58,20 +59,20 @@ class Job:
     def _is_unassigned(self, version: Version) -> str:
         return f"NOT {call(_schema.spell(self._names(version)))}"
 
-    def unassigned(self, version: Version, fragment_id: int) -> Integers:
+    def unassigned(self, version: Version, fragment_ids: Sequence[int]) -> Integers:
         rows = version.assigned(self._is_unassigned(version)).fragments
         wanted = version.remembered(self._identity, lambda: _selection.select(version, self.where))
-        chosen = RowSet({fragment_id: rows[fragment_id]} if fragment_id in rows else {})
+        chosen = RowSet({i: rows[i] for i in fragment_ids if i in rows})
         addresses = _scan.addresses(version, Selection(wanted.sql, chosen))
         return addresses if wanted.rows is None else addresses[wanted.rows.contains(addresses)]
 
-    def _head(self, fragment_id: int) -> tuple[Version, Integers]:
-        """That fragment as it is now, and the rows that it has left."""
-        head = self.endpoint.version()
-        if fragment_id not in head.view_by_fragment:
+    def _left_in(self, head: Version, fragment_ids: Sequence[int]) -> tuple[Version, Integers]:
+        """Those of the fragments that the version has, and the rows that they have left."""
+        present = [i for i in fragment_ids if i in head.view_by_fragment]
+        if not present:
             return head, integers([])
-        part = head.part([fragment_id])
-        return part, self.unassigned(part, fragment_id)
+        part = head.part(present)
+        return part, self.unassigned(part, present)
 
     def plan(self) -> dict[int, int]:
         """How many rows each fragment has left."""
@@ -79,7 +80,7 @@ class Job:
         if min(self.batch_size, self.commit_rows) < 1:
             raise InvalidInputError("batch_size and commit_rows must be positive")
         fragment_ids = version.assigned(self._is_unassigned(version)).fragments
-        return {i: rows for i in fragment_ids if (rows := len(self.unassigned(version, i)))}
+        return {i: rows for i in fragment_ids if (rows := len(self.unassigned(version, [i])))}
 
     def _result(self, version: Version, batch: pa.RecordBatch) -> pa.Table:
         result, names = self.function(batch), self._names(version)
@@ -107,57 +108,99 @@ class Job:
         _draft.check_update(version, {}, _schema.to_json(source.schema))
         return _inputs.spool(Source(source.schema, source.batches, len(addresses)))
 
-    def _store(self, version: Version, addresses: Integers, values: pa.Table) -> int:
-        """Keeps the values through conflicts, for the rows that are still there and unassigned,
-        and gives their number. The daemon refuses them if such a row was invalidated meanwhile."""
-        computed_from, positions, pauses = version.number, np.arange(len(addresses)), backoff()
-        fragment_id, given = int(addresses[0] >> 32), values.schema
-        options: CommitOptions = {"message": self.message} if self.message else {}
-        for _ in range(_draft.ATTEMPTS):
-            try:
-                with Change(version, options) as change:
-                    patch = _update_columns.write(change, addresses, values, positions, given)
-                    _update_columns.commit(change, [patch], given, computed_from)
-                    return patch.rows
-            except ConflictError as error:
-                if not error.retryable:
-                    raise
-                stale = not _draft.worth_redoing(error, version)
-            time.sleep(next(pauses))
-            if stale:
-                break
-            version, left = self._head(fragment_id)
-            still = np.isin(addresses, left)
-            addresses, positions = addresses[still], positions[still]
-        return 0
+    def _commit(
+        self, version: Version, addresses: Integers, values: pa.Table, positions: Integers
+    ) -> Commit:
+        """Keeps the values through conflicts, for the rows that are still there and unassigned.
+        The daemon refuses them if such a row was invalidated meanwhile."""
+        fragment_ids, given = [i for i, _ in by_fragment(addresses)], values.schema
 
-    def _fill_fragment(self, fragment_id: int, advance: Callable[[int], object]) -> int:
+        def work(change: Change, redo: _redo.Redo) -> Commit:
+            still = np.ones(len(addresses), dtype=np.bool_)
+            if change.base is not version:
+                still = np.isin(addresses, self._left_in(change.base, fragment_ids)[1])
+
+            def write(part: Change) -> dict[int, _redo.Written]:
+                here = still & np.isin(addresses >> 32, list(part.base.view_by_fragment))
+                return _update_columns.write(part, addresses[here], values, positions[here], given)
+
+            files = redo.files(change, write, [i for i, _ in by_fragment(addresses[still])])
+            written = _update_columns.addresses_in(files)
+            # A file of an earlier attempt would give its values to these rows too.
+            if len(gone := np.setdiff1d(written, addresses[still])) and len(
+                change.base.live(gone).addresses()
+            ):
+                redo.forget()
+                files = redo.files(change, write, list(files))
+            return _update_columns.commit(change, files, addresses[still], given, version.number)
+
+        options: CommitOptions = {"message": self.message} if self.message else {}
+        return _redo.run(self.endpoint, options, given.names.__contains__, work, version)
+
+    def _store(
+        self, version: Version, addresses: Integers, values: pa.Table, positions: Integers
+    ) -> int:
+        """Gives the number of rows written. Stale values cost only their own fragment's."""
+        try:
+            return self._commit(version, addresses, values, positions).rows_updated
+        except ConflictError as error:
+            if not error.retryable:
+                raise
+        runs = [run for _, run in by_fragment(addresses)]
+        if len(runs) == 1:
+            return 0
+        middle = runs[len(runs) // 2].start
+        halves = (slice(middle), slice(middle, None))
+        return sum(self._store(version, addresses[h], values, positions[h]) for h in halves)
+
+    def _fill_fragments(self, fragment_ids: list[int], advance: Callable[[int], object]) -> int:
         done = 0
         while True:
-            version, left = self._head(fragment_id)
+            version, left = self._left_in(self.endpoint.version(), fragment_ids)
             if not len(addresses := left[: self.commit_rows]):
                 return done
-            rows = self._store(version, addresses, self._compute(version, addresses))
+            values = self._compute(version, addresses)
+            rows = self._store(version, addresses, values, np.arange(len(addresses)))
             done += rows
             advance(rows)
             if rows < len(addresses) or len(addresses) == len(left):
                 return done
 
-    def fill(self, plan: Mapping[int, int], advance: Callable[[int], object]) -> tuple[int, bool]:
+    def _batches(self, plan: Mapping[int, int]) -> Iterator[list[int]]:
+        """Runs of fragments that have few enough rows left to share a commit."""
+        batch: list[int] = []
+        rows = 0
+        for fragment_id, left in plan.items():
+            if batch and (rows + left > self.commit_rows or len(batch) == _COMMIT_FRAGMENTS_MAX):
+                yield batch
+                batch, rows = [], 0
+            batch.append(fragment_id)
+            rows += left
+        if batch:
+            yield batch
+
+    def fill(
+        self, plan: Mapping[int, int], shares_commits: bool, advance: Callable[[int], object]
+    ) -> tuple[int, bool]:
         """The number of rows written, and whether that was all that `plan` expected."""
-        done = {fragment_id: self._fill_fragment(fragment_id, advance) for fragment_id in plan}
-        return sum(done.values()), all(done[i] >= expected for i, expected in plan.items())
+        batches = self._batches(plan) if shares_commits else ([i] for i in plan)
+        done = [(batch, self._fill_fragments(batch, advance)) for batch in batches]
+        complete = all(rows >= sum(plan[i] for i in batch) for batch, rows in done)
+        return sum(rows for _, rows in done), complete
 
-    def fill_here(self, plan: Mapping[int, int]) -> tuple[int, bool]:
+    def fill_here(self, plan: Mapping[int, int], shares_commits: bool) -> tuple[int, bool]:
         with _inputs.progress(self.field, sum(plan.values())) as advance:
-            return self.fill(plan, advance)
+            return self.fill(plan, shares_commits, advance)
 
 
-def run(job: Job, fill: Callable[[dict[int, int]], tuple[int, bool]]) -> Commit:
+def run(job: Job, fill: Callable[[dict[int, int], bool], tuple[int, bool]]) -> Commit:
     """Makes passes until one finds every row where it was: others may move or invalidate rows."""
-    total, fruitless = 0, 0
+    total, fruitless, is_first = 0, 0, True
     while plan := job.plan():
-        rows, complete = fill(plan)
+        # A commit for each fragment loses the least in a crash, but could not catch up with writers
+        # that add a fragment with every commit of theirs.
+        rows, complete = fill(plan, not is_first or len(plan) > _SEPARATE_FRAGMENTS_MAX)
+        is_first = False
         total, fruitless = total + rows, 0 if rows else fruitless + 1
         if complete:
             break

@@ -1,6 +1,6 @@
 """Adds columns, and members to structs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,14 +15,19 @@ from ..protocol._rows import RowSet, integers, offsets_of
 from ..reading import _scan, _stored
 from ..reading._scan import Selection
 from ..reading._scanner import Scanner
-from ..reading._version import Version
-from . import _inputs
-from ._draft import Change, Commit
-from ._files import Cursor
+from ..reading._version import Endpoint, Version
+from . import _inputs, _redo
+from ._draft import Change, Commit, CommitOptions
+from ._files import Cursor, in_parallel
 from ._insert import tracking
 from ._matching import Matches
 from ._sources import Data, Source
 from ._update_columns import with_file
+
+# Small fragments are written side by side, as each file costs a round trip to an object store.
+_SMALL_FRAGMENT_ROWS = 8192
+_WAITING_FRAGMENTS_MAX = 64
+_WAITING_BYTES_MAX = 64 << 20
 
 
 def fields_of(version: Version) -> list[Json]:
@@ -100,12 +105,25 @@ def write_columns(change: Change, source: Source) -> list[Json]:
             found = seen if seen < rows else "more"
             raise InvalidInputError(f"the table has {rows} rows, but the new columns have {found}")
 
+    def write(fragment: tuple[int, Iterable[pa.RecordBatch]]) -> Json:
+        fragment_id, batches = fragment
+        return with_file(base, fragment_id, change.files.write_one(schema, batches).path)
+
     cursor, fragments = Cursor(exact()), []
+    waiting: list[tuple[int, Iterable[pa.RecordBatch]]] = []
+    waiting_bytes = 0
     for fragment_id in base.view_by_fragment:
-        file = change.files.write_one(schema, with_deleted_rows(base, fragment_id, cursor))
-        fragments.append(with_file(base, fragment_id, file.path))
+        batches = with_deleted_rows(base, fragment_id, cursor)
+        if base.fragment(fragment_id).physical_rows > _SMALL_FRAGMENT_ROWS:
+            fragments.append(write((fragment_id, batches)))
+            continue
+        waiting.append((fragment_id, held := list(batches)))
+        waiting_bytes += sum(batch.nbytes for batch in held)
+        if len(waiting) == _WAITING_FRAGMENTS_MAX or waiting_bytes > _WAITING_BYTES_MAX:
+            fragments += in_parallel(write, waiting)
+            waiting, waiting_bytes = [], 0
     cursor.has_more()  # fails if rows are left over
-    return fragments
+    return fragments + in_parallel(write, waiting)
 
 
 @dataclass(frozen=True)
@@ -114,6 +132,7 @@ class NewColumns:
 
     fields: list[Json]
     fragments: list[Json]
+    schema: pa.Schema  # of the values, as they came
 
 
 def _require_same_shape(old: pa.Array, new: pa.Array, path: str) -> None:
@@ -160,13 +179,14 @@ def _aligned(version: Version, source: Source) -> Source:
 
 
 def write_new(change: Change, source: Source) -> NewColumns:
+    given = source.schema
     # A struct that gets members stays as nullable as it is.
     source = replace(source, schema=_schema.fit(source.schema, change.base.table_schema))
     new = _schema.to_json(source.schema)["fields"]
     # The dry run has no files, and without them a column must be nullable.
     relaxed = list(map(_relaxed, new))
     change.check("merge", schema={"fields": _next_fields(change.base, relaxed)})
-    return NewColumns(new, write_columns(change, _aligned(change.base, source)))
+    return NewColumns(new, write_columns(change, _aligned(change.base, source)), given)
 
 
 def add(change: Change, shares: Sequence[NewColumns], track: dict[str, str] | None) -> Commit:
@@ -179,6 +199,35 @@ def add(change: Change, shares: Sequence[NewColumns], track: dict[str, str] | No
     schema = {"fields": _next_fields(change.base, new)}
     fragments = [fragment for share in shares for fragment in share.fragments]
     return Commit(change.commit("merge", schema=schema, fragments=fragments, track=tracking(track)))
+
+
+def add_computed(
+    endpoint: Endpoint,
+    options: CommitOptions,
+    reads: _redo.Reads | None,
+    compute: Callable[[Change, pa.Schema | None], Sequence[NewColumns]],
+    track: dict[str, str] | None,
+) -> Commit:
+    """`compute` writes the files of its base's fragments. If others have been written before, it
+    is told their values' schema."""
+    first: list[NewColumns] = []
+
+    def write(part: Change) -> dict[int, _redo.Written]:
+        if part.base.fragment_ids is None:
+            first.clear()
+        shares = compute(part, first[0].schema if first else None)
+        first[:] = [replace(share, fragments=[]) for share in (*first, *shares)]
+        return _redo.paths_of([fragment for share in shares for fragment in share.fragments])
+
+    def work(change: Change, redo: _redo.Redo) -> Commit:
+        files = redo.files(change, write)
+        fragments = [with_file(change.base, i, file.path) for i, file in files.items()]
+        return add(change, [*first, replace(first[0], fragments=fragments)], track)
+
+    def reads_or_extends(name: str) -> bool:
+        return reads is None or reads(name) or name in first[0].schema.names
+
+    return _redo.run(endpoint, options, reads and reads_or_extends, work)
 
 
 def add_nulls(change: Change, schema: pa.Schema, track: dict[str, str] | None) -> Commit:
@@ -196,13 +245,14 @@ def from_function(
     function: Callable[[pa.RecordBatch], Data],
     read_columns: Sequence[str] | None,
     batch_size: int | None,
+    known_schema: pa.Schema | None = None,
 ) -> Source:
     scanner = Scanner(version, read_columns, batch_size=batch_size, blob_handling="all_binary")
 
     def results() -> Iterator[pa.Table]:
         batches, schema = scanner.to_batches(), scanner.projected_schema
         first = next(batches, None) or pa.RecordBatch.from_pylist([], schema)
-        known = getattr(function, "output_schema", None)  # of pylance's batch_udf
+        known = known_schema or getattr(function, "output_schema", None)  # of pylance's batch_udf
         for batch in (b for part in ([first], batches) for b in part):
             values = function(batch)
             source = _inputs.like(values, known) if known else _inputs.standalone(values)

@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Self, TypedDict
@@ -157,9 +157,10 @@ def run(
     options: CommitOptions,
     work: Callable[[Change], Commit],
     head: Version | None = None,
+    pauses: Iterator[float] | None = None,
 ) -> Commit:
     """Does `work` on the head, which the caller may have in hand, and again after a conflict."""
-    pauses, attempts = backoff(), options.get("conflict_retries", ATTEMPTS - 1) + 1
+    pauses, attempts = pauses or backoff(), options.get("conflict_retries", ATTEMPTS - 1) + 1
     deadline = time.monotonic() + options.get("retry_timeout", timedelta.max).total_seconds()
     while True:
         with Change(head or endpoint.version(), options) as change:

@@ -1,8 +1,8 @@
 """Gives rows new values by rewriting those columns of their fragments. No row moves."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from ..protocol._http import Json
 from ..protocol._rows import Integers, RowSet, by_fragment, integers, offsets_of
 from ..reading import _stored
 from ..reading._version import Version
-from . import _claims, _structs, _unique
-from ._draft import Change, Commit
+from . import _claims, _redo, _structs, _unique
+from ._draft import Change, Commit, CommitOptions
 from ._files import Cursor, in_parallel
 from ._matching import Keys, Matches
 from ._update_rows import field_ids, invalidation, require_columns
@@ -82,75 +82,74 @@ def _patched(
         start += old.num_rows
 
 
-@dataclass(frozen=True)
-class Patch:
-    """What a worker has written towards one commit."""
-
-    fragments: list[Json]
-    offsets: Json
-    rows: int
-    # If it writes a column of a unique key: the rows' new keys, and their addresses.
-    keys: Sequence[pa.RecordBatch] = ()
-    addresses: Sequence[Integers] = ()
-
-
 def write(
     change: Change, addresses: Integers, values: pa.Table, positions: Integers, given: pa.Schema
-) -> Patch:
+) -> dict[int, _redo.Written]:
     """Puts the rows of `values` at `positions` in the live rows at the ascending `addresses`.
     `given` has the layouts in which the caller gave them."""
     base = change.base
     require_columns(base, given)
     schema = base.file_schema(_structs.widened(given, base.schema))
     roomy = _types.map_types(schema, _types.roomy_layout)
+    columns = _unique.columns_of(_unique.rules_on(base, given.names))
+    key_schema = _types.map_types(pa.schema(map(base.schema.field, columns)), _types.roomy_layout)
 
-    def rewrite(part: tuple[int, slice]) -> Json:
+    def rewrite(part: tuple[int, slice]) -> tuple[int, _redo.Written]:
         fragment_id, run = part
         batches = _patched(base, addresses[run], values, positions[run], roomy)
         file = change.files.write_one(schema, _convert.convert(batches, schema))
-        return with_file(base, fragment_id, file.path)
+        if not key_schema.names:
+            return fragment_id, _redo.Written(file.path, addresses[run])
+        keys = _structs.overlaid(base, addresses[run], values, positions[run], key_schema)
+        return fragment_id, _redo.Written(file.path, addresses[run], list(keys))
 
-    fragments = in_parallel(rewrite, by_fragment(addresses))
-    patch = Patch(fragments, RowSet.of(addresses).to_json(), len(addresses))
-    if not (columns := _unique.columns_of(_unique.rules_on(base, given.names))):
-        return patch
-    key_schema = _types.map_types(pa.schema(map(base.schema.field, columns)), _types.roomy_layout)
-    keys = list(_structs.overlaid(base, addresses, values, positions, key_schema))
-    return replace(patch, keys=keys, addresses=[addresses])
+    return dict(in_parallel(rewrite, by_fragment(addresses)))
+
+
+def addresses_in(files: Mapping[int, _redo.Written]) -> Integers:
+    parts = (file.addresses for file in files.values() if file.addresses is not None)
+    return np.concatenate([integers([]), *parts])
 
 
 def commit(
     change: Change,
-    patches: Sequence[Patch],
+    files: Mapping[int, _redo.Written],
+    addresses: Integers,
     given: pa.Schema,
     computed_from: int | None,
     invalidate: Sequence[str] = (),
 ) -> Commit:
-    base, rows = change.base, sum(patch.rows for patch in patches)
+    """`addresses` are those of the files' new values whose rows are still live."""
+    base, rows = change.base, len(addresses)
     if not rows:
         return Commit(base.number)
-    keys = [batch for patch in patches for batch in patch.keys]
-    leaving = np.concatenate([integers([]), *(a for patch in patches for a in patch.addresses)])
+    written = RowSet.of(addresses)
+    unused = replace(change.files, written=[])
+    for fragment_id in files.keys() - written.fragments.keys():
+        unused.note_data_file(files[fragment_id].path)
+    keys = [batch for file in files.values() for batch in file.keys]
     rules = _unique.rules_on(base, given.names)
     send = functools.partial(
         change.commit,
         "update",
         update_mode="rewrite_columns",
         schema=_schema.to_json(_types.map_types(given, _types.without_view)),
-        updated_fragments=[fragment for patch in patches for fragment in patch.fragments],
-        updated_fragment_offsets={i: o for patch in patches for i, o in patch.offsets.items()},
+        updated_fragments=[with_file(base, i, files[i].path) for i in written.fragments],
+        updated_fragment_offsets=written.to_json(),
         fields_modified=field_ids(base, given.names),
         written_fields=_structs.supplied(given, base.schema),
         computed_from=computed_from if computed_from != base.number else None,
         invalidate=invalidation(invalidate),
     )
-    claims = [_unique.against(base, rule, keys, leaving) for rule in rules]
+    claims = [_unique.against(base, rule, keys, addresses) for rule in rules]
     version = _claims.commit(base, claims, lambda listed: send(keys=listed))
+    unused.discard()
     return Commit(version, rows_updated=rows)
 
 
 def update(
-    change: Change,
+    first: Version,
+    options: CommitOptions,
     workers: Workers,
     held: Any,
     keys: Keys,
@@ -160,10 +159,24 @@ def update(
 ) -> Commit:
     """Writes the columns `given` of the input to the rows that match."""
 
-    def share(part: Change, matches: Matches) -> Patch:
+    def share(part: Change, matches: Matches) -> dict[int, _redo.Written]:
         matches.require_unique()
         values = matches.source.select(given.names)
         return write(part, matches.addresses, values, matches.positions, given)
 
-    patches = workers.join(change, held, keys, share)
-    return commit(change, patches, given, computed_from, invalidate)
+    def write_all(part: Change) -> dict[int, _redo.Written]:
+        shares = workers.join(part, held, keys, share)
+        return {i: file for files in shares for i, file in files.items()}
+
+    def work(change: Change, redo: _redo.Redo) -> Commit:
+        files = redo.files(change, write_all)
+        addresses = addresses_in(files)
+        if can_keep_files and change.base is not first:
+            # A row that has moved since has been matched again, in its new fragment.
+            addresses = change.base.live(addresses).addresses()
+        return commit(change, files, addresses, given, computed_from, invalidate)
+
+    # An address whose row has gone is an error, which matching all of them again reports.
+    can_keep_files = not keys.by_address and first.info["data_storage_version"] != "0.1"
+    reads = _redo.mentioned_in([*keys.stored, *given.names]) if can_keep_files else None
+    return _redo.run(first.endpoint, options, reads, work, first)
