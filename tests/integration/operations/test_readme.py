@@ -1,38 +1,8 @@
-"""The README's first screen, run as it is written."""
+"""The links in the docs. The README's first example runs in test_up.py."""
 
-import json
-import os
 import re
-import subprocess
-import sys
 
-from support.daemon import REPOSITORY, Daemon
-from support.warehouse import DiskWarehouse
-
-README = (REPOSITORY / "README.md").read_text()
-
-
-def test_the_first_commit_works_as_shown(tmp_path):
-    _, install, commands = re.findall(r"```sh\n(.*?)```", README, re.S)
-    # The tests' own environment stands in for the one that the README installs.
-    pin = re.search(r"pylance==\S+", install)[0]
-    assert pin in (REPOSITORY / "tests/requirements.txt").read_text().split()
-    (tmp_path / ".venv").mkdir()
-    (tmp_path / ".venv/demo").symlink_to(sys.prefix)
-
-    with Daemon(DiskWarehouse(tmp_path / "warehouse")) as daemon:
-        script = commands.replace("http://127.0.0.1:2333", daemon.url)
-        environment = os.environ | {"no_proxy": "127.0.0.1"}
-        output = subprocess.check_output(
-            ["bash", "-ec", script], cwd=tmp_path, env=environment, text=True
-        )
-
-    created, *shown = output.splitlines()
-    assert json.loads(created)["version"] == 1
-    promised = re.findall(r"# (.*)", commands)
-    assert len(promised) == 3
-    for line, promise in zip(shown, promised, strict=True):
-        assert promise in line
+from support.daemon import REPOSITORY
 
 
 def test_every_link_in_the_docs_leads_somewhere():

@@ -12,9 +12,10 @@ from collections.abc import Sequence
 from ..errors import CommitdError, OutcomeUnknownError, UnavailableError
 
 _SUBCOMMANDS = {
-    "duplicates": "List the keys that several rows of a table have",
+    "up": "Run a daemon and a worker on this machine, until Ctrl-C",
     "ingest": "Load Parquet, CSV or JSON lines files into a table",
     "worker": "Compact tables and bring their indices up to date",
+    "duplicates": "List the keys that several rows of a table have",
 }
 
 # As for the client subcommands of lance-commitd. argparse also exits with 2.
