@@ -13,7 +13,8 @@ configure_file(${CMAKE_CURRENT_LIST_DIR}/lance-commitd.service.in lance-commitd.
 
 install(TARGETS lance-commitd)
 install(FILES ${PROJECT_BINARY_DIR}/lance-commitd.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
-install(FILES ${PROJECT_BINARY_DIR}/lance-commitd.service DESTINATION lib/systemd/system)
+install(FILES ${PROJECT_BINARY_DIR}/lance-commitd.service deploy/lance-commit-worker.service
+        DESTINATION lib/systemd/system)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY docs/ TYPE DOC)
 install(FILES deploy/serve.conf deploy/prometheus/alerts.yaml
