@@ -7,6 +7,7 @@ struct service {
     struct pool *pool;
     struct tables *tables;
     struct queues *queues;
+    struct held_replies *held_replies;
     struct audit *audit;
     struct object_cache *objects;
     struct object_cache *summaries; /* JSON by table id, with the monotonic time of its reading */

@@ -7,6 +7,7 @@
 #include "server/cli/ephemeral.h"
 #include "server/cli/options.h"
 #include "server/cli/serve_options.h"
+#include "server/commit/held_replies.h"
 #include "server/maintenance/schedule.h"
 #include "server/maintenance/sweep.h"
 #include "server/routes/areas.h"
@@ -36,6 +37,7 @@ static enum status open_service(const struct serve_settings *settings, struct se
     service->audit = audit_open(service->store);
     service->tables = tables_open(service->store, settings->cache_bytes);
     service->queues = queues_open(service, &settings->queues);
+    service->held_replies = held_replies_open();
     service->objects = object_cache_new(object_cache_bytes_default);
     service->summaries = object_cache_new(object_cache_bytes_default);
     service->readers = readers_new();
@@ -47,6 +49,7 @@ static enum status open_service(const struct serve_settings *settings, struct se
 static void close_service(struct service *service)
 {
     pool_free(service->pool);
+    held_replies_close(service->held_replies);
     board_close(service->board);
     readers_free(service->readers);
     queues_close(service->queues);

@@ -68,6 +68,8 @@ struct committer {
     struct follower follower;
     struct fairness fairness;
     struct prefetch *prefetch; /* for the next group, or NULL */
+    /* When we set out to test the snapshot that the last group ended with; 0 if that failed. */
+    int64_t confirmed_ns;
 
     /* The group at hand. */
     struct group group;
@@ -204,6 +206,18 @@ static enum status confirm_name(struct group *group, struct error *err)
                             err);
 }
 
+/* A dry run that was waiting when the last group tested the head needs no test of its own. */
+static bool is_confirmed_already(const struct committer *committer)
+{
+    const struct group *group = &committer->group;
+    const struct follower *follower = &committer->follower;
+    return group->count == 1 && group->jobs[0]->request.dry_run &&
+           committer->fairness.retries == 0 && !committer->checked_clock &&
+           group->jobs[0]->queued_ns < committer->confirmed_ns &&
+           group->snapshot.binding == follower->tip.binding &&
+           follower_is_at(follower, &group->snapshot);
+}
+
 static enum outcome find_head(struct committer *committer, struct error *err)
 {
     struct group *group = &committer->group;
@@ -211,6 +225,10 @@ static enum outcome find_head(struct committer *committer, struct error *err)
     const struct follower_context *context = &committer->context;
     uint64_t resets = follower->resets;
     forget_stand_in(group);
+    committer->planning_rounds = 0;
+    if (is_confirmed_already(committer))
+        return OUTCOME_DONE;
+    committer->confirmed_ns = 0;
     bool is_cached = group->snapshot.binding != NULL && follower_is_at(follower, &group->snapshot);
     group->seen_ns = system_monotonic_ns();
     struct probe probe = is_cached ? fetch_and_probe(committer) : (struct probe){0};
@@ -228,7 +246,7 @@ static enum outcome find_head(struct committer *committer, struct error *err)
         return OUTCOME_FAILED;
     if (follower->resets != resets)
         start_inputs(committer);
-    committer->planning_rounds = 0;
+    committer->confirmed_ns = group->stand_in == NULL ? group->seen_ns : 0;
     return OUTCOME_DONE;
 }
 
@@ -378,6 +396,8 @@ static void end_group(struct committer *committer, const struct error *failure)
 {
     struct group *group = &committer->group;
     fairness_end_group(&committer->fairness, committer->service->store, group->arena);
+    if (failure != NULL)
+        committer->confirmed_ns = 0;
     for (size_t i = 0; failure != NULL && i < group->count; i++)
         fail(group->jobs[i], failure);
     const struct commit_job *first = committer->all_jobs[0];

@@ -6,6 +6,7 @@
 #include "server/base/system.h"
 #include "server/catalog/receipts.h"
 #include "server/catalog/refs.h"
+#include "server/commit/held_replies.h"
 #include "server/routes/namespace/protocol.h"
 
 #include <inttypes.h>
@@ -25,6 +26,7 @@ struct staging {
     const char *location;         /* of the staged file */
     struct store_call early_read; /* of that file, if the cache knew where it would be */
     bool is_too_late;
+    struct attempt attempt;
     struct receipt receipt;
     struct staged_manifest staged;
     const struct manifest *clone_source;
@@ -321,6 +323,12 @@ static void finish(struct commit_job *job)
         pool_submit_urgent(request->service->pool, finish_published, job);
 }
 
+static void finish_in_turn(struct commit_job *job)
+{
+    struct staging *staging = job->context;
+    attempt_end(staging->request->service->held_replies, &staging->attempt);
+}
+
 static enum status handle_create(struct request *request, struct error *err)
 {
     struct staging *staging = NEW(request->arena, struct staging);
@@ -334,13 +342,18 @@ static enum status handle_create(struct request *request, struct error *err)
     job->request.staged = &staging->staged;
     if (staging->is_too_late) {
         queue_note_refusal(request->service->queues, job, err);
+        attempt_too_late(request->service->held_replies, job);
         return err->status;
     }
     job->staged_at = staging->location;
     job->reads_winner = staging->is_from_lance;
     job->request.clone_source = staging->clone_source;
     job->request.table_uid = staging->table.entry.uid;
-    return job_submit(request, job, finish, staging);
+    if (!staging->is_from_lance)
+        return job_submit(request, job, finish, staging);
+    staging->attempt = (struct attempt){.job = job, .reply = finish};
+    attempt_begin(request->service->held_replies, &staging->attempt);
+    return job_submit(request, job, finish_in_turn, staging);
 }
 
 const struct route staged_routes[] = {

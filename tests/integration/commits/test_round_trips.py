@@ -1,5 +1,6 @@
 """What a commit waits for on S3, seen by holding storage calls back."""
 
+import functools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -69,6 +70,31 @@ def test_a_version_whose_transaction_file_failed_is_whole(table, daemon, proxy, 
     assert ids(table) == [0, 1, 2, 3]
     verified = cli("verify", table.location, env=table.warehouse.env)
     assert verified.returncode == 0, verified.stdout + verified.stderr
+
+
+def test_dry_runs_that_wait_together_share_one_look_at_the_head(table, daemon, proxy):
+    table.create(row(0))
+    body = {"operation": "update_config", "config": {"a": "b"}}
+    gate, listings = threading.Event(), []
+
+    def decide(request):
+        if "_versions" in request.target and "list-type" in request.target:
+            listings.append(request)
+        return Fault(gate=gate, passes=True)
+
+    proxy.decide = decide
+    with ThreadPoolExecutor(6) as pool:
+        ask = functools.partial(table.client.post, table.route("commit") + "?dry_run=true", body)
+        replies = [pool.submit(ask)]
+        wait_until(lambda: listings, "the first is under way")
+        replies += [pool.submit(ask) for _ in range(5)]
+        wait_until(lambda: daemon.metric("queue_depth") == 5, "the others wait")
+        gate.set()
+        assert all(reply.result().ok() for reply in replies)
+    assert len(listings) == 2
+
+    table.open().insert(row(1))
+    assert ask().ok()["version"] == replies[0].result().ok()["version"] + 1
 
 
 def test_a_lance_client_that_is_too_late_costs_no_storage_call(table, proxy):

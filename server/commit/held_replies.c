@@ -1,0 +1,172 @@
+#include "server/commit/held_replies.h"
+
+#include "server/base/background.h"
+#include "server/base/system.h"
+#include "server/commit/rotation.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <uthash.h>
+#include <utlist.h>
+
+/* A held request keeps its manifest in memory. */
+enum { held_bytes_max = 16 << 20, forgotten_after_ms = 60000 };
+
+struct contended_table {
+    UT_hash_handle hh;
+    struct rotation rotation;
+    struct attempt *held; /* oldest first */
+    size_t held_bytes;
+    int64_t used_ns;
+    char name[];
+};
+
+struct held_replies {
+    struct background *timer;
+    pthread_mutex_t lock; /* for the tables */
+    struct contended_table *tables;
+};
+
+/* The lock is held. Only a loss makes an entry, so a lone writer costs one lookup. */
+static struct contended_table *find_table(struct held_replies *replies,
+                                          const struct commit_job *job, bool has_lost,
+                                          int64_t now_ns)
+{
+    const char *name =
+        arena_printf(job->arena, "%s@%s", job->id.text, job->branch == NULL ? "" : job->branch);
+    size_t length = strlen(name);
+    struct contended_table *table;
+    HASH_FIND(hh, replies->tables, name, length, table);
+    if (table == NULL && has_lost) {
+        table = heap_alloc(1, sizeof(*table) + length);
+        memcpy(table->name, name, length);
+        HASH_ADD_KEYPTR(hh, replies->tables, table->name, length, table);
+        background_wake(replies->timer, forgotten_after_ms);
+    }
+    if (table != NULL)
+        table->used_ns = now_ns;
+    return table;
+}
+
+/* The lock is held. Answers those whose turn it is, and returns when the next is due. */
+static int64_t release_due(struct contended_table *table, int64_t now_ns)
+{
+    while (table->held != NULL) {
+        struct attempt *oldest = table->held;
+        int64_t due_ns = MIN(rotation_next_release(&table->rotation, now_ns),
+                             oldest->since_ns + (int64_t)reply_hold_ms_max * NS_PER_MS);
+        if (due_ns > now_ns)
+            return due_ns;
+        DL_DELETE(table->held, oldest);
+        table->held_bytes -= oldest->job->request.staged->file.len;
+        rotation_note_release(&table->rotation, true, now_ns);
+        oldest->reply(oldest->job);
+    }
+    return INT64_MAX;
+}
+
+static uint64_t tend(void *context, const atomic_bool *stopping)
+{
+    (void)stopping;
+    struct held_replies *replies = context;
+    pthread_mutex_lock(&replies->lock);
+    int64_t now_ns = system_monotonic_ns(), due_ns = INT64_MAX;
+    for (struct contended_table *table = replies->tables, *next; table != NULL; table = next) {
+        next = table->hh.next;
+        int64_t release_ns = release_due(table, now_ns);
+        int64_t forget_ns = table->used_ns + (int64_t)forgotten_after_ms * NS_PER_MS;
+        if (now_ns >= forget_ns && table->held == NULL && table->rotation.attempts == 0) {
+            HASH_DEL(replies->tables, table);
+            free(table);
+        } else {
+            due_ns = MIN(due_ns, MIN(release_ns, now_ns + (int64_t)forgotten_after_ms * NS_PER_MS));
+        }
+    }
+    pthread_mutex_unlock(&replies->lock);
+    return due_ns == INT64_MAX ? BACKGROUND_IDLE : system_ms_until(due_ns);
+}
+
+void attempt_too_late(struct held_replies *replies, const struct commit_job *job)
+{
+    pthread_mutex_lock(&replies->lock);
+    int64_t now_ns = system_monotonic_ns();
+    rotation_note_too_late(&find_table(replies, job, true, now_ns)->rotation, now_ns);
+    pthread_mutex_unlock(&replies->lock);
+}
+
+void attempt_begin(struct held_replies *replies, struct attempt *attempt)
+{
+    pthread_mutex_lock(&replies->lock);
+    attempt->since_ns = system_monotonic_ns();
+    attempt->table = find_table(replies, attempt->job, false, attempt->since_ns);
+    if (attempt->table != NULL)
+        rotation_begin_attempt(&attempt->table->rotation, attempt->since_ns);
+    pthread_mutex_unlock(&replies->lock);
+}
+
+/* The lock is held. Returns whether the reply is held back. */
+static bool note_win(struct contended_table *table, struct attempt *attempt, int64_t now_ns)
+{
+    const struct commit_job *job = attempt->job;
+    size_t bytes = table->held_bytes + job->request.staged->file.len;
+    bool holds = rotation_note_win(&table->rotation, table->held != NULL,
+                                   now_ns - attempt->since_ns, now_ns);
+    /* Lance puts a time limit on its other writes, and would report a held one as failed. */
+    if (!holds || job->result.operation != OPERATION_APPEND || bytes > held_bytes_max) {
+        rotation_note_release(&table->rotation, false, now_ns);
+        return false;
+    }
+    attempt->since_ns = now_ns;
+    table->held_bytes = bytes;
+    DL_APPEND(table->held, attempt);
+    return true;
+}
+
+void attempt_end(struct held_replies *replies, struct attempt *attempt)
+{
+    struct commit_job *job = attempt->job;
+    bool has_lost = job->error.status == STATUS_CONFLICT &&
+                    job->error.other_version == job->request.staged->version;
+    bool is_held = false;
+    pthread_mutex_lock(&replies->lock);
+    int64_t now_ns = system_monotonic_ns();
+    struct contended_table *table = find_table(replies, job, has_lost, now_ns);
+    if (table != NULL) {
+        if (attempt->table == NULL)
+            table->rotation.attempts++;
+        if (has_lost)
+            rotation_note_loss(&table->rotation, now_ns);
+        else if (job->error.status != STATUS_OK || job->result.replayed)
+            rotation_note_failure(&table->rotation);
+        else
+            is_held = note_win(table, attempt, now_ns);
+        int64_t due_ns = release_due(table, now_ns);
+        if (due_ns != INT64_MAX)
+            background_wake(replies->timer, system_ms_until(due_ns));
+    }
+    pthread_mutex_unlock(&replies->lock);
+    if (!is_held)
+        attempt->reply(job);
+}
+
+struct held_replies *held_replies_open(void)
+{
+    struct held_replies *replies = heap_alloc(1, sizeof(*replies));
+    pthread_mutex_init(&replies->lock, NULL);
+    replies->timer = background_start(tend, replies, BACKGROUND_IDLE);
+    return replies;
+}
+
+void held_replies_close(struct held_replies *replies)
+{
+    background_free(replies->timer);
+    struct contended_table *table = replies->tables, *next;
+    HASH_CLEAR(hh, replies->tables);
+    for (; table != NULL; table = next) {
+        assert(table->held == NULL);
+        next = table->hh.next;
+        free(table);
+    }
+    pthread_mutex_destroy(&replies->lock);
+    free(replies);
+}
