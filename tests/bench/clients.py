@@ -69,6 +69,13 @@ def open_lancedb(place):
     return lancedb.connect_namespace("rest", {"uri": place.url}, **options).open_table(place.name)
 
 
+def open_lancedb_remote(place):
+    import lancedb
+
+    connection = lancedb.connect("db://bench", api_key="none", host_override=place.url)
+    return connection.open_table(place.name)
+
+
 def appending(table):
     return table.add if hasattr(table, "add") else table.insert
 

@@ -19,13 +19,14 @@ os.environ |= {"PYTHONPATH": os.pathsep.join(sys.path[:3]), "PYTHONWARNINGS": "i
 
 import clients
 import lance
-from clients import open_lance_commit, open_lancedb, open_pylance
+from clients import open_lance_commit, open_lancedb, open_lancedb_remote, open_pylance
 from measure import Run, counters
 
 from commits import row
 from support.daemon import Daemon
 from support.minio import far_away, s3_server
 from support.warehouse import DiskWarehouse, S3Warehouse
+from support.worker import Worker
 
 APPENDS = clients.appending, clients.new_ids
 UPSERTS = clients.upserting, clients.own_keys
@@ -34,6 +35,13 @@ UPSERTS = clients.upserting, clients.own_keys
 @contextlib.contextmanager
 def daemon_itself(daemon):
     yield daemon.url
+
+
+@contextlib.contextmanager
+def worker_before(daemon):
+    """Without upkeep, as the other side does none."""
+    with Worker(daemon) as worker:
+        yield worker.url
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +56,10 @@ class Work:
     service: Callable = daemon_itself  # of the daemon; a context that gives the clients' URL
 
 
+def sending_rows(title, writes, writers, is_far=False):
+    return Work(title, open_lancedb_remote, open_lancedb, writes, writers, 1, is_far, worker_before)
+
+
 LANCE_COMMIT, LANCEDB = (open_lance_commit, open_pylance), (open_lancedb, open_lancedb)
 WORKS = {
     "append-s3": Work("32 `lance_commit` writers append, S3", *LANCE_COMMIT, APPENDS, 32, 1, True),
@@ -57,6 +69,9 @@ WORKS = {
     "lone": Work("1 `lance_commit` writer appends, disk", *LANCE_COMMIT, APPENDS, 1, 1),
     "staged-s3": Work("32 LanceDB writers stage manifests, S3", *LANCEDB, APPENDS, 32, 1, True),
     "staged": Work("16 LanceDB writers stage manifests, disk", *LANCEDB, APPENDS, 16, 1),
+    "rows": sending_rows("32 LanceDB writers add by the worker, disk", APPENDS, 32),
+    "rows-s3": sending_rows("200 LanceDB writers add by the worker, S3", APPENDS, 200, is_far=True),
+    "rows-upsert": sending_rows("32 LanceDB writers upsert by the worker, disk", UPSERTS, 32),
 }
 
 

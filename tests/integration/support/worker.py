@@ -84,12 +84,15 @@ class Worker:
 
     def metric(self, series):
         text = self.client.get("/metrics").text
-        return float(re.search(rf"^lance_commit_worker_{re.escape(series)} (\S+)$", text, re.M)[1])
+        found = re.search(rf"^lance_commit_worker_{re.escape(series)} (\S+)$", text, re.M)
+        return float(found[1]) if found else 0  # a series with labels appears at its first use
 
-    def lancedb(self, token="none", **options):
+    def lancedb(self, token="none", url=None, **options):
         import lancedb
 
-        return lancedb.connect("db://tests", api_key=token, host_override=self.url, **options)
+        return lancedb.connect(
+            "db://tests", api_key=token, host_override=url or self.url, **options
+        )
 
     def post(self, table, action, body=None, headers=None, **query):
         """An Arrow table goes as a stream."""

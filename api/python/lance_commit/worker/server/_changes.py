@@ -29,7 +29,13 @@ _LANCE_TYPES = {
     "timestamp": "timestamp:us:-",
     "duration": "duration:us",
 }
-_INDEX_TYPES = {"FTS": "INVERTED", "BLOOM_FILTER": "BLOOMFILTER"}
+_INDEX_TYPES = {
+    **{name: name for name in ("IVF_FLAT", "IVF_PQ", "IVF_SQ", "IVF_RQ")},
+    **{name: name for name in ("IVF_HNSW_FLAT", "IVF_HNSW_PQ", "IVF_HNSW_SQ")},
+    **{name: name for name in ("BTREE", "BITMAP", "LABEL_LIST", "ZONEMAP", "NGRAM", "RTREE", "FM")},
+    **dict.fromkeys(("FTS", "INVERTED"), "INVERTED"),
+    **dict.fromkeys(("BLOOM_FILTER", "BLOOMFILTER"), "BLOOMFILTER"),
+}
 _INDEX_NAMES = {"metric_type": "metric", "distance_type": "metric", "max_iterations": "max_iters"}
 # Only these reach pylance, some of whose other parameters name files.
 _INDEX_PARAMETERS: dict[str, type] = {
@@ -137,7 +143,11 @@ async def create_index(service: Service, call: Call) -> web.Response:
     if not re.fullmatch(r"[\w-]+(/[\w-]+)?", given.get("base_tokenizer", "simple")):
         raise InvalidInputError('base_tokenizer: expected a name like "simple" or "jieba/default"')
     parameters = {_INDEX_NAMES.get(key, key): value for key, value in given.items()}
-    kind = _INDEX_TYPES.get(kind, kind)
+    if kind not in _INDEX_TYPES:
+        raise InvalidInputError(
+            f'index_type: expected one of {", ".join(_INDEX_TYPES)}, not "{kind}"'
+        )
+    kind = _INDEX_TYPES[kind]
     outcome = await _writes.change(
         service,
         call,

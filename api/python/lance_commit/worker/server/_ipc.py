@@ -24,10 +24,12 @@ _CONTINUATION = b"\xff" * 4
 _UNPACKED_IN_MEMORY_BYTES = 32 << 20
 _NOT_COMPRESSED = -1  # in place of the unpacked size with which a buffer starts
 _CODECS = ("lz4", "zstd")
-# From Arrow's Message.fbs: the kinds of header, and the positions of fields in their tables.
+_READING = pa.ipc.IpcReadOptions(use_threads=False)
+# From Arrow's Message.fbs and File.fbs: the kinds of header, and the positions of fields.
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3
 _MESSAGE_KIND, _MESSAGE_HEADER, _MESSAGE_BODY_LENGTH = 1, 2, 3
 _DICTIONARY_DATA = 1
+_FOOTER_DICTIONARIES, _FOOTER_BATCHES = 2, 3
 _BATCH_NODES, _BATCH_BUFFERS, _BATCH_COMPRESSION = 1, 2, 3
 
 
@@ -103,19 +105,47 @@ def _message(header: memoryview, rest: memoryview) -> _Message:
     return message
 
 
-def _messages(body: Body, start: int) -> Iterator[_Message]:
-    rest = memoryview(body.content)[start:]
+def _next_message(rest: memoryview) -> tuple[_Message | None, memoryview]:
+    """None at the end of a stream; and what follows."""
+    rest = rest[4:] if rest[:4] == _CONTINUATION else rest
+    length, rest = _number(rest, "I", 0), rest[4:]
+    if length == 0:
+        return None, rest
+    message = _message(rest[:length], rest[length:])
+    return message, rest[length + len(message.body) :]
+
+
+def _stream_messages(rest: memoryview) -> Iterator[_Message]:
     while rest:
-        rest = rest[4:] if rest[:4] == _CONTINUATION else rest
-        length, rest = _number(rest, "I", 0), rest[4:]
-        if length == 0:
-            break
-        message = _message(rest[:length], rest[length:])
-        rest = rest[length + len(message.body) :]
+        message, rest = _next_message(rest)
+        if message is not None:
+            yield message
+        elif rest:
+            raise struct.error("more bytes follow the end of the stream")
+
+
+def _file_messages(file: memoryview) -> Iterator[_Message]:
+    """The dictionaries and the batches that its footer lists."""
+    end = len(file) - len(_FILE_MAGIC) - 4
+    footer = file[end - _number(file, "I", end) : end]
+    for position in (_FOOTER_DICTIONARIES, _FOOTER_BATCHES):
+        blocks = _child(footer, _number(footer, "I", 0), position)
+        for at in range(_number(footer, "I", blocks)) if blocks else ():
+            offset = _number(footer, "Q", (blocks or 0) + 4 + 24 * at)
+            if (message := _next_message(file[offset:])[0]) is not None:
+                yield message
+
+
+def _is_file(body: Body) -> bool:
+    return body.content[: len(_FILE_MAGIC)] == _FILE_MAGIC
+
+
+def _messages(body: Body) -> Iterator[_Message]:
+    for message in (_file_messages if _is_file(body) else _stream_messages)(
+        memoryview(body.content)
+    ):
         yield message
         body.release_pages()
-    if rest and not start:  # a file goes on with its footer
-        raise struct.error("more bytes follow the end of the stream")
 
 
 def _copy(data: memoryview, codec: str | None, size: int, body: Body, file: IO[bytes]) -> None:
@@ -169,15 +199,13 @@ def _malformed(error: Exception) -> InvalidInputError:
 
 
 class ArrowRows:
-    """A stream, or a file, which holds one."""
+    """A stream or a file."""
 
     def __init__(self, body: Body, limit: int) -> None:
-        self._body, self._start = body, 0
-        if body.content[: len(_FILE_MAGIC)] == _FILE_MAGIC:
-            self._start = max(8, body.content.find(_CONTINUATION, 8, 72))
+        self._body = body
         self.size, largest = 0, 0
         try:
-            for message in _messages(body, self._start):
+            for message in _messages(body):
                 size = message.unpacked_bytes()
                 self.size += max(size, message.values // 8)
                 largest = max(largest, size if message.codec else 0)
@@ -189,28 +217,37 @@ class ArrowRows:
             )
         self._is_to_unpack = largest > _UNPACKED_IN_MEMORY_BYTES
 
+    def _read(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        content = pa.py_buffer(self._body.content)
+        if not _is_file(self._body):
+            stream = pa.ipc.open_stream(content, options=_READING)
+            return stream.schema, stream
+        file = pa.ipc.open_file(content, options=_READING)
+        return file.schema, map(file.get_batch, range(file.num_record_batches))
+
     def _unpack(self) -> None:
         with tempfile.TemporaryFile() as file:
-            for message in _messages(self._body, self._start):
+            if _is_file(self._body):
+                file.write(self._read()[0].serialize())
+            for message in _messages(self._body):
                 _write_unpacked(message, self._body, file)
-            self._body, self._start, self._is_to_unpack = Body.in_file(file), 0, False
+            self._body, self._is_to_unpack = Body.in_file(file), False
 
     def open(self) -> Source:
         try:
             if self._is_to_unpack:
                 self._unpack()
-            stream = pa.py_buffer(self._body.content)[self._start :]
-            reader = pa.ipc.open_stream(stream, options=pa.ipc.IpcReadOptions(use_threads=False))
+            schema, batches = self._read()
         except (pa.ArrowException, OSError, struct.error) as error:
             if getattr(error, "errno", None):  # the disk's, and not Arrow's
                 raise
             raise _malformed(error) from error
-        return Source(reader.schema, self._batches(reader, self._body))
+        return Source(schema, self._checked(batches, self._body))
 
     @staticmethod
-    def _batches(reader: pa.RecordBatchReader, body: Body) -> Iterator[pa.RecordBatch]:
+    def _checked(batches: Iterator[pa.RecordBatch], body: Body) -> Iterator[pa.RecordBatch]:
         try:
-            for batch in reader:
+            for batch in batches:
                 yield from _slices(batch, batch.get_total_buffer_size(), body)
                 body.release_pages()
         except (pa.ArrowException, OSError) as error:

@@ -235,6 +235,7 @@ class Lanes:
         self._handles = handles
         self._threads = threads
         self._lanes: dict[tuple[Target, bool], _Lane] = {}
+        _metrics.waiting.set_function(lambda: sum(len(x.waiting) for x in self._lanes.values()))
 
     async def submit(self, target: Target, write: Write) -> Outcome:
         key = target, write.upsert is None

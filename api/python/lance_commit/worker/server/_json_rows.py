@@ -33,7 +33,7 @@ class _Fraction(float):
 
 
 def _fraction(digits: str) -> float:
-    number = _Fraction(digits)
+    number = _Fraction(_finite(digits))
     number.digits = digits
     return number
 
@@ -55,18 +55,32 @@ def _is_json(field: pa.Field) -> bool:
     return isinstance(field.type, pa.JsonType) or _types.is_jsonb(field)
 
 
-def _scalar_reader(field: pa.Field, kind: pa.DataType, exact: bool) -> Callable[[Any], Any] | None:
+def _time_of_day(text: str, unit: str) -> int:
+    """In that unit. Arrow parses a time only with a date."""
+    moment = pa.scalar(f"1970-01-01T{text}").cast(pa.timestamp(unit))
+    return int(moment.value)
+
+
+def _float(value: Any) -> Any:
+    if type(value) is str:
+        return _NOT_NUMBERS.get(value, value)
+    return _plain(value)
+
+
+def _plain(value: Any) -> Any:
+    return float(value) if type(value) is _Fraction else value
+
+
+def _scalar_reader(field: pa.Field, kind: pa.DataType) -> Callable[[Any], Any]:
     if isinstance(field.type, pa.UuidType):
         return lambda value: uuid.UUID(value) if isinstance(value, str) else value
     if _types.is_bytes(kind) or _types.is_blob(field):
         return lambda value: base64.b64decode(value, validate=True)
     if pa.types.is_decimal(kind):
         return lambda value: decimal.Decimal(getattr(value, "digits", str(value)))
-    if pa.types.is_floating(kind) or exact:
-        return lambda v: (
-            float(v) if type(v) is _Fraction else _NOT_NUMBERS.get(v, v) if type(v) is str else v
-        )
-    return None
+    if pa.types.is_time(kind):
+        return lambda value: _time_of_day(value, kind.unit)
+    return _float if pa.types.is_floating(kind) else _plain
 
 
 def _reader(field: pa.Field, exact: bool) -> Callable[[Any], Any]:
@@ -75,7 +89,7 @@ def _reader(field: pa.Field, exact: bool) -> Callable[[Any], Any]:
     if _is_json(field):
         return lambda value: json.dumps(value, ensure_ascii=False)
     if _types.is_blob(field) or not kind.num_fields:
-        return _scalar_reader(field, kind, exact) or (lambda value: value)
+        return _scalar_reader(field, kind)
     below = {child.name: _or_null(_reader(child, exact)) for child in _types.children(kind)}
     if pa.types.is_struct(kind):
         return lambda value: (

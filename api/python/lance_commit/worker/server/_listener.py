@@ -89,9 +89,10 @@ async def _serve(
             service.handles.close_idle()
 
         # aiohttp's own shutdown would stop reading the bodies that are still arriving.
+        drained = router.drain()
         await site.stop()
         try:
-            await asyncio.wait_for(router.drain(), options.drain_timeout)
+            await asyncio.wait_for(drained.wait(), options.drain_timeout)
         except TimeoutError:
             # A thread cannot be stopped, and to end at any moment is safe for the tables.
             _log.error("ending with requests unanswered after --drain-timeout")

@@ -10,6 +10,7 @@ seconds = Histogram(
     buckets=[0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60],
 )
 in_hand = Gauge("lance_commit_worker_requests_in_hand", "Requests that are not answered yet")
+waiting = Gauge("lance_commit_worker_waiting_writes", "Small writes that are not committed yet")
 rows = Counter("lance_commit_worker_rows", "Rows that requests have changed", ["change"])
 joined = Histogram(
     "lance_commit_worker_joined_requests",

@@ -2,7 +2,6 @@
 token, which is what authorises it."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Callable, Iterator
@@ -11,7 +10,6 @@ from typing import TypeVar
 import pyarrow as pa
 from aiohttp import web
 
-from ...errors import CommitdError, InvalidInputError, without_source_lines
 from ...snapshot import Snapshot
 from ...table import Table
 from . import _results, _sql
@@ -55,27 +53,13 @@ class _Clock:
             self._left = self._deadline - time.monotonic()
 
 
-@contextlib.contextmanager
-def _blaming_query() -> Iterator[None]:
-    """pylance raises these for arguments and SQL, and OSError for storage."""
-    try:
-        yield
-    except CommitdError:
-        raise
-    except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
-        if "LanceError(IO)" in str(error):
-            raise OSError(str(error)) from error
-        raise InvalidInputError(without_source_lines(str(error))) from error
-
-
 def _next_part(pieces: Iterator[bytes]) -> tuple[bytes, bool]:
     """And whether it is the last."""
     held, size = [], 0
-    with _blaming_query():
-        for piece in pieces:
-            held.append(piece)
-            if (size := size + len(piece)) >= _PART_BYTES:
-                return b"".join(held), False
+    for piece in pieces:
+        held.append(piece)
+        if (size := size + len(piece)) >= _PART_BYTES:
+            return b"".join(held), False
     return b"".join(held), True
 
 
@@ -111,9 +95,8 @@ async def query(service: Service, call: Call) -> web.StreamResponse:
             yield batch
 
     def start(table: Table) -> tuple[str, Iterator[bytes], bytes, bool]:
-        with _blaming_query():
-            scanner = asked.scanner(table._endpoint.version(asked.version))
-            schema, batches = scanner.projected_schema, timed(scanner.to_batches())
+        scanner = asked.scanner(table._endpoint.version(asked.version))
+        schema, batches = scanner.projected_schema, timed(scanner.to_batches())
         media_type, pieces = _results.encode(form, call.from_lancedb, schema, batches)
         return media_type, pieces, *_next_part(pieces)
 
@@ -131,8 +114,7 @@ async def count_rows(service: Service, call: Call) -> web.Response:
 
     def count(table: Table) -> int:
         _sql.require_shallow(predicate)
-        with _blaming_query():
-            return Snapshot(table._endpoint.version(version)).count_rows(predicate)
+        return Snapshot(table._endpoint.version(version)).count_rows(predicate)
 
     clock = _Clock(service, call)
     return web.json_response(await clock.run(lambda: service.handles.use(call.target, count)))

@@ -3,7 +3,9 @@
 LanceDB repeats a request after 409, 429, 500, 502, 503 and 504, and nothing marks the repeat of an
 insert. So a change gets one of those only if it is certain that nothing was committed."""
 
-from collections.abc import Mapping
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from aiohttp import web
@@ -45,6 +47,20 @@ _BY_CLASS = [
     (errors.UnavailableError, 503, 17, "unavailable"),
     (errors.CommitdError, 500, 18, "internal"),
 ]
+
+
+@contextlib.contextmanager
+def blaming_request() -> Iterator[None]:
+    """pylance and pyarrow raise these for arguments, SQL and values. A fault in storage that comes
+    through a stream of batches has such a class too, and only its text tells."""
+    try:
+        yield
+    except errors.CommitdError:
+        raise
+    except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
+        if re.search(r"LanceError\(IO\)|Not found: |corrupt file", str(error)):
+            raise OSError(str(error)) from error
+        raise errors.InvalidInputError(errors.without_source_lines(str(error))) from error
 
 
 def status_for_lancedb(status: int, body: Mapping[str, Any]) -> int:

@@ -14,7 +14,7 @@ from . import _changes, _lancedb, _metrics, _reads, _writes
 from ._access import Access
 from ._call import Call, is_from_lancedb
 from ._options import Options
-from ._refusals import RefusalError, reply_to
+from ._refusals import RefusalError, blaming_request, reply_to
 from ._service import Service
 
 Handler = Callable[[Service, Call], Awaitable[web.StreamResponse]]
@@ -41,6 +41,7 @@ _ROUTES: dict[str, Handler] = {
     "merge_insert": _writes.merge_insert,
     "update": _writes.update,
     "delete": _writes.delete,
+    "restore": _writes.restore,
     "query": _reads.query,
     "count_rows": _reads.count_rows,
     "add_columns": _changes.add_columns,
@@ -73,10 +74,12 @@ class Router:
         self._drained: asyncio.Event | None = None  # from the start of the drain
         _metrics.in_hand.set_function(lambda: self._in_hand)
 
-    async def drain(self) -> None:
+    def drain(self) -> asyncio.Event:
+        """Refuses new requests from now on. The event is set when none is in hand."""
         self._drained = asyncio.Event()
-        if self._in_hand:
-            await self._drained.wait()
+        if not self._in_hand:
+            self._drained.set()
+        return self._drained
 
     async def _health(self, path: str) -> web.Response:
         if path == "/metrics":
@@ -107,7 +110,8 @@ class Router:
         self, request: web.BaseRequest, handler: Handler | None, escaped_id: str
     ) -> web.StreamResponse:
         try:
-            return await self._dispatch(request, handler, escaped_id)
+            with blaming_request():
+                return await self._dispatch(request, handler, escaped_id)
         except errors.CommitdError as error:
             return reply_to(error, is_from_lancedb(request))
         except Exception as error:

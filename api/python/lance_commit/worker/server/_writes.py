@@ -195,3 +195,11 @@ async def delete(service: Service, call: Call) -> web.Response:
     arguments.finish()
     outcome = await change(service, call, lambda table: table.delete(predicate), predicate)
     return reply(outcome, "num_deleted_rows")
+
+
+async def restore(service: Service, call: Call) -> web.Response:
+    """Under a unique key, the daemon needs the old version's keys checked."""
+    arguments = await call.arguments()
+    version = arguments.need("version", int)
+    arguments.finish()
+    return reply(await change(service, call, lambda table: table.restore(version)))
