@@ -107,8 +107,9 @@ def test_indices_catch_up_and_their_segments_are_merged(own, db, stable):
     table.create_scalar_index("id", "BTREE")
     table.create_scalar_index("text", "INVERTED")
     table.create_index("vector", "IVF_FLAT", num_partitions=2)
-    set_upkeep(own, "t", {"idle": "0s", "target_rows": 400, "deleted_percent": 50})
-    upsert(table, numbered([7, *range(300, 600)], 1))
+    set_upkeep(own, "t", {"idle": "0s", "target_rows": 400})
+    table.delete("id = 7")
+    table.append(numbered([7, *range(300, 600)], 1))
     assert health(own, "t")["due"] == ["index"]
 
     assert run_worker(db, "--once") == 0
@@ -178,36 +179,34 @@ def test_several_workers_do_each_job_once(own, db):
 def test_a_killed_worker_loses_no_row_of_a_busy_table(own, db):
     table = db.create_table("t", numbered(range(50)))
     set_upkeep(own, "t", {"small_fragments": 3, "target_rows": 320})
-    expected, enough = dict.fromkeys(range(50), 0), threading.Event()
+    expected, turns, chance = dict.fromkeys(range(50), 0), itertools.count(1), random.Random(1)
 
-    def write():
-        chance = random.Random(1)
-        for turn in itertools.count(1):
+    def write(count):
+        for turn in itertools.islice(turns, count):
             ids = [*chance.sample(range(50), 2), 100 + turn]
             upsert(table, numbered(ids, turn))
             expected.update(dict.fromkeys(ids, turn))
-            if enough.wait(0.05):
-                return
 
     def rewrites():
         return own.metric('commits_total{operation="rewrite"}')
 
     command = [sys.executable, "-m", "lance_commit", "worker", "--url", own.url, "--interval", ".1"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    with ThreadPoolExecutor() as pool, contextlib.ExitStack() as cleanup:
-        cleanup.callback(enough.set)
-        writing = pool.submit(write)
-        for ending, code in (signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 0):
-            worker, before = subprocess.Popen(command, env=environment), rewrites()
-            cleanup.callback(worker.kill)
-            wait_until(lambda goal=before + 3: rewrites() >= goal, "it has compacted")
-            worker.send_signal(ending)
-            assert worker.wait(60) == code
-            if ending == signal.SIGKILL:
-                # Spares the test the ten seconds in which the lease would lapse.
-                uid = health(own, "t")["table_uid"]
-                Path(own.warehouse.location, "_catalog/tables", uid, "upkeep").unlink()
-    writing.result()
+    for ending, code in (signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 0):
+        write(6)
+        before = rewrites()
+        with subprocess.Popen(command, env=environment) as worker:
+            try:
+                wait_until(lambda n=before: rewrites() > n, "it has started")
+                wait_until(lambda n=before: write(2) or rewrites() > n + 3, "it keeps compacting")
+                write(3)
+                worker.send_signal(ending)
+                assert worker.wait(60) == code
+            finally:
+                worker.kill()
+        # Spares the test the ten seconds in which a killed worker's lease would lapse.
+        lease = Path(own.warehouse.location, "_catalog/tables", table._endpoint.uid, "upkeep")
+        lease.unlink(missing_ok=True)
 
     assert [(row["id"], row["turn"]) for row in by_id(table)] == sorted(expected.items())
     assert_sound(own.table("t"))

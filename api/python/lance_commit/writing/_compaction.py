@@ -47,9 +47,9 @@ def _read_options(version: Version, group: Group) -> dict[str, Any]:
     return {"batch_size": rows, "io_buffer_size": _READ_AHEAD_BYTES}
 
 
-def _by_lance(change: Change, group: Group, target_rows: int) -> list[Json]:
+def _by_lance(change: Change, fragments: list[Json], target_rows: int) -> list[Json]:
     """Lance's own task, for a group of our choice. Only `Compaction.commit` would commit."""
-    base, view = change.base, change.base.views[0]
+    base, view, group = change.base, change.base.views[0], [each["id"] for each in fragments]
     options: CompactionOptions = {
         "target_rows_per_fragment": target_rows,
         "compaction_mode": "try_binary_copy" if _pages.can_copy(base, group) else "reencode",
@@ -65,7 +65,6 @@ def _by_lance(change: Change, group: Group, target_rows: int) -> list[Json]:
         ),
     )
     plan = json.loads(Compaction.plan(empty, options).json())
-    fragments = [base.fragment(i).metadata.to_json() for i in group]
     task = {
         "task": {"fragments": fragments, "kind": "RewriteFragments"},
         "read_version": plan["read_version"],
@@ -144,7 +143,7 @@ class _Compaction:
         def rewrite(part: Change, group: Group) -> Json:
             old = [part.base.fragment(i).metadata.to_json() for i in group]
             if schema is None:
-                return {"old_fragments": old, "new_fragments": _by_lance(part, group, target_rows)}
+                return {"old_fragments": old, "new_fragments": _by_lance(part, old, target_rows)}
             new = _by_client(part, group, target_rows, schema)
             return {"old_fragments": old, "new_fragments": new}
 

@@ -4,13 +4,15 @@ import importlib.util
 import logging
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
+from weakref import WeakValueDictionary
 
 from ...connection import Connection
 from ...errors import InvalidInputError
 from ...protocol._http import Json, route
+from ...reading._version import Endpoint
 from ...table import Table
 from ...writing import _segments
 from ...writing._draft import Commit, CommitOptions
@@ -22,6 +24,9 @@ _COMPACTIONS_HERE = 2
 _log = logging.getLogger(__package__)
 
 
+_Outcome = Literal["done", "in vain", "nothing"]
+
+
 @dataclass(frozen=True)
 class Lane:
     """A table's small jobs and its large ones run side by side, each kind one at a time. So new
@@ -29,6 +34,15 @@ class Lane:
 
     table: str
     large: bool
+
+
+@dataclass
+class _Shared:
+    """What a table's two lanes must know of each other."""
+
+    compacting: set[int] = field(default_factory=set)  # fragment ids
+    # Two commits to one index conflict, and the large job would always be the one to lose.
+    indexing: threading.Lock = field(default_factory=threading.Lock)
 
 
 class TableTakenError(Exception):
@@ -53,10 +67,10 @@ class Jobs:
         self._ray_address = ray_address
         self._ray_lock = threading.Lock()
         self._lock = threading.Lock()
-        self._compacting: defaultdict[str, set[int]] = defaultdict(set)  # fragment ids, by table
+        self._shared: WeakValueDictionary[str, _Shared] = WeakValueDictionary()  # by table
 
-    def run(self, lane: Lane) -> None:
-        """Does the lane's next few jobs, if it has any."""
+    def run(self, lane: Lane) -> bool:
+        """Does the lane's next few jobs. False if it has none that can be done now."""
         with self._leases.hold(lane.table) as granted:
             if not granted:
                 raise TableTakenError
@@ -68,12 +82,13 @@ class Jobs:
             )
             with self._leases.reading(lane.table, health["version"]):
                 # Compaction indexes what it writes, so it leaves less to do for the indices.
-                if compactions and self._compact(lane, health, compactions):
-                    return
-                if index_jobs and self._index(lane, index_jobs):
-                    return
-            if compactions or index_jobs:
+                outcome = self._compact(lane, health, compactions)
+                if outcome != "done":
+                    indexing = self._index(lane, index_jobs)
+                    outcome = outcome if indexing == "nothing" else indexing
+            if outcome == "in vain":
                 raise NoProgressError
+            return outcome == "done"
 
     def _do(self, table: Table, what: str, work: Callable[[CommitOptions], Commit]) -> bool:
         """False if it made no commit."""
@@ -87,7 +102,12 @@ class Jobs:
 
     def _open(self, lane: Lane) -> Table:
         """A handle for one job, so that what Lance caches goes with the job."""
-        return self._connection.open_table(lane.table)
+        connection = self._connection
+        return Table(Endpoint(connection._client, lane.table, None, connection._storage_options))
+
+    def _shared_by(self, lane: Lane) -> _Shared:
+        with self._lock:
+            return self._shared.setdefault(lane.table, _Shared())
 
     def _on_ray(self, table: Table) -> Table:
         import ray
@@ -100,11 +120,11 @@ class Jobs:
                 ray.init(self._ray_address, logging_level=logging.ERROR, log_to_driver=False)
         return distribute(table)
 
-    def _compact(self, lane: Lane, health: Json, jobs: list[Json]) -> bool:
-        on_ray = lane.large and bool(self._ray_address)
+    def _compact(self, lane: Lane, health: Json, jobs: list[Json]) -> _Outcome:
+        on_ray, shared = lane.large and bool(self._ray_address), self._shared_by(lane)
         with self._lock:
             # The other lane may have a job that was planned while the table was idle.
-            taken = self._compacting[lane.table]
+            taken = shared.compacting
             groups = [
                 rest
                 for job in (jobs if on_ray else jobs[:_COMPACTIONS_HERE])
@@ -115,20 +135,26 @@ class Jobs:
             taken |= ours
         try:
             if not groups:
-                return True
+                return "nothing"
             table = self._on_ray(self._open(lane)) if on_ray else self._open(lane)
             what = f"rewrote {len(ours)} fragments as {len(groups)}" + " on Ray" * on_ray
             rows = health["upkeep"]["target_rows"]
-            return self._do(table, what, lambda o: table.compact(rows, groups=groups, **o))
+            done = self._do(table, what, lambda o: table.compact(rows, groups=groups, **o))
+            return "done" if done else "in vain"
         finally:
             with self._lock:
-                self._compacting[lane.table] -= ours
-                if not self._compacting[lane.table]:
-                    del self._compacting[lane.table]
+                taken -= ours
 
-    def _index(self, lane: Lane, jobs: list[Json]) -> bool:
-        table = self._open(lane)
+    def _index(self, lane: Lane, jobs: list[Json]) -> _Outcome:
+        shared = self._shared_by(lane)
+        if not jobs or not shared.indexing.acquire(blocking=lane.large):
+            return "nothing"
+        try:
+            return "done" if self._build_segments(self._open(lane), jobs) else "in vain"
+        finally:
+            shared.indexing.release()
 
+    def _build_segments(self, table: Table, jobs: list[Json]) -> bool:
         def do(job: Json) -> bool:
             endpoint, name = table._endpoint, job["name"]
             if uuids := job["segments"]:

@@ -13,8 +13,9 @@ from ...errors import CommitdError, ConflictError, NotFoundError, UnavailableErr
 from ._jobs import Jobs, Lane, NoProgressError, TableTakenError
 
 _TABLES_PER_LIST = 1000
-_BUSY_SPEEDUP = 5  # the daemon is asked this many times as often while tables are due
+_BUSY_SPEEDUP = 10  # the daemon is asked this many times as often while tables are due
 _BUSY_INTERVALS = 3  # and for this many intervals afterwards
+_SHORT_LIST = 50
 _TAKEN_SECONDS = 2
 _BACKOFF_SECONDS_MIN = 1
 _BACKOFF_SECONDS_MAX = 600
@@ -48,7 +49,7 @@ class Scheduler:
         self._interval = interval
         self._stop = stop
         self._waiting: dict[bool, deque[Lane]] = {False: deque(), True: deque()}  # by `large`
-        self._running: dict[Future[None], Lane] = {}
+        self._running: dict[Future[bool], Lane] = {}
         self._pauses: dict[Lane, _Pause] = {}
         self._pool = ThreadPoolExecutor(2 * width, "upkeep")
 
@@ -120,7 +121,11 @@ class Scheduler:
                 self._stop.wait(left)
                 return
             for future in wait(self._running, left, FIRST_COMPLETED).done:
-                self._conclude(self._running.pop(future), future.exception())
+                lane, error = self._running.pop(future), future.exception()
+                self._conclude(lane, error)
+                # A busy table has new fragments by now, and each one slows its readers.
+                if error is None and future.result():
+                    self._waiting[lane.large].append(lane)
 
     def serve(self, insist: bool) -> None:
         """Until `stop`. If the daemon refuses the first request, that is raised unless `insist`."""
@@ -138,10 +143,13 @@ class Scheduler:
                     refusals = min(refusals + 1, 20)
                     continue
                 insist, refusals = True, 0
-                if self._running or any(self._waiting.values()):
+                waiting = sum(map(len, self._waiting.values()))
+                if waiting or any(not lane.large for lane in self._running.values()):
                     busy_until = time.monotonic() + _BUSY_INTERVALS * self._interval
                 busy = time.monotonic() < busy_until
-                self._work(self._interval / (_BUSY_SPEEDUP if busy else 1))
+                # A long list takes a while to send, and does not run out soon.
+                quick = busy and waiting < _SHORT_LIST
+                self._work(self._interval / (_BUSY_SPEEDUP if quick else 1))
 
     def drain(self) -> bool:
         """Until nothing is due but what has failed. False if anything did."""
@@ -155,5 +163,5 @@ class Scheduler:
                 if complete and not lanes and not self._running:
                     return not failed
                 self._enqueue(lanes)
-                self._work(self._interval / _BUSY_SPEEDUP)
+                self._work(self._interval / (_BUSY_SPEEDUP if len(lanes) < _SHORT_LIST else 1))
         return False
