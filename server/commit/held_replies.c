@@ -65,24 +65,37 @@ static int64_t release_due(struct contended_table *table, int64_t now_ns)
     return INT64_MAX;
 }
 
+/* A chain of tables that have left the map. */
+static void free_tables(struct contended_table *table)
+{
+    for (struct contended_table *next; table != NULL; table = next) {
+        assert(table->held == NULL);
+        next = table->hh.next;
+        free(table);
+    }
+}
+
 static uint64_t tend(void *context, const atomic_bool *stopping)
 {
     (void)stopping;
     struct held_replies *replies = context;
     pthread_mutex_lock(&replies->lock);
     int64_t now_ns = system_monotonic_ns(), due_ns = INT64_MAX;
-    for (struct contended_table *table = replies->tables, *next; table != NULL; table = next) {
+    struct contended_table *forgotten = NULL, *table, *next;
+    for (table = replies->tables; table != NULL && replies->tables != NULL; table = next) {
         next = table->hh.next;
         int64_t release_ns = release_due(table, now_ns);
         int64_t forget_ns = table->used_ns + (int64_t)forgotten_after_ms * NS_PER_MS;
         if (now_ns >= forget_ns && table->held == NULL && table->rotation.attempts == 0) {
             HASH_DEL(replies->tables, table);
-            free(table);
+            table->hh.next = forgotten;
+            forgotten = table;
         } else {
             due_ns = MIN(due_ns, MIN(release_ns, now_ns + (int64_t)forgotten_after_ms * NS_PER_MS));
         }
     }
     pthread_mutex_unlock(&replies->lock);
+    free_tables(forgotten);
     return due_ns == INT64_MAX ? BACKGROUND_IDLE : system_ms_until(due_ns);
 }
 
@@ -160,13 +173,9 @@ struct held_replies *held_replies_open(void)
 void held_replies_close(struct held_replies *replies)
 {
     background_free(replies->timer);
-    struct contended_table *table = replies->tables, *next;
+    struct contended_table *first = replies->tables;
     HASH_CLEAR(hh, replies->tables);
-    for (; table != NULL; table = next) {
-        assert(table->held == NULL);
-        next = table->hh.next;
-        free(table);
-    }
+    free_tables(first);
     pthread_mutex_destroy(&replies->lock);
     free(replies);
 }

@@ -69,7 +69,7 @@ def race_on_disk(bench, title, count, writers):
 
 def many_writers(bench):
     ours, theirs = race_on_disk(bench, "64 writers, disk", 1280, 64)
-    bench.target("64 writers, disk: rate over pylance's", ours.rate / theirs.rate, at_least=200)
+    bench.target("64 writers, disk: rate over pylance's", ours.rate / theirs.rate, at_least=300)
     bench.target(
         "64 writers, disk: pylance's p99 over ours", theirs.ms(0.99) / ours.ms(0.99), at_least=200
     )
@@ -111,10 +111,10 @@ def far_store(bench):
     bench.target(
         "200 writers, MinIO + 50 ms: rate over pylance's",
         runs["daemon"].rate / runs["pylance"].rate,
-        at_least=100,
+        at_least=300,
     )
     trips = runs["daemon, 1 writer"].ms(0.5) // 50
-    bench.target("A lone append on S3: round trips in sequence", trips, at_most=3)
+    bench.target("A lone append on S3: round trips in sequence", trips, at_most=2)
 
 
 def ready_deletes(table, count, fragments):
