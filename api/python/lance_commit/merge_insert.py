@@ -74,7 +74,7 @@ class _Clauses:
         candidates = _scan.addresses(base, _selection.select(base, self.deletes_unmatched))
         return np.concatenate([deleted, np.setdiff1d(candidates, matched, assume_unique=True)])
 
-    def edit(self, change: Change, matches: Matches, given: pa.Schema, kept: list[str]) -> Edit:
+    def edit(self, change: Change, matches: Matches, given: pa.Schema, kept: list[str], new: Source | None = None) -> Edit:
         base = change.base
         if self.matched == "fail" and len(matches.addresses):
             raise DuplicateKeyError.of("the table already has a row with {key}", matches.key(0))
@@ -85,18 +85,36 @@ class _Clauses:
             matches = matches.only(_meeting(base, self.condition, matches))
         matches.require_unique()
         values = _updated_rows(base, matches, given)
-        return _update_rows.move(change, matches.addresses, values, deleted, kept)
+        return _update_rows.move(change, matches.addresses, values, deleted, kept, new)
 
 
-def _insert(
-    change: Change, source: pa.Table, new: Integers, given: pa.Schema, kept: list[str], most: float
-) -> Edit:
-    """The edit keeps the columns `kept`, if there are at `most` so many new rows."""
-    tap = Tap(kept if len(new) <= most else ())
-    values = Source(given, tap.through(_stored.taken(source, new, given)), len(new))
-    edit = _update_rows.insert(change, values)
-    edit.inserted_keys = tap.kept
-    return edit
+@dataclass(frozen=True)
+class _Share:
+    """What a worker does with its share of the matches, and of the input's other rows."""
+
+    clauses: _Clauses
+    given: pa.Schema
+    moved_keys: list[str]  # the columns to keep for the commit's claims
+    inserted_keys: list[str]
+    inserted_keys_max: float  # a share with more new rows keeps none
+
+    def _new_rows(self, source: pa.Table, new: Integers) -> tuple[Source, Tap]:
+        tap = Tap(self.inserted_keys if len(new) <= self.inserted_keys_max else ())
+        batches = tap.through(_stored.taken(source, new, self.given))
+        return Source(self.given, batches, len(new)), tap
+
+    def edit(self, change: Change, matches: Matches) -> Edit:
+        return self.clauses.edit(change, matches, self.given, self.moved_keys)
+
+    def insert(self, change: Change, source: pa.Table, new: Integers) -> Edit:
+        rows, tap = self._new_rows(source, new)
+        return replace(_update_rows.insert(change, rows), inserted_keys=tap.kept)
+
+    def edit_and_insert(self, change: Change, matches: Matches) -> Edit:
+        """For a share that is the whole."""
+        rows, tap = self._new_rows(matches.source, matches.unmatched())
+        edit = self.clauses.edit(change, matches, self.given, self.moved_keys, rows)
+        return replace(edit, inserted_keys=tap.kept)
 
 
 @dataclass(frozen=True)
@@ -130,13 +148,13 @@ class _Attempt:
         own = next((rule for rule in rules if set(rule.columns) == set(on)), None)
         others = [rule for rule in rules if rule is not own]
         kept = _unique.columns_of(others)
-        matched = functools.partial(clauses.edit, given=given, kept=kept)
         most = math.inf if rules else self.workers.listed_keys_max
-        unmatched = functools.partial(_insert, given=given, kept=list({*on, *kept}), most=most)
-        edits = self.workers.join(
-            change, self.held, clauses.keys, matched, unmatched if clauses.inserts else None
-        )
-        edit = Edit.joined(edits)
+        share = _Share(clauses, given, kept, list({*on, *kept}), most)
+        join = functools.partial(self.workers.join, change, self.held, clauses.keys)
+        if clauses.inserts and self.workers.has_one_share:
+            edit = Edit.joined(join(share.edit_and_insert))
+        else:
+            edit = Edit.joined(join(share.edit, share.insert if clauses.inserts else None))
         claims = [_update_rows.claim_of(base, rule, edit) for rule in others]
         if not clauses.keys.by_address:
             claims.append(self._own_claim(base, own, edit))

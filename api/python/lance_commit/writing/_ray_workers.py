@@ -181,6 +181,7 @@ def _shares(version: Version, count: int) -> list[Version]:
 class RayWorkers(Workers):
     tasks: int | None
     remote_args: Mapping[str, Any]
+    has_one_share = False
     listed_keys_max = 20_000
 
     def _count(self, version: Version, input_bytes: int = 0) -> int:

@@ -116,12 +116,23 @@ def _write_moved(change: Change, addresses: Integers, source: Source) -> list[Js
 
 
 def move(
-    change: Change, moved: Integers, values: Source, deleted: Integers, keys: Sequence[str] = ()
+    change: Change,
+    moved: Integers,
+    values: Source,
+    deleted: Integers,
+    keys: Sequence[str] = (),
+    new: Source | None = None,
 ) -> Edit:
-    """Gives the rows at the ascending addresses `moved` the `values`, and deletes others. The edit
-    keeps the columns `keys`."""
+    """Gives the rows at the ascending addresses `moved` the `values`, deletes others, and inserts
+    the rows `new`, whose number is known. The edit keeps the columns `keys` of the moved rows."""
+    # Every fragment costs all later reads, so both kinds of rows share one where they can. With
+    # stable row ids, an index follows only a fragment that has nothing but moved rows.
+    if new and (new.schema != values.schema or change.base.info["stable_row_ids"]):
+        return Edit.joined([move(change, moved, values, deleted, keys), insert(change, new)])
     leaving, tap = np.concatenate([moved, deleted]), Tap(keys)
-    values = Source(values.schema, tap.through(values.batches), values.rows)
+    inserted = (new.rows or 0) if new else 0
+    batches = itertools.chain(tap.through(values.batches), new.batches if new else ())
+    values = Source(values.schema, batches, len(moved) + inserted)
     if len(leaving) <= _SENT_FRAGMENTS_MAX:  # too few to be worth a thread
         edit, new_fragments = _remove(change, leaving), _write_moved(change, moved, values)
     else:
@@ -133,6 +144,8 @@ def move(
     edit.moved_keys, edit.leaving = tap.kept, [leaving] if keys else []
     sources = RowSet.of(moved).to_json()
     edit.source_rows = [{"fragment_id": int(i), "rows": rows} for i, rows in sources.items()]
+    edit.source_rows += [{"inserted": inserted}] if inserted else []
+    edit.inserted = inserted
     return edit
 
 

@@ -22,6 +22,7 @@ class Workers:
     """Does it all in this process. Others give each share a `Change` of its own, so the work
     must use the one that it is called with, and hold nothing that cannot be pickled."""
 
+    has_one_share: ClassVar[bool] = True
     # The most keys that one share of an upsert hands back, unless a policy needs them all.
     listed_keys_max: ClassVar[int] = LISTED_KEYS_MAX
 
