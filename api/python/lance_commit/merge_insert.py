@@ -74,7 +74,14 @@ class _Clauses:
         candidates = _scan.addresses(base, _selection.select(base, self.deletes_unmatched))
         return np.concatenate([deleted, np.setdiff1d(candidates, matched, assume_unique=True)])
 
-    def edit(self, change: Change, matches: Matches, given: pa.Schema, kept: list[str], new: Source | None = None) -> Edit:
+    def edit(
+        self,
+        change: Change,
+        matches: Matches,
+        given: pa.Schema,
+        kept: list[str],
+        new: Source | None = None,
+    ) -> Edit:
         base = change.base
         if self.matched == "fail" and len(matches.addresses):
             raise DuplicateKeyError.of("the table already has a row with {key}", matches.key(0))
@@ -136,7 +143,8 @@ class _Attempt:
         """On the columns that were matched, in which only the inserted rows bring keys."""
         if rule is not None:
             return _unique.against(base, rule, edit.inserted_keys, are_absent=True)
-        columns = _claims.in_hash_order(base, self.clauses.keys.stored)
+        # Rows that differ in some of the columns cannot match.
+        columns = _claims.in_hash_order(base, self.clauses.keys.stored)[: _claims.COLUMNS_MAX]
         if sum(map(len, edit.inserted_keys)) < edit.inserted:
             return Claim(columns, search=self._has_our_keys)
         return Claim(columns, _matching.comparable(base.schema, columns, edit.inserted_keys))

@@ -4,6 +4,7 @@ import datetime
 import decimal
 import json
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
@@ -109,12 +110,13 @@ KINDS = {
     "uuid": (pa.uuid(), [uuid.UUID(int=1).bytes, uuid.UUID(int=2).bytes]),
     "decimal": (pa.decimal128(9, 2), [decimal.Decimal("1.50"), decimal.Decimal(2)]),
     "date": (pa.date32(), [datetime.date(1960, 1, 1), datetime.date(2020, 1, 1)]),
-    "timestamp": (pa.timestamp("us", "UTC"), [-5, 5]),
+    "timestamp": (pa.timestamp("ns", "Europe/Paris"), [-5, 5]),
+    "local": (pa.timestamp("s"), [-5, 5]),
 }
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_rival_with_the_same_key_is_found_whatever_its_type(create, before_commit, kind):
+def test_a_key_is_found_whatever_its_type(create, db, before_commit, monkeypatch, kind):
     first, second = (pa.table({"id": pa.array([v], KINDS[kind][0])}) for v in KINDS[kind][1])
     table = create(second)
     before_commit(lambda: table.append(first))
@@ -122,6 +124,12 @@ def test_a_rival_with_the_same_key_is_found_whatever_its_type(create, before_com
         with pytest.raises(DuplicateKeyError):
             table.append(data)
     assert table.count_rows() == 2
+
+    monkeypatch.setattr(_key_cache, "_FRAGMENT_ROWS_MAX", 0)
+    if kind not in ("dictionary", "uuid"):
+        table.create_scalar_index("id", "BTREE")
+    both = pa.concat_tables([first, second])
+    assert upsert(db.open_table(table.name)).execute(both).rows_updated == 2
 
 
 def test_other_layouts_and_spellings_are_the_same_key(create, before_commit):
@@ -227,6 +235,39 @@ def test_appends_list_their_keys_once_an_upsert_has_met_them(create, before_comm
     assert len(sent) == 3
     before_commit(lambda: appender.append(rows(6)))
     assert upsert(table).execute(rows(6)).rows_updated == 1
+
+
+def test_upserts_that_chase_appends_insert_no_key_twice(create, db):
+    table = create(rows(-1), None)
+
+    def write(kind):
+        handle = db.open_table(table.name)
+        call = handle.append if kind == "append" else upsert(handle).execute
+        return [(call(rows(key), message=f"{kind} {key}"), key) for key in range(15)]
+
+    with ThreadPoolExecutor(3) as pool:
+        _, *upserters = pool.map(write, ["append", "upsert", "upsert"])
+    first = {}
+    for entry in table.versions()[1:]:
+        for kind, key in (member["message"].split() for member in entry["members"]):
+            first.setdefault(int(key), kind)
+    inserted = [key for calls in upserters for done, key in calls if done.rows_inserted]
+    assert sorted(inserted) == sorted(key for key, kind in first.items() if kind == "upsert")
+
+
+def test_an_upsert_on_more_columns_than_a_key_may_have(create, before_commit):
+    row = {f"c{i}": [i] for i in range(17)}
+    table = create(row | {"c0": [-1]}, None)
+    before_commit(lambda: table.append(row))
+    assert upsert(table, list(row)).execute(row).rows_updated == 1
+
+
+def test_keys_that_do_not_fit_in_a_request_are_left_out(start_daemon):
+    daemon = start_daemon("--max-commit-body", "65536")
+    table = lance_commit.connect(daemon.url).create_table("t", rows(-1))
+    assert upsert(table).execute(pa.table(rows(*range(10_000)))).rows_inserted == 10_000
+    table.append(pa.table(rows(*range(10_000, 20_000))))
+    assert table.count_rows() == 20_001
 
 
 def test_a_rule_that_is_set_meanwhile_is_followed(create, before_commit, set_policy):

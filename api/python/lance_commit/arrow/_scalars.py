@@ -28,7 +28,7 @@ class Rule(enum.Enum):
 
 
 _UTC = {"UTC", "Etc/UTC", "+00:00"}
-_SQL_UNITS = {"s": "Second", "ms": "Millisecond", "us": "Microsecond", "ns": "Nanosecond"}
+SQL_UNITS = {"s": "Second", "ms": "Millisecond", "us": "Microsecond", "ns": "Nanosecond"}
 _FAILURES = (pa.ArrowException, ValueError, OSError, NotImplementedError)
 
 
@@ -145,11 +145,11 @@ def _sql_name(kind: pa.DataType) -> str:
     """As DataFusion's `arrow_cast` spells it."""
     if pa.types.is_timestamp(kind):
         zone = f'Some("{kind.tz}")' if kind.tz else "None"
-        return f"Timestamp({_SQL_UNITS[kind.unit]}, {zone})"
+        return f"Timestamp({SQL_UNITS[kind.unit]}, {zone})"
     if pa.types.is_time(kind):
-        return f"Time{kind.bit_width}({_SQL_UNITS[kind.unit]})"
+        return f"Time{kind.bit_width}({SQL_UNITS[kind.unit]})"
     if pa.types.is_duration(kind):
-        return f"Duration({_SQL_UNITS[kind.unit]})"
+        return f"Duration({SQL_UNITS[kind.unit]})"
     if pa.types.is_decimal(kind):
         return f"Decimal{kind.bit_width}({kind.precision}, {kind.scale})"
     if pa.types.is_fixed_size_binary(kind):

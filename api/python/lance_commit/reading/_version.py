@@ -43,6 +43,7 @@ class Endpoint:
         self.uid: str | None = None
         # Lance keys its caches by version, and the views of a version differ: one session each.
         self.caches: defaultdict[int, Cache] = defaultdict(Cache)
+        self.change_caches: defaultdict[int, Cache] = defaultdict(Cache.for_one_reading)
         self._latest: Version | None = None
         self._store: Store | None = None
         self._keys = VendedKeys(client, name, branch)
@@ -186,7 +187,7 @@ class Version:
         if reply["since"]["timestamp"] != other.info["timestamp"]:
             return None
         # Sessions of their own, as Lance must not take these manifests for the version's.
-        views = self._views_in(reply, lambda at: self.endpoint.caches[-1 - at])
+        views = self._views_in(reply, lambda at: self.endpoint.change_caches[at])
         part = Version(self.endpoint, self.info, sorted(i for v in views for i in v.fragment_ids))
         part.views = views
         if part.fragment_ids:

@@ -40,6 +40,11 @@ class Cache:
     session: Session = field(default_factory=Session)
     opened: set[int] = field(default_factory=set)  # fragments whose footers it probably has
 
+    @classmethod
+    def for_one_reading(cls) -> "Cache":
+        """For files that are not read again."""
+        return cls(Session(index_cache_size_bytes=0, metadata_cache_size_bytes=1 << 20))
+
 
 @dataclass(eq=False)
 class View:
@@ -102,7 +107,12 @@ class View:
         dataset = self._undeleted_dataset
         some = fragment_ids != self.fragment_ids
         fragments = [LanceFragment(dataset, i) for i in fragment_ids] if some else None
-        scanner = dataset.scanner(columns=dict(columns), with_row_address=True, fragments=fragments)
+        scanner = dataset.scanner(
+            columns=dict(columns),
+            with_row_address=True,
+            fragments=fragments,
+            fragment_readahead=_REQUESTS_IN_FLIGHT,
+        )
         batches: list[pa.RecordBatch] = scanner.to_table().to_batches()
         return batches
 

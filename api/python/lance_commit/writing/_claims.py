@@ -4,7 +4,6 @@ files again."""
 
 import base64
 import hashlib
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from ..errors import ConflictError
+from ..errors import ConflictError, InvalidInputError
 from ..protocol import _schema
 from ..protocol._http import Json
 from ..protocol._lazy import lazy
@@ -21,6 +20,7 @@ from ..reading._version import Version
 from . import _matching
 from ._matching import Keys
 
+COLUMNS_MAX = 16
 LISTED_KEYS_MAX = 4_000_000  # 43 MB of a request, where the daemon's default limit is 64 MiB
 _RECHECKS_MAX = 200
 # Appends that do not list their keys can follow each other faster than we can search them.
@@ -98,17 +98,29 @@ class Claim:
         return len(_matching.pair(keys, stored, self.keys, self.keys).addresses) > 0
 
 
-def commit(base: Version, claims: Sequence[Claim], send: Callable[[list[Json] | None], R]) -> R:
+Send = Callable[[list[Json] | None], R]
+
+
+def tell(claims: list[Json], send: Send[R]) -> R:
+    """Leaves the hashes out if they make the request too large for this daemon."""
+    try:
+        return send(claims or None)
+    except InvalidInputError as error:
+        if error.reason != "too_large" or not any(claim.get("hashes") for claim in claims):
+            raise
+    return send([{key: each[key] for key in each.keys() - {"hashes"}} for each in claims])
+
+
+def commit(base: Version, claims: Sequence[Claim], send: Send[R]) -> R:
     """Calls `send` with the request's `keys`, none of which is in `base`. Raises ConflictError if
     the table has got one since."""
-    seen, more = base, dict[str, object](checked_version=base.number)
-    for rechecks in itertools.count():
+    seen, rechecks = base, 0
+    while True:
         passes = rechecks >= _RECHECKS_BEFORE_PASSING_APPENDS
+        checked = {"checked_version": base.number, "rechecked_version": seen.number}
+        listed = [c.to_json(**checked, passes_appends=passes and not c.unique) for c in claims]
         try:
-            return send(
-                [each.to_json(**more, passes_appends=passes and not each.unique) for each in claims]
-                or None
-            )
+            return tell(listed, send)
         except ConflictError as error:
             if not error.details.get("recheck_keys") or rechecks == _RECHECKS_MAX:
                 raise
@@ -120,5 +132,4 @@ def commit(base: Version, claims: Sequence[Claim], send: Callable[[list[Json] | 
                 for claim in claims
             ):
                 raise
-            seen, more["rechecked_version"] = head, head.number
-    raise AssertionError
+            seen, rechecks = head, rechecks + 1

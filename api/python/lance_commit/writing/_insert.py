@@ -49,20 +49,17 @@ class Insertion:
         names = {node["id"]: node["name"] for node in draft.base.table_schema["fields"]}
         return [names[i] for i in ids] if names.keys() >= set(ids) else []
 
-    def _append_unique(self, paths: list[str], written: list[pa.RecordBatch]) -> Commit:
+    def _append_unique(self, written: list[pa.RecordBatch], send: _claims.Send[int]) -> int:
         """The files are good on any version, so only the search is redone after a conflict."""
-
-        def send(claims: list[Json] | None) -> Commit:
-            return Commit(self.draft.commit("append", files=paths, keys=claims, **self.keys))
 
         def attempt(change: Change) -> Commit:
             rules = _unique.rules(change.base.info, written[0].schema.names)
             claims = [_unique.against(change.base, rule, written) for rule in rules]
-            return _claims.commit(change.base, claims, send)
+            return Commit(_claims.commit(change.base, claims, send))
 
-        return _draft.run(self.draft.endpoint, self.draft.options, attempt)
+        return _draft.run(self.draft.endpoint, self.draft.options, attempt).version
 
-    def _claims(self, schema: pa.Schema, written: list[pa.RecordBatch]) -> list[Claim]:
+    def _own_claims(self, schema: pa.Schema, written: list[pa.RecordBatch]) -> list[Claim]:
         if isinstance(self.draft, Change) and self.operation == "append":
             columns = written[0].schema.names
             return [Claim(columns, _matching.comparable(self.draft.base.schema, columns, written))]
@@ -75,14 +72,18 @@ class Insertion:
         """`tap` has the `key_columns` of the files, which were written as `schema`."""
         if not files and isinstance(self.draft, Change) and self.operation == "append":
             return Commit(self.draft.base.number)
-        paths = [file.path for file in files]
+        paths = [file.path for file in files] or None
+
+        def send(claims: list[Json] | None) -> int:
+            return self.draft.commit(self.operation, files=paths, keys=claims, **self.keys)
+
         if self.rules and self.operation == "append":
-            version = self._append_unique(paths, tap.kept).version
+            version = self._append_unique(tap.kept, send)
         else:
-            claims = [c.to_json() for c in self._claims(schema, tap.kept)] if tap.kept else None
-            version = self.draft.commit(
-                self.operation, files=paths or None, keys=claims, **self.keys
+            claims = (
+                [each.to_json() for each in self._own_claims(schema, tap.kept)] if tap.kept else []
             )
+            version = _claims.tell(claims, send)
         return Commit(version, rows_inserted=sum(file.rows for file in files))
 
     def write(self, source: Source, max_rows_per_file: int) -> Commit:

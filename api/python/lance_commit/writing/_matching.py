@@ -1,5 +1,6 @@
 """Pairs the rows of an input with a table's, by key or by address."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrow import _convert, _types
+from ..arrow._scalars import SQL_UNITS
 from ..errors import ConflictError, DuplicateKeyError, InvalidInputError
 from ..filters import _sqltext
 from ..protocol._rows import Integers, RowSet, integers
@@ -17,6 +19,7 @@ from ..reading._scan import Selection
 from ..reading._version import Version
 from . import _key_cache
 
+_LOOKUP_MAX = 10_000
 _IN_LIST_MAX = 1000
 # A longer list pays only with an index, and while the table has this many rows for each key.
 _ROWS_PER_INDEXED_KEY_MIN = 100
@@ -125,23 +128,50 @@ def stored_keys(
     return _comparable(_scan.scan(version, Selection(sql), options), schema)
 
 
+def _join(stored: pa.Table, given: pa.Table) -> tuple[Integers, Integers]:
+    """The address and the position of each pair, in no order."""
+    first = given.column(0)
+    if given.num_columns == 1 and not _types.is_nested(first.type) and len(given) <= _LOOKUP_MAX:
+        # A join takes a millisecond to start, and is needed only if a key repeats.
+        values = first.combine_chunks()
+        if len(values.unique()) == len(values):
+            positions = pc.index_in(stored.column(0), value_set=values, skip_nulls=True)
+            return (
+                integers(stored["address"].filter(positions.is_valid())),
+                integers(positions.drop_null()),
+            )
+    numbered = given.append_column("position", pa.array(np.arange(len(given))))
+    pairs = stored.join(numbered, given.column_names, join_type="inner")
+    return integers(pairs["address"]), integers(pairs["position"])
+
+
 def pair(keys: Keys, stored: pa.Table, given: pa.Table, source: pa.Table) -> Matches:
     """Null equals nothing."""
-    numbered = given.append_column("position", pa.array(np.arange(len(given))))
     try:
-        pairs = stored.join(numbered, given.column_names, join_type="inner")
+        addresses, positions = _join(stored, given)
     except pa.ArrowException as error:
         on = ", ".join(keys.stored)
         raise InvalidInputError(f"cannot match rows on {on}: {error}") from error
-    pairs = pairs.select(["address", "position"]).sort_by("address")
-    return Matches(keys, integers(pairs["address"]), source, integers(pairs["position"]))
+    order = np.argsort(addresses, kind="stable")
+    return Matches(keys, addresses[order], source, positions[order])
 
 
-def _literals(values: pa.Array) -> Iterable[str] | None:
+def _literals(values: pa.Array) -> list[str] | None:
+    """None for a type whose values SQL may not spell exactly."""
     kind = values.type
     if pa.types.is_integer(kind) or _types.is_text(kind) or _types.is_bytes(kind):
-        return map(_sqltext.literal, values.to_pylist())
-    return None
+        return list(map(_sqltext.literal, values.to_pylist()))
+    if pa.types.is_decimal128(kind) and 0 <= kind.scale <= kind.precision:
+        name = f"DECIMAL({kind.precision}, {kind.scale})"
+        return [f"CAST('{value:f}' AS {name})" for value in values.to_pylist()]
+    if pa.types.is_date32(kind):
+        name, counts = "Date32", values.cast(pa.int32())
+    elif pa.types.is_timestamp(kind) and re.fullmatch(r"[\w/+:-]*", kind.tz or ""):
+        zone = f'Some("{kind.tz}")' if kind.tz else "None"
+        name, counts = f"Timestamp({SQL_UNITS[kind.unit]}, {zone})", values.cast(pa.int64())
+    else:
+        return None
+    return [f"arrow_cast({count}, '{name}')" for count in counts.to_pylist()]
 
 
 def _narrowing(
