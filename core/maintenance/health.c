@@ -11,6 +11,8 @@ enum {
     idle_fragments_min = 4,
     /* An index segment is full when it covers this many full fragments. */
     segment_fragments = 128,
+    /* An index is extended by about this many full fragments at a time. */
+    extension_fragments = 16,
 };
 
 const char *work_name(enum work work)
@@ -42,6 +44,8 @@ static enum status count_fragments(struct arena *arena, const struct manifest *v
                                    const struct upkeep *upkeep, struct health_counts *counts,
                                    piece_list *candidates, struct error *err)
 {
+    candidates->capacity = version->fragments.totals.count;
+    candidates->items = arena_reserve(arena, candidates->capacity * sizeof(struct piece));
     struct fragment_cursor cursor = fragments_from(&version->fragments, 0);
     for (const struct fragment_entry *entry; (entry = fragments_next(&cursor)) != NULL;) {
         struct piece fragment = {.id = entry->id, .rows = live_rows(entry)};
@@ -74,11 +78,17 @@ struct index_tally {
 
 typedef LIST(struct index_tally *) tally_list;
 
-/* The live rows in those fragments. Sets `*has_full` if one of them is no candidate. */
-static uint64_t rows_in(const struct manifest *version, const rowset *ids, const rowset *candidates,
-                        bool *has_full)
+/* What a version has of some fragments. */
+struct covered_rows {
+    uint64_t rows;    /* that are live */
+    bool has_full;    /* a fragment that is no candidate for compaction */
+    bool has_layouts; /* a fragment whose layouts are not the table's usual ones */
+};
+
+static struct covered_rows rows_in(const struct manifest *version, const rowset *ids,
+                                   const rowset *candidates)
 {
-    uint64_t rows = 0;
+    struct covered_rows found = {0};
     /* Each side skips ahead to the other, since a bitmap can name billions of removed fragments. */
     roaring_uint32_iterator_t id;
     roaring_init_iterator(ids, &id);
@@ -91,11 +101,12 @@ static uint64_t rows_in(const struct manifest *version, const rowset *ids, const
             roaring_move_uint32_iterator_equalorlarger(&id, entry->id);
             continue;
         }
-        rows += live_rows(entry);
-        *has_full |= !roaring_bitmap_contains(candidates, entry->id);
+        found.rows += live_rows(entry);
+        found.has_layouts |= entry->has_layouts;
+        found.has_full |= !roaring_bitmap_contains(candidates, entry->id);
         roaring_advance_uint32_iterator(&id);
     }
-    return rows;
+    return found;
 }
 
 /* A segment that holds stable row ids goes on covering rows when they are compacted, so a rewrite
@@ -145,11 +156,13 @@ static enum status tally_indices(struct arena *arena, const struct manifest *ver
             manifest_has_stable_row_ids(version) && !features_index_holds_addresses(index);
         if (follows_rows)
             keep_apart(arena, candidates, candidate_ids, covered, i);
-        bool lasts = follows_rows;
-        struct piece segment = {.id = i, .rows = rows_in(version, covered, candidate_ids, &lasts)};
+        struct covered_rows found = rows_in(version, covered, candidate_ids);
+        if (found.has_layouts) /* Lance builds a segment from one layout only */
+            continue;
+        struct piece segment = {.id = i, .rows = found.rows};
         segment.fill = (double)segment.rows / (double)upkeep->target_rows / segment_fragments;
         LIST_PUSH(arena, &tally->segments, segment);
-        if (lasts)
+        if (follows_rows || found.has_full)
             LIST_PUSH(arena, &tally->lasting, segment);
     }
     for (size_t i = 0; i < tallies->count; i++) {
@@ -158,7 +171,7 @@ static enum status tally_indices(struct arena *arena, const struct manifest *ver
         uint64_t rows = totals->physical_rows - MIN(totals->deleted_rows, totals->physical_rows);
         if (tally->covered != NULL)
             tally->health.unindexed_rows =
-                rows - MIN(rows, rows_in(version, tally->covered, candidate_ids, &(bool){0}));
+                rows - MIN(rows, rows_in(version, tally->covered, candidate_ids).rows);
     }
     return STATUS_OK;
 }
@@ -181,17 +194,21 @@ static void add_index_job(struct arena *arena, struct index_job job, struct upke
 /* Small fragments get a job of their own. They may be compacted at any moment, and a long job that
  * included them would then have to begin again. */
 static void plan_extension(struct arena *arena, const struct manifest *version,
-                           const struct index_tally *tally, const rowset *in_small_jobs,
-                           struct upkeep_plan *plan)
+                           const struct upkeep *upkeep, const struct index_tally *tally,
+                           const rowset *in_small_jobs, struct upkeep_plan *plan)
 {
     struct index_job small = {.name = tally->health.name}, large = small;
     large.is_large = true;
+    uint64_t large_rows = 0;
     struct fragment_cursor cursor = fragments_from(&version->fragments, 0);
     for (const struct fragment_entry *entry; (entry = fragments_next(&cursor)) != NULL;) {
         struct index_job *job = roaring_bitmap_contains(in_small_jobs, entry->id) ? &small : &large;
-        if (job->fragment_ids.count < job_fragments_max &&
-            !roaring_bitmap_contains(tally->covered, entry->id))
-            LIST_PUSH(arena, &job->fragment_ids, entry->id);
+        if (job->fragment_ids.count == job_fragments_max ||
+            (job->is_large && large_rows >= extension_fragments * upkeep->target_rows) ||
+            roaring_bitmap_contains(tally->covered, entry->id))
+            continue;
+        LIST_PUSH(arena, &job->fragment_ids, entry->id);
+        large_rows += job->is_large ? live_rows(entry) : 0;
     }
     add_index_job(arena, small, plan);
     add_index_job(arena, large, plan);
@@ -202,7 +219,8 @@ static void plan_merge(struct arena *arena, const struct manifest *version, cons
 {
     struct index_job job = {.name = name};
     size_t merged = tiers_choose(segments->items, segments->count, rule);
-    for (size_t i = 0; i < merged; i++) {
+    double fill = 0;
+    for (size_t i = 0; i < merged && (fill += segments->items[i].fill) <= 1; i++) {
         const Pb__Index *segment = version->indices->indices[segments->items[i].id];
         LIST_PUSH(arena, &job.segments, uuid_format(arena, segment->uuid->bytes.data));
         job.is_large |= fill_is_large(segments->items[i].fill * segment_fragments);
@@ -269,9 +287,9 @@ enum status health_of(struct arena *arena, const struct manifest *version,
     for (size_t i = 0; i < tallies.count; i++) {
         struct index_tally *tally = tallies.items[i];
         if (tally->health.unindexed_rows >= upkeep.unindexed_rows)
-            plan_extension(arena, version, tally, in_small_jobs, &out->busy);
+            plan_extension(arena, version, &upkeep, tally, in_small_jobs, &out->busy);
         if (tally->health.unindexed_rows > 0)
-            plan_extension(arena, version, tally, in_small_jobs, &out->idle);
+            plan_extension(arena, version, &upkeep, tally, in_small_jobs, &out->idle);
         plan_merge(arena, version, tally->health.name, &tally->lasting, busy, &out->busy);
         plan_merge(arena, version, tally->health.name, &tally->segments, idle, &out->idle);
     }

@@ -65,25 +65,25 @@ static void add_job(struct arena *arena, const struct piece *fragments, size_t c
 static void plan_class(struct arena *arena, struct piece *fragments, size_t count,
                        struct tier_rule rule, compaction_job_list *jobs)
 {
-    size_t tier = tiers_choose(fragments, count, rule), start = 0;
-    piece_list chosen = {0};
-    for (size_t i = 0; i < count; i++) {
-        if (i < tier || fragments[i].is_worn)
-            LIST_PUSH(arena, &chosen, fragments[i]);
+    size_t chosen = tiers_choose(fragments, count, rule), start = 0;
+    for (size_t i = chosen; i < count; i++) {
+        if (fragments[i].is_worn) {
+            struct piece other = fragments[chosen];
+            fragments[chosen++] = fragments[i];
+            fragments[i] = other;
+        }
     }
-    if (chosen.count == 0)
-        return;
-    qsort(chosen.items, chosen.count, sizeof(*chosen.items), compare_id);
+    qsort(fragments, chosen, sizeof(*fragments), compare_id);
     double fill = 0;
-    for (size_t i = 0; i < chosen.count; i++) {
-        if (fill + chosen.items[i].fill > 1 || i - start == job_fragments_max) {
-            add_job(arena, chosen.items + start, i - start, jobs);
+    for (size_t i = 0; i < chosen; i++) {
+        if (fill + fragments[i].fill > 1 || i - start == job_fragments_max) {
+            add_job(arena, fragments + start, i - start, jobs);
             start = i;
             fill = 0;
         }
-        fill += chosen.items[i].fill;
+        fill += fragments[i].fill;
     }
-    add_job(arena, chosen.items + start, chosen.count - start, jobs);
+    add_job(arena, fragments + start, chosen - start, jobs);
 }
 
 compaction_job_list tiers_plan(struct arena *arena, piece_list *fragments, struct tier_rule rule)

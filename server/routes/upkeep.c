@@ -30,6 +30,16 @@ static enum status add_history(struct request *request, const struct table_state
     return STATUS_OK;
 }
 
+/* A table whose folder was removed must leave the list of due tables when a worker comes for it. */
+static enum status find_table(struct request *request, uint64_t tick, struct table_state *state,
+                              struct error *err)
+{
+    enum status status = lookup_table(request, state, err);
+    if (status == STATUS_TABLE_NOT_FOUND)
+        board_note(request->service->board, tick, request->id.text, NULL);
+    return status;
+}
+
 static enum status handle_health(struct request *request, struct error *err)
 {
     struct board *board = request->service->board;
@@ -40,10 +50,7 @@ static enum status handle_health(struct request *request, struct error *err)
     TRY(request_query_bool(request, "history", &with_history, err));
     TRY(lookup_branch(request, &branch, err));
     uint64_t tick = board_tick(board);
-    enum status status = lookup_table(request, &state, err);
-    if (status == STATUS_TABLE_NOT_FOUND)
-        board_note(board, tick, request->id.text, NULL);
-    TRY(status);
+    TRY(find_table(request, tick, &state, err));
     TRY(features_check_read(state.head->header, FEATURES_ALL, err));
     TRY(health_of(request->arena, state.head, state.policy, &health, err));
     if (branch == NULL)
@@ -114,7 +121,7 @@ static enum status handle_lease(struct request *request, struct error *err)
 
     struct table_state state;
     struct upkeep_lease lease;
-    TRY(lookup_table(request, &state, err));
+    TRY(find_table(request, board_tick(request->service->board), &state, err));
     TRY(upkeep_lease_ask(request->service->store, request->arena, state.entry.uid, holder, seconds,
                          &lease, err));
     return reply_json(request, 200,

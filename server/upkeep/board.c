@@ -21,6 +21,8 @@ enum {
     recheck_ms = 1000,
     survey_threads = 16,
     tables_per_page = 1000,
+    /* A survey goes past a table that is out of reach, but not through a store that is down. */
+    failures_in_a_row_max = 2 * survey_threads,
     survey_pause_ms_min = 10000,
     /* The pause after a survey, or a recheck, is at least this many times as long as it took. */
     pause_factor = 20,
@@ -109,12 +111,10 @@ static void note_change(struct board *board, const char *table, bool needs_stora
 {
     pthread_mutex_lock(&board->lock);
     struct entry *entry = entry_of(board, table);
-    bool is_news = entry->changed_tick <= entry->read_tick;
     entry->changed_tick = ++board->tick;
     entry->needs_storage |= needs_storage;
     pthread_mutex_unlock(&board->lock);
-    if (is_news)
-        background_wake(board->rechecks, recheck_ms);
+    background_wake(board->rechecks, recheck_ms);
 }
 
 static void on_change(void *context, const struct object_id *id, const char *branch,
@@ -225,17 +225,25 @@ static uint64_t recheck(void *context, const atomic_bool *stopping)
 struct survey_page {
     struct board *board;
     const id_list *tables;
-    atomic_size_t next;
-    atomic_bool failed;
+    atomic_size_t next, failures, failures_in_a_row;
 };
+
+static bool gives_up(const struct survey_page *page)
+{
+    return page->board->is_ending || page->failures_in_a_row >= failures_in_a_row_max;
+}
 
 static void survey_tables(void *argument)
 {
     struct survey_page *page = argument;
-    for (size_t i; !page->failed && (i = page->next++) < page->tables->count;) {
-        if (page->board->is_ending || read_table(page->board, page->tables->items[i].text,
-                                                 FROM_STORAGE) == STATUS_UNAVAILABLE)
-            page->failed = true;
+    for (size_t i; !gives_up(page) && (i = page->next++) < page->tables->count;) {
+        const char *table = page->tables->items[i].text;
+        if (read_table(page->board, table, FROM_STORAGE) == STATUS_UNAVAILABLE) {
+            page->failures++;
+            page->failures_in_a_row++;
+        } else if (!gives_up(page)) {
+            page->failures_in_a_row = 0;
+        }
     }
 }
 
@@ -244,6 +252,7 @@ static enum status survey_all(struct board *board, struct arena *arena, struct e
     struct object_id root, after;
     TRY(object_id_parse(arena, "$", NULL, &root, err));
     enum status status = STATUS_OK;
+    size_t failures = 0;
     for (bool more = true, is_first = true; more && status == STATUS_OK; is_first = false) {
         struct arena *scratch = arena_new();
         struct listing listing = {
@@ -254,14 +263,17 @@ static enum status survey_all(struct board *board, struct arena *arena, struct e
         for (size_t i = 0; status == STATUS_OK && i < MIN(listing.found.count, survey_threads); i++)
             pool_submit(pool, survey_tables, &page);
         pool_free(pool);
-        if (page.failed)
-            status = error_set(err, STATUS_UNAVAILABLE, "a table could not be read");
+        failures += page.failures;
+        if (gives_up(&page))
+            status = error_set(err, STATUS_UNAVAILABLE, "storage keeps failing");
         more = status == STATUS_OK && listing.more;
         if (more)
             status = object_id_parse(arena, listing.found.items[listing.found.count - 1].text, NULL,
                                      &after, err);
         arena_free(scratch);
     }
+    if (status == STATUS_OK && failures > 0)
+        return error_set(err, STATUS_UNAVAILABLE, "%zu tables could not be read", failures);
     return status;
 }
 
@@ -282,7 +294,7 @@ static uint64_t survey(void *context, const atomic_bool *stopping)
     bool failed = survey_all(board, arena, &err) != STATUS_OK;
     arena_free(arena);
     if (failed && !board->is_ending)
-        log_line(LOG_LEVEL_WARN, NULL, "the search for tables that need upkeep stopped: %s",
+        log_line(LOG_LEVEL_WARN, NULL, "the search for tables that need upkeep is incomplete: %s",
                  err.message);
 
     int64_t now_ns = system_monotonic_ns();
@@ -295,7 +307,7 @@ static uint64_t survey(void *context, const atomic_bool *stopping)
     board->ended_tick = tick;
     board->survey_failed = failed;
     board->survey_expires_ns = now_ns + MAX((int64_t)survey_pause_ms_min * NS_PER_MS,
-                                            failed ? 0 : (now_ns - began_ns) * pause_factor);
+                                            (now_ns - began_ns) * (failed ? 1 : pause_factor));
     pthread_cond_broadcast(&board->survey_ended);
     pthread_mutex_unlock(&board->lock);
     background_wake(board->rechecks, 0);

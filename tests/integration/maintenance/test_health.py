@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from support.client import Client
 from support.contract import assert_documented
 from support.daemon import wait_until
 
@@ -175,6 +176,16 @@ def test_the_search_goes_through_many_tables_and_past_damaged_ones(start_disk_da
     assert [line.split() for line in listed[1:2]] == [["n1$t1099", "8", "8", "0", "0", "compact"]]
     shown = cli("health", "n1$t99", "--url", daemon.url).stdout
     assert "Small fragments 8" in " ".join(shown.split())
+
+
+def test_a_token_sees_only_its_own_due_tables(start_disk_daemon, cli, tmp_path):
+    file = tmp_path / "tokens"
+    secret = cli("token", "create", "w", "--grant", "read:ours", "--token-file", file).stdout
+    daemon = start_disk_daemon("--token-file", file)
+    for name in ("ours$t", "theirs$t"):
+        daemon.table(name).write_dataset({"id": list(range(8))}, max_rows_per_file=1)
+    client = Client(daemon.url, secret.strip())
+    assert (due(client), client.get("/v1/upkeep").ok()["total"]) == (["ours$t"], 1)
 
 
 def test_metrics_show_what_is_due_while_no_worker_asks(start_disk_daemon):

@@ -43,6 +43,21 @@ def test_another_process_spares_the_version_that_a_reader_asked_for(table, read)
     assert cleanup(table, "--older-than", "1d")["versions"] == 2
 
 
+def test_a_commit_pins_a_file_that_is_old_by_the_rules_grace(table):
+    uid = with_versions(table, 1, grace="1h").snapshot()["table_uid"]
+    # With a file in place of their folder, no pin can be taken.
+    table.warehouse.write(f"_catalog/tables/{uid}/holds", b"")
+
+    def append_old_file():
+        age(table, 5 / 24 / 60, f"data/{(name := table.write_file({'id': [2]}))}")
+        return table.commit("append", files=[name])
+
+    append_old_file().ok()
+    table.client.put(table.route("policy"), {"retention": {"grace": "8m"}}).ok()
+    assert "holds" in append_old_file().json["error"]
+    table.append({"id": [3]})
+
+
 def test_a_version_is_spared_only_for_a_while(table):
     age(with_versions(table, 3, older_than="1d", readers="1s"), 2)
     table.snapshot(version=1)

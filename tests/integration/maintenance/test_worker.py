@@ -19,7 +19,7 @@ import lance_commit
 from lance_commit import cli as commands
 from lance_commit.worker import upkeep
 from support.daemon import wait_until
-from support.layouts import by_id, mixed_table
+from support.layouts import by_id, mixed_table, part
 from support.maintenance import assert_sound
 
 on_disk = pytest.mark.stores("disk")
@@ -128,6 +128,22 @@ def test_indices_catch_up_and_their_segments_are_merged(own, db, stable):
     nearest = {"column": "vector", "q": [7.0, 1.0], "k": 3, "nprobes": 2}
     assert sorted(table.to_table(["id"], nearest=nearest)["id"].to_pylist()) == [6, 7, 8]
     assert_sound(own.table("t"))
+
+
+@on_disk
+def test_an_index_over_several_layouts_catches_up_and_is_then_left_alone(own, db):
+    table = mixed_table(lambda data: db.create_table("t", data))
+    table.create_scalar_index("name", "BTREE")
+    for layout in range(3):
+        table.append(part(range(100 + 10 * layout, 110 + 10 * layout), layout))
+    set_upkeep(own, "t", {"idle": "0s", "target_rows": 10})
+
+    assert run_worker(db, "--once") == 0
+
+    assert [health(own, "t")[key] for key in ("due", "unindexed_rows")] == [[], 0]
+    wanted = [1, 11, 21, 102, 112, 121]
+    names = ", ".join(f"'name {i}'" for i in wanted)
+    assert sorted(table.to_table(["id"], f"name in ({names})")["id"].to_pylist()) == wanted
 
 
 @on_disk

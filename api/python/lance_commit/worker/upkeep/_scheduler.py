@@ -21,6 +21,7 @@ _BACKOFF_SECONDS_MIN = 1
 _BACKOFF_SECONDS_MAX = 600
 _CONFLICTS_MAX = 3  # in a row, before they count as failures
 _SURVEY_SECONDS = 60
+_FAILED_SURVEYS_MAX = 3
 
 _log = logging.getLogger(__package__)
 
@@ -154,14 +155,21 @@ class Scheduler:
     def drain(self) -> bool:
         """Until nothing is due but what has failed. False if anything did."""
         with self._pool:
-            fresh = True
+            fresh, failed_surveys = True, 0
             while not self._stop.is_set():
+                asked_at = time.monotonic()
                 lanes, complete = self._ask(fresh=fresh, wait=_SURVEY_SECONDS)
                 fresh = False
                 failed = {lane for lane, pause in self._pauses.items() if pause.failures}
                 lanes = [lane for lane in lanes if lane not in failed]
-                if complete and not lanes and not self._running:
-                    return not failed
+                if not lanes and not self._running:
+                    if complete:
+                        return not failed
+                    # The daemon answers early only if its survey has ended.
+                    fresh = time.monotonic() - asked_at < _SURVEY_SECONDS / 2
+                    if (failed_surveys := failed_surveys + fresh) == _FAILED_SURVEYS_MAX:
+                        _log.warning("the daemon could not read every table; see its log")
+                        return False
                 self._enqueue(lanes)
                 self._work(self._interval / (_BUSY_SPEEDUP if len(lanes) < _SHORT_LIST else 1))
         return False
