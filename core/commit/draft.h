@@ -36,6 +36,7 @@ typedef LIST(struct side_object) side_object_list;
 struct draft_member {
     Pb__Member *record;
     const Pb__Transaction *transaction; /* its own, rebased */
+    const struct step *step;            /* or NULL; see assignment/advance.h */
 };
 
 struct draft {

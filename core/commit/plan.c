@@ -13,15 +13,12 @@
 #include <assert.h>
 #include <inttypes.h>
 
-/* An update says where its rows came from, which matters only to a table with tracked fields. The
- * state of those is worked out for one request at a time. */
-static bool leaves_assignment_alone(const struct commit_request *request)
+/* An update may say where its rows came from and which fields it wrote. */
+static bool may_share_assignment(const struct commit_request *request)
 {
     const struct assignment_request *assignment = request->assignment;
-    if (request->operation != OPERATION_UPDATE)
-        return assignment == NULL;
-    return !request->table_is_tracked &&
-           (assignment == NULL || assignment->invalidations.count == 0);
+    return assignment == NULL ||
+           (request->operation == OPERATION_UPDATE && assignment->invalidations.count == 0);
 }
 
 bool commit_can_share(const struct commit_request *request)
@@ -35,7 +32,7 @@ bool commit_can_share(const struct commit_request *request)
     const Pb__Transaction *transaction = request->transaction;
     bool has_message =
         entries_find(ENTRIES(transaction, properties), PROPERTY_COMMIT_MESSAGE) != NULL;
-    return leaves_assignment_alone(request) && *transaction->tag == '\0' &&
+    return may_share_assignment(request) && *transaction->tag == '\0' &&
            transaction->n_properties == (has_message ? 1 : 0) &&
            transaction->base.n_unknown_fields == 0;
 }
@@ -149,7 +146,14 @@ static enum status take_request(struct draft *draft, const struct commit_slot *s
     if (draft->head != NULL)
         TRY(check_head(draft, err));
     TRY(request->staged != NULL ? staged_take(draft, *staged, err) : build(draft, err));
-    return judge_draft(draft, err);
+    TRY(judge_draft(draft, err));
+
+    const struct step *step = NULL;
+    if (draft->operation == OPERATION_UPDATE && commit_can_share(request))
+        TRY(assignment_take_update(draft, &step, err));
+    LIST_PUSH(draft->arena, &draft->members,
+              (struct draft_member){encode_member(draft), draft->transaction, step});
+    return STATUS_OK;
 }
 
 static struct draft start_draft(struct arena *arena, const struct commit_context *context)
@@ -218,10 +222,7 @@ enum status commit_plan(struct arena *arena, const struct commit_context *contex
         enum status status = slots[i].error->status = take_request(&draft, &slots[i], &staged);
         slots[i].result->operation = draft.operation;
         pending |= status == STATUS_NEEDS_INPUTS;
-        if (status == STATUS_OK)
-            LIST_PUSH(arena, &draft.members,
-                      (struct draft_member){encode_member(&draft), draft.transaction});
-        else
+        if (status != STATUS_OK)
             roll_back(&draft, &saved);
     }
     if (pending || draft.members.count == 0)

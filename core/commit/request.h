@@ -59,7 +59,6 @@ struct commit_request {
     bool keeps_fragments;             /* merge: it lists none, and adds columns without files */
     bool lacks_rows;                  /* delete and update: JSON without any list of rows */
     bool must_exist;                  /* an overwrite is not to create the table */
-    bool table_is_tracked;            /* as last seen; updates then take a version each */
     bool nulls_checked;
     bool holds_writers; /* if it loses a race, until its retry; see server/commit/fairness.h */
     bool dry_run;

@@ -409,21 +409,12 @@ static void queue_free(void *attached)
     free(queue);
 }
 
-static bool is_tracked(struct table *table)
-{
-    struct snapshot snapshot = table_snapshot(table);
-    bool has_tracked_fields = snapshot.head != NULL && snapshot.head->header->n_assignments > 0;
-    snapshot_release(&snapshot);
-    return has_tracked_fields;
-}
-
 void queue_submit(struct queues *queues, struct commit_job *job)
 {
     job->queued_ns = system_monotonic_ns();
     job->result = (struct commit_result){.operation = job->request.operation};
     struct table *table = table_acquire(queues->commit.service->tables, &job->id, job->branch);
     struct queue *queue = table_attach(table, queue_new, queue_free, queues);
-    job->request.table_is_tracked = job->request.operation == OPERATION_UPDATE && is_tracked(table);
 
     pthread_mutex_lock(&queue->waiting.lock);
     bool is_full = queue->waiting.count >= queues->length_max;

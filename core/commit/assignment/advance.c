@@ -3,6 +3,7 @@
 #include "core/commit/assignment/step.h"
 #include "core/format/features.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 /* Without a read_version nothing can be followed, and a deleted row may be one that moved. */
@@ -121,6 +122,64 @@ static void keep_record(struct step *step)
         draft->transaction->assignment = CLONE(step->arena, &step->record);
 }
 
+/* All that the request does to the tracked fields, short of writing it. */
+static enum status work_out(struct step *step, struct error *err)
+{
+    TRY(tracked_bind(step, err));
+    if (step->fields.count > 0) {
+        TRY(sources_trace(step, err));
+        TRY(writes_collect(step, err));
+    }
+    for (size_t i = 0; i < step->request->invalidations.count; i++)
+        TRY(invalidate(step, &step->request->invalidations.items[i], err));
+    TRY(history_check_fresh(step, err));
+    enum status pending = STATUS_OK;
+    for (size_t i = 0; i < step->fields.count; i++)
+        GATHER(pending, carry(step, &step->fields.items[i], err));
+    return pending;
+}
+
+enum status assignment_take_update(struct draft *draft, const struct step **out, struct error *err)
+{
+    *out = NULL;
+    if (draft->header.n_assignments == 0)
+        return STATUS_OK;
+    TRY(features_require(FEATURE_FIELD_ASSIGNMENT, draft->request->features, err));
+    /* No two members move the same row, so each is worked out as if it were alone. */
+    const edit_list all = draft->edits;
+    size_t own = all.count - draft->first_edit;
+    draft->edits = (edit_list){own == 0 ? NULL : all.items + draft->first_edit, own, own};
+    struct step step = step_begin(draft);
+    enum status status = work_out(&step, err);
+    draft->edits = all;
+    *out = CLONE(draft->arena, &step);
+    return status;
+}
+
+/* Makes one step of those that assignment_take_update gave for the members. */
+static enum status join_updates(struct step *step, struct error *err)
+{
+    TRY(tracked_bind(step, err));
+    struct row_map away = {0};
+    for (size_t m = 0; m < step->draft->members.count; m++) {
+        const struct step *own = step->draft->members.items[m].step;
+        assert(own != NULL && own->fields.count == step->fields.count);
+        for (size_t i = 0; i < step->fields.count; i++) {
+            assert(own->fields.items[i].cleared.fragments.count == 0);
+            row_map_add_all(step->arena, &step->fields.items[i].assigned,
+                            &own->fields.items[i].assigned);
+        }
+        if (own->record.n_moved_away > 0)
+            row_map_add_all(step->arena, &away, &own->left);
+        for (size_t i = 0; own->record.n_moved_away == 0 && i < own->moves.count; i++)
+            LIST_PUSH(step->arena, &step->moves, own->moves.items[i]);
+    }
+    moves_encode(step->arena, &step->moves, &step->record);
+    step->record.moved_away = row_map_encode(step->arena, &away);
+    step->record.n_moved_away = away.fragments.count;
+    return STATUS_OK;
+}
+
 enum status assignment_advance(struct draft *draft, struct error *err)
 {
     const struct assignment_request *request = draft->request->assignment;
@@ -132,18 +191,7 @@ enum status assignment_advance(struct draft *draft, struct error *err)
         return STATUS_OK;
 
     struct step step = step_begin(draft);
-    TRY(tracked_bind(&step, err));
-    if (step.fields.count > 0) {
-        TRY(sources_trace(&step, err));
-        TRY(writes_collect(&step, err));
-    }
-    for (size_t i = 0; i < step.request->invalidations.count; i++)
-        TRY(invalidate(&step, &step.request->invalidations.items[i], err));
-    TRY(history_check_fresh(&step, err));
-    enum status pending = STATUS_OK;
-    for (size_t i = 0; i < step.fields.count; i++)
-        GATHER(pending, carry(&step, &step.fields.items[i], err));
-    TRY(pending);
+    TRY(draft->members.items[0].step != NULL ? join_updates(&step, err) : work_out(&step, err));
     TRY(state_write(&step, err));
     if (step.fields.count > 0)
         keep_record(&step);

@@ -20,9 +20,6 @@ enum { shared_fragments_max = 128, shared_keys_max = 1000 };
 static enum status check_earlier_members(struct draft *draft, const Pb__Update *update,
                                          struct error *err)
 {
-    if (draft->members.count > 0 && draft->head->header->n_assignments > 0)
-        return error_conflict(err, draft->version, true,
-                              "the table began to track a field while this update was waiting");
     for (size_t i = 0; update->inserted_rows != NULL && i < draft->members.count; i++) {
         struct arena *scratch = arena_new();
         bool may_meet =

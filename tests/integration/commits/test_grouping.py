@@ -2,9 +2,11 @@
 
 import base64
 
+import pyarrow as pa
 import pytest
 
 from support import operations as ops
+from support.assignment import matching, row_map
 from support.daemon import wait_until
 from support.operations import column, fill, numbered
 from support.raw import braked_daemon
@@ -18,9 +20,9 @@ def brake(s3, warehouse):
         yield brake
 
 
-def queued(brake, table, requests):
+def queued(brake, table, requests, blocker=None, version=2):
     """Sends the requests, in order, while an append of row 8 is being published."""
-    blocker = table.write_file(numbered(8, 9))
+    blocker = table.write_file(blocker or numbered(8, 9))
     brake.hold(lambda request: request.method == "PUT" and ".manifest" in request.target)
     first = brake.background(table.commit, "append", files=[blocker])
     wait_until(lambda: brake.held, "the first append to be held")
@@ -32,7 +34,7 @@ def queued(brake, table, requests):
             "the request to wait",
         )
     brake.release()
-    assert first.result().ok()["version"] == 2
+    assert first.result().ok()["version"] == version
     return [reply.result() for reply in replies]
 
 
@@ -183,3 +185,31 @@ def test_updates_that_share_a_version_compare_their_filters(brake):
     for id, status in [(10, 409), (11, 409), (12, 200)]:
         name, keys = insert(id)
         assert table.commit(name, **keys).status == status
+
+
+def test_updates_of_a_tracked_table_share_a_version_and_keep_their_rows_states(brake):
+    table = brake.daemon.table()
+    table.features = "field_assignment"
+    data = pa.table({"id": range(6), "v": range(6)})
+    table.create(data, track=[{"field": "v", "initial": "assigned"}])
+    table.commit("invalidate", field="v", rows={0: [1, 2]}).ok()
+
+    def move(offsets, written, **keys):
+        return "update", {
+            "read_version": 2,
+            "deleted_rows": {0: offsets},
+            "new_fragments": [{"files": [{"path": table.write_file(data.take(offsets))}]}],
+            "source_rows": offsets,
+            "written_fields": written,
+        } | keys
+
+    def assigned():
+        return row_map(matching(table, "is_assigned(v)"))
+
+    requests = [move([1, 0], ["id"]), move([4], ["id"], source_rows=[5]), move([2], ["v"])]
+    carried, stray, written = queued(brake, table, requests, blocker={"id": [8]}, version=3)
+    stray.refused("invalid_input", says="source_rows")
+    assert carried.ok()["version"] == written.ok()["version"] == 4
+    assert assigned() == {"0": [3, 4, 5], "2": [1], "3": [0]}
+    table.commit("invalidate", field="v", rows={0: [0, 2]}, read_version=2).ok()
+    assert assigned() == {"0": [3, 4, 5]}
