@@ -1,5 +1,7 @@
 """Compaction: the pages that it writes, the indices that it brings, and the writers beside it."""
 
+import functools
+
 import lance
 import numpy as np
 import pyarrow as pa
@@ -7,7 +9,7 @@ import pytest
 from lance.file import LanceFileReader
 
 import lance_commit
-from lance_commit.writing import _compaction
+from lance_commit.writing import _compaction, _indices, _segments
 from support.layouts import mixed_table
 
 on_disk = pytest.mark.stores("disk")
@@ -207,3 +209,49 @@ def test_an_index_is_not_replaced_in_part(create, before_commit):
     table.create_index("id", "BITMAP", replace=True)
     assert operations(table, seen)[-2:] == ["rewrite", "create_index"]
     assert [s["name"] for s in table.list_indices()].count("id_idx") == 1
+
+
+@on_disk
+@pytest.mark.parametrize("exists", [False, True])
+def test_an_index_build_that_loses_to_compaction_keeps_its_work(
+    create, stable, before_commit, monkeypatch, exists
+):
+    table = indexed(create, enable_stable_row_ids=stable) if exists else None
+    table = table or create(numbers(range(80)), max_rows_per_file=10, enable_stable_row_ids=stable)
+    builds, build = [], _indices._build
+    monkeypatch.setattr(_indices, "_build", lambda *given: builds.append(1) or build(*given))
+    near = {"column": "vector", "q": [0.0] * 4, "k": 200, "nprobes": 8}
+
+    def rivals(step):
+        table.delete(f"id = {20 * step + 1}")
+        table.compact(groups=[[2 * step, 2 * step + 1]])
+        table.update_columns({"id": [75], "text": [f"w{150 + step}"]}, "id")
+
+    for step, (column, kind) in enumerate(
+        [("id", "BTREE"), ("vector", "IVF_FLAT"), ("text", "INVERTED")]
+    ):
+        before_commit(functools.partial(rivals, step))
+        options = {"num_partitions": 2} if column == "vector" else {}
+        table.create_index(column, kind, replace=True, **options)
+    expected = [i for i in range(80) if i not in (1, 21, 41)]
+    assert len(builds) == 3 and ids(table, nearest=near) == expected
+    check_searches(table, expected)
+    assert [ids(table, full_text_query=word) for word in ("w151", "w152")] == [[], [75]]
+
+
+@pytest.mark.parametrize("by", ["optimize_indices", "the worker's call"])
+def test_text_that_was_rewritten_in_place_is_found_once(create, by):
+    table = create({"text": [f"w{i} fish" for i in range(9)]}, max_rows_per_file=3)
+    table.create_index("text", "INVERTED")
+    table.append({"text": ["w9 fish"]})
+    table.optimize_indices()
+    (later,) = [s["uuid"] for s in table.list_indices() if s["fragment_ids"] == [3]]
+    table.update_columns({"_rowaddr": [2 << 32], "text": ["new fish"]})
+    if by == "optimize_indices":
+        table.optimize_indices()
+    else:
+        _segments.add(table._endpoint, "text_idx", [2], {})
+    found = [len(table.to_table(full_text_query=word)) for word in ("fish", "w6", "new")]
+    assert found == [10, 0, 1]
+    segments = {s["uuid"] == later: s["fragment_ids"] for s in table.list_indices()}
+    assert segments == {True: [3], False: [0, 1, 2]}

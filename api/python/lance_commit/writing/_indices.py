@@ -1,6 +1,7 @@
 """Builds indices: one segment for each layout that the column's files have."""
 
 import base64
+import contextlib
 import functools
 import json
 import uuid
@@ -9,18 +10,18 @@ from typing import Any
 
 import pyarrow as pa
 from lance import Index
-from lance.optimize import OptimizeIndices
+from lance.optimize import OptimizeIndexTask, OptimizeIndices
 from pyroaring import BitMap
 
 from .. import messages
 from ..arrow import _types
-from ..errors import AlreadyExistsError, InvalidInputError
+from ..errors import AlreadyExistsError, ConflictError, InvalidInputError
 from ..protocol import _schema
 from ..protocol._http import Json
 from ..reading import _stored
 from ..reading._version import Endpoint, Version
 from ..reading._view import View
-from . import _draft, _update_columns
+from . import _draft, _redo, _stale_text, _update_columns
 from ._draft import Change, Commit, CommitOptions
 
 
@@ -33,7 +34,7 @@ def _from_index(index: Index) -> Json:
         "uuid": index.uuid,
         "name": index.name,
         "fields": index.fields,
-        "covering_fields": index.covering_fields,
+        "covering_fields": index.covering_fields or [],
         "fragment_ids": list(index.fragment_ids),
         "dataset_version": index.dataset_version,
         "index_version": index.index_version,
@@ -102,6 +103,34 @@ def _build(change: Change, view: View, arguments: Mapping[str, Any]) -> Json:
     return _from_index(index)
 
 
+def _can_keep(earlier: Version, version: Version) -> bool:
+    """Whether segments that lost a race can be committed on a later version. Building them again
+    would lose again, on a table that is compacted all the time. Where Lance defers remapping, a
+    removed fragment stands for its successors, whose values we cannot vouch for."""
+    defers = any(segment["name"] == "__lance_frag_reuse" for segment in version.info["indices"])
+    return earlier.table_schema == version.table_schema and not defers
+
+
+def _outdated(segment: Json, earlier: Version, version: Version) -> set[int]:
+    """Its fragments that are gone from `version`, or have other values there."""
+    if earlier is version:
+        return set()
+    paths = dict(_schema.paths(version.table_schema["fields"]))
+    columns = {paths[i][0] for i in (*segment["fields"], *segment["covering_fields"])}
+    same = _redo.unchanged(earlier, version, segment["fragment_ids"], columns.__contains__)
+    return set(segment["fragment_ids"]) - same
+
+
+def _without(segment: Json, outdated: set[int], version: Version) -> Json:
+    """Lance passes over the addresses of a removed fragment only if the segment still lists it."""
+
+    def is_listed(i: int) -> bool:
+        is_gone = i not in version.view_by_fragment
+        return i not in outdated or (is_gone and not version.info["stable_row_ids"])
+
+    return {**segment, "fragment_ids": list(filter(is_listed, segment["fragment_ids"]))}
+
+
 def create(
     endpoint: Endpoint, column: str, name: str, replace: bool, arguments: Mapping[str, Any]
 ) -> Commit:
@@ -110,15 +139,29 @@ def create(
             raise AlreadyExistsError(f'the table has an index "{name}"; pass replace=True')
         return [node["name"] for node in _schema.require(version.table_schema, column)]
 
-    def build(change: Change) -> Commit:
+    built: list[tuple[Version, list[Json]]] = []  # from which version, and the segments
+    left_out: set[int] = set()
+
+    def build(change: Change, _: _redo.Redo) -> Commit:
         base, names = change.base, names_in(change.base)
-        given = {"column": _schema.spell(names), "name": name, **arguments}
-        segments = [_build(change, view, given) for view in base.views_of(names[:1])]
+        if not built or not _can_keep(built[0][0], base):
+            change.files.discard()
+            given = {"column": _schema.spell(names), "name": name, **arguments}
+            built[:] = [(base, [_build(change, view, given) for view in base.views_of(names[:1])])]
+        earlier, segments = built[0]
+        left_out.clear()
+        left_out.update(*(_outdated(segment, earlier, base) for segment in segments))
+        segments = [_without(segment, left_out, base) for segment in segments]
         old = [segment["uuid"] for segment in base.info["indices"] if segment["name"] == name]
         return Commit(change.commit("create_index", new_indices=segments, removed_indices=old))
 
     _draft.run(endpoint, {}, lambda change: _decode_dictionaries(change, names_in(change.base)))
-    return _draft.run(endpoint, {}, build)
+    done = _redo.run(endpoint, {}, None, build)
+    if left_out:
+        # The index exists now, so a lost race only leaves some rows to a later optimize_indices.
+        with contextlib.suppress(ConflictError):
+            return extend(endpoint, {"conflict_retries": 2})
+    return done
 
 
 def _indexed_fields(version: Version) -> dict[str, list[str]]:
@@ -137,14 +180,15 @@ def _add_segments(change: Change) -> Commit:
             dataset = view.private_dataset()
             tasks = OptimizeIndices.plan(dataset, options).tasks
             for task in [] if change.base.semantic and _is_dictionary(view, names) else tasks:
-                if result := task.execute(dataset):
+                wider, stale = _stale_text.widened(change.base, view, name, json.loads(task.json()))
+                if result := OptimizeIndexTask.from_json(json.dumps(wider)).execute(dataset):
                     built = json.loads(result.json())
                     segment = _from_protobuf(bytes.fromhex(built["segment"]))
                     change.files.written.append(f"_indices/{segment['uuid']}/")
-                    segments.append((segment, built["replaces"]))
+                    segments.append((segment, built["replaces"] + stale))
     if not segments:
         return Commit(change.base.number)
-    new, old = [each for each, _ in segments], [i for _, replaced in segments for i in replaced]
+    new, old = [each for each, _ in segments], sorted({i for _, gone in segments for i in gone})
     return Commit(change.commit("create_index", new_indices=new, removed_indices=old))
 
 

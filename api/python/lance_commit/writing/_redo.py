@@ -51,9 +51,20 @@ def mentioned_in(texts: Iterable[str] | None) -> Reads | None:
     return lambda name: texts is None or not name.isidentifier() or name.lower() in text
 
 
-def _sources(version: Version, fragment_id: int, field_ids: set[int]) -> dict[int, str]:
-    files = version.fragment(fragment_id).metadata.files
-    return {i: str(file.path) for file in files for i in file.fields if i in field_ids}
+def unchanged(
+    earlier: Version, later: Version, fragment_ids: Iterable[int], reads: Reads
+) -> set[int]:
+    """Those of the earlier version's fragments that the later one, which has the same schema, has
+    with the same files for those columns."""
+    read = [node for node in later.table_schema["fields"] if reads(node["name"])]
+    field_ids = {field_id for field_id, _ in _schema.paths(read)}
+
+    def sources(version: Version, fragment_id: int) -> dict[int, str]:
+        files = version.fragment(fragment_id).metadata.files
+        return {i: str(file.path) for file in files for i in file.fields if i in field_ids}
+
+    present = (i for i in fragment_ids if i in later.view_by_fragment)
+    return {i for i in present if sources(earlier, i) == sources(later, i)}
 
 
 class Redo:
@@ -82,14 +93,10 @@ class Redo:
             return {}
         if any(earlier.info.get(key) != version.info.get(key) for key in ("schema", "unique_keys")):
             return {}
-        read = [node for node in version.table_schema["fields"] if self._reads(node["name"])]
-        field_ids = {field_id for field_id, _ in _schema.paths(read)}
+        same = unchanged(earlier, version, self._written, self._reads)
+        # The keys of a commit must be those of its live rows alone.
         return {
-            i: written
-            for i, written in self._written.items()
-            if i in version.view_by_fragment
-            and not (written and written.keys)  # which must be those of the live rows alone
-            and _sources(earlier, i, field_ids) == _sources(version, i, field_ids)
+            i: file for i, file in self._written.items() if i in same and not (file and file.keys)
         }
 
     def files(

@@ -9,7 +9,7 @@ from lance.optimize import OptimizeIndexTask, OptimizeIndices
 from ..protocol._http import Json
 from ..reading._version import Endpoint
 from ..reading._view import View
-from . import _draft, _indices
+from . import _draft, _indices, _stale_text
 from ._draft import Change, Commit, CommitOptions
 
 
@@ -31,11 +31,12 @@ def _build(
         for planned in OptimizeIndices.plan(dataset, options).tasks:
             if (task := narrow(view, json.loads(planned.json()))) is None:
                 continue
+            task, stale = _stale_text.widened(base, view, name, task)
             if result := OptimizeIndexTask.from_json(json.dumps(task)).execute(dataset):
                 built = json.loads(result.json())
                 new.append(_indices._from_protobuf(bytes.fromhex(built["segment"])))
                 change.files.written.append(f"_indices/{new[-1]['uuid']}/")
-                old += built["replaces"]
+                old += [each for each in {*built["replaces"], *stale} if each not in old]
     if not new:
         return Commit(base.number)
     return Commit(change.commit("create_index", new_indices=new, removed_indices=old))
