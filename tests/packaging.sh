@@ -68,7 +68,7 @@ setting() {
 git clone --quiet "file://$root" clone
 /usr/bin/python3 -m venv "$venv"
 "$venv/bin/pip" install --quiet "$(grep '^lancedb==' "$root/tests/requirements.txt")" \
-    "lance-commit[worker] @ git+file://$root#subdirectory=api/python"
+    "lance-commit[worker] @ git+file://localhost$root#subdirectory=api/python"
 
 echo "== The Debian package"
 apt-get install -qq --yes -o Dpkg::Use-Pty=0 "$("$root/deploy/build-deb.sh")"

@@ -55,10 +55,12 @@ def test_the_first_example_on_minio_over_tls(place, minio_over_tls):
 
     # The same root, with its certificates where Fedora and Amazon Linux keep them.
     (place.root / RED_HAT_BUNDLE).parent.mkdir(parents=True)
-    (place.root / "etc/ssl/certs/ca-certificates.crt").rename(place.root / RED_HAT_BUNDLE)
-    (place.root / "etc/ca-certificates.conf").unlink()
-    shutil.rmtree(place.root / "etc/ssl")
-    place.run(*verify, env=env)
+    shutil.copy(place.root / "etc/ssl/certs/ca-certificates.crt", place.root / RED_HAT_BUNDLE)
+    place.run("mv", "/etc/ssl", "/etc/ca-certificates.conf", "/mnt", user=0)
+    try:
+        place.run(*verify, env=env)
+    finally:
+        place.run("mv", "/mnt/ssl", "/mnt/ca-certificates.conf", "/etc", user=0)
 
 
 def test_the_pytest_fixture_finds_the_wheel_without_its_path(place):

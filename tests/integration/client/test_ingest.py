@@ -280,6 +280,14 @@ def test_a_tracked_column_that_the_file_lacks_is_unassigned(ingest, db, name, fi
     assert table.to_table(["id"], filter="NOT is_assigned(label)").to_pydict() == {"id": [2]}
 
 
+def test_a_unique_key_refuses_a_file_that_is_loaded_again(ingest, db, client, name):
+    table = db.create_table(name, schema=SCHEMA)
+    client.put(f"/v1/table/{name}/policy", {"unique_key": ["id"]}).ok()
+    ingest({"a.csv": CSV})
+    assert "key" in ingest({"a.csv": CSV}, status=1)
+    assert table.to_table().to_pylist() == ROWS
+
+
 def test_a_pipe_is_read_and_a_terminal_gets_a_progress_bar(db, daemon, name):
     # The bar waits for a second before it shows, so tqdm's clock is made to run fast.
     script = "import itertools, sys, tqdm.std; tqdm.std.time = itertools.count().__next__; "

@@ -45,7 +45,7 @@ def test_a_dead_worker_is_passed_over_and_never_answered_for(worker, direct, nam
             statuses = {key: insert(key) for key in range(1, 9)}
         finally:
             haproxy.kill()
-    # A 502 would make LanceDB send its rows again.
+    # A 502 would make some releases of LanceDB send their rows again.
     assert [status for status in statuses.values() if status != 200] == [None]
     landed = [key for key, status in statuses.items() if status == 200]
     assert table.to_table()["id"].to_pylist() == [0, *landed]
