@@ -114,7 +114,8 @@ static const char *if_this_replaces_the_mem_wal(const struct race *race)
                : "recorded progress that this MemWAL lacks";
 }
 
-/* That segment would stay beside those that replace the others, perhaps with other settings. */
+/* That segment would stay beside those that replace the others, perhaps with other settings. With
+ * the same settings it may stay, or no long merge of segments would land on a busy table. */
 static const char *if_it_extended_an_index_that_this_replaces(const struct race *race)
 {
     const Pb__CreateIndex *mine = race->mine->create_index;
@@ -122,7 +123,12 @@ static const char *if_it_extended_an_index_that_this_replaces(const struct race 
     struct index_list built = index_list_of(race->arena, mine->new_indices, mine->n_new_indices);
     for (size_t i = 0; mine->n_removed_indices > 0 && i < theirs->n_new_indices; i++) {
         const char *name = theirs->new_indices[i]->name;
-        if (mine->n_new_indices == 0 || index_by_name(&built, name) != NULL)
+        const Pb__Index *namesake = index_by_name(&built, name), *added = theirs->new_indices[i];
+        bool merges_alike = namesake != NULL && mine->n_removed_indices > 1 &&
+                            namesake->details != NULL &&
+                            namesake->index_version == added->index_version &&
+                            wire_equal(race->arena, namesake->details, added->details);
+        if (mine->n_new_indices == 0 || (namesake != NULL && !merges_alike))
             return arena_printf(race->arena, "added a segment to the index \"%.100s\"", name);
     }
     return NULL;

@@ -65,9 +65,9 @@ def rewrites(monkeypatch):
     """The groups that have been written."""
     written, by_lance = [], _compaction._by_lance
 
-    def noted(change, group, target_rows):
-        written.append(group)
-        return by_lance(change, group, target_rows)
+    def noted(change, fragments, target_rows):
+        written.append([fragment["id"] for fragment in fragments])
+        return by_lance(change, fragments, target_rows)
 
     monkeypatch.setattr(_compaction, "_by_lance", noted)
     return written

@@ -18,6 +18,8 @@ import pytest
 import lance_commit
 from lance_commit import cli as commands
 from lance_commit.worker import upkeep
+from lance_commit.worker.upkeep import _pauses
+from lance_commit.writing import _indices, _segments
 from support.daemon import wait_until
 from support.layouts import by_id, mixed_table, part
 from support.maintenance import assert_sound
@@ -178,6 +180,73 @@ def test_a_failing_table_waits_and_blocks_no_other(own, db, caplog):
         wait_until(lambda: health(own, "broken")["fragments"] == 1, "it is tried again")
     first, second = [r for r in caplog.records if "broken: upkeep failed" in r.getMessage()][:2]
     assert second.created - first.created >= 1
+
+
+@on_disk
+def test_an_index_that_fails_does_not_stop_compaction(own, db, caplog, monkeypatch):
+    def fail(*_):
+        raise OSError("no room for the index")
+
+    monkeypatch.setattr(_segments, "add", fail)
+    monkeypatch.setattr(_pauses, "_SECONDS_MIN", 600)
+    table = db.create_table("t", numbered([0]))
+    table.create_scalar_index("id", "BTREE")
+    table.append(numbered([1]))
+    set_upkeep(own, "t", {"unindexed_rows": 1, "idle": "1d"})
+    with worker_threads(db, 1):
+        wait_until(
+            lambda: "t: indexing failed, and waits 600 s: no room" in caplog.text, "it fails"
+        )
+        table.append(numbered(range(2, 10)), max_rows_per_file=1)
+        wait_until(lambda: health(own, "t")["fragments"] == 1, "it is compacted")
+
+
+@on_disk
+def test_compaction_keeps_a_vector_indexs_model_and_a_merge_unites_two(own, db):
+    def models():
+        segments = own.table("t").open().stats.index_stats("vector_idx")["indices"]
+        return [sorted(segment["centroids"]) for segment in segments]
+
+    table = db.create_table("t", numbered(range(300)))
+    table.create_index("vector", "IVF_FLAT", num_partitions=2)
+    (model,) = models()
+    table.append(numbered(range(300, 320)), max_rows_per_file=10)
+    table.compact(groups=[[1, 2]])
+    assert models() == [model, model]
+
+    table.append(numbered(range(320, 600)))
+    dataset = own.table("t").open()
+    apart = dataset.create_index_uncommitted(
+        "vector", "IVF_FLAT", "vector_idx", replace=True, num_partitions=3, fragment_ids=[4]
+    )
+    own.table("t").commit(
+        "create_index", read_version=dataset.version, new_indices=[_indices._from_index(apart)]
+    ).ok()
+    set_upkeep(own, "t", {"idle": "0s"})
+    assert run_worker(db, "--once") == 0
+
+    assert models() == [model]
+    nearest = {"column": "vector", "q": [0.0, 0.0], "k": 1000, "nprobes": 2}
+    assert sorted(table.to_table(["id"], nearest=nearest)["id"].to_pylist()) == list(range(600))
+
+
+@on_disk
+def test_a_merge_of_segments_lands_after_a_compaction_has_added_one(own, db, monkeypatch):
+    table = db.create_table("t", numbered([0]))
+    table.create_scalar_index("id", "BTREE")
+    table.append(numbered([1]))
+    table.optimize_indices()
+    table.append(numbered([2, 3]), max_rows_per_file=1)
+    stale = table._current()
+    table.compact(groups=[[2, 3]])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(table._endpoint, "version", lambda: stale)
+        uuids = [segment["uuid"] for segment in stale.info["indices"]]
+        _segments.merge(table._endpoint, "id_idx", uuids, {"conflict_retries": 0})
+
+    assert health(own, "t")["indices"] == [{"name": "id_idx", "segments": 2, "unindexed_rows": 0}]
+    assert sorted(table.to_table(["id"], "id >= 0")["id"].to_pylist()) == [0, 1, 2, 3]
 
 
 @on_disk

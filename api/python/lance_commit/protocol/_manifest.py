@@ -33,12 +33,17 @@ def without_indices(encoded: bytes) -> bytes:
 
 
 def with_fragments(
-    encoded: bytes, fragments: Sequence[Json] = (), layouts: Mapping[int, str] | None = None
+    encoded: bytes,
+    fragments: Sequence[Json] = (),
+    layouts: Mapping[int, str] | None = None,
+    kept: int | None = None,
 ) -> bytes:
-    """With those new fragments in place of its own. `layouts` has their types by field id, where
-    those may differ from the view's."""
+    """With those new fragments in place of its own, but for the one with the id `kept`. `layouts`
+    has their types by field id, where those may differ from the view's."""
     edited = messages.parse("ManifestFragments", encoded)
+    staying = [fragment for fragment in edited.fragments if fragment.id == kept]
     edited.ClearField("fragments")
+    edited.fragments.extend(staying)
     for fragment in fragments:
         added = edited.fragments.add(id=fragment["id"], physical_rows=fragment["physical_rows"])
         added.row_ids = bytes((fragment.get("row_id_meta") or {}).get("Inline", b""))

@@ -2,7 +2,7 @@
 
 An index holds row addresses, so the fragments get their ids beforehand, from a reservation. Lance
 then extends each index as usual, on a manifest that lists just those fragments and is never
-stored."""
+stored. For a vector index it lists one covered fragment too."""
 
 import json
 import uuid
@@ -93,6 +93,19 @@ def _extend(change: Change, version: Version, name: str, manifest: bytes) -> Ite
             yield {**segment, "dataset_version": version.number}
 
 
+def _anchor(version: Version, name: str, groups: Sequence[Json]) -> int | None:
+    """A fragment that the index covers. Without one in the manifest, Lance would take a vector
+    index for empty and train another model, with other settings, on the new fragments alone."""
+    # A manifest may not have a stable row id twice.
+    stable = version.info["stable_row_ids"]
+    leaving = {old["id"] for group in groups for old in group["old_fragments"]} if stable else set()
+    segments = [segment for segment in version.info["indices"] if segment["name"] == name]
+    if "Vector" not in (segments[-1].get("index_details") or {}).get("type_url", "Vector"):
+        return None  # a scalar index has no model
+    covered = (i for segment in reversed(segments) for i in segment["fragment_ids"] or ())
+    return next((i for i in covered if i in version.view_by_fragment and i not in leaving), None)
+
+
 def build(
     change: Change, version: Version, groups: Sequence[Json], new: NewFragments
 ) -> list[Json]:
@@ -108,6 +121,8 @@ def build(
             for fragment in group["new_fragments"]
         ]
         if fragments:
-            manifest = _manifest.with_fragments(version.views[0].manifest, fragments, new.layouts)
+            anchor = _anchor(version, name, groups)
+            view = version.views[0] if anchor is None else version.view_by_fragment[anchor]
+            manifest = _manifest.with_fragments(view.manifest, fragments, new.layouts, anchor)
             segments += _extend(change, version, name, manifest)
     return segments

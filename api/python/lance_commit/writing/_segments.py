@@ -12,6 +12,9 @@ from ..reading._view import View
 from . import _draft, _indices, _stale_text
 from ._draft import Change, Commit, CommitOptions
 
+# Our own key in a task: the uuids of the segments whose fragments it indexes anew.
+_REBUILT = "rebuilt_segments"
+
 
 def _uuid_of(encoded: str) -> str:
     return str(_indices._from_protobuf(bytes.fromhex(encoded))["uuid"])
@@ -31,12 +34,13 @@ def _build(
         for planned in OptimizeIndices.plan(dataset, options).tasks:
             if (task := narrow(view, json.loads(planned.json()))) is None:
                 continue
+            rebuilt = task.pop(_REBUILT, [])
             task, stale = _stale_text.widened(base, view, name, task)
             if result := OptimizeIndexTask.from_json(json.dumps(task)).execute(dataset):
                 built = json.loads(result.json())
                 new.append(_indices._from_protobuf(bytes.fromhex(built["segment"])))
                 change.files.written.append(f"_indices/{new[-1]['uuid']}/")
-                old += [each for each in {*built["replaces"], *stale} if each not in old]
+                old += [each for each in {*built["replaces"], *stale, *rebuilt} if each not in old]
     if not new:
         return Commit(base.number)
     return Commit(change.commit("create_index", new_indices=new, removed_indices=old))
@@ -80,6 +84,25 @@ def merge(endpoint: Endpoint, name: str, uuids: Sequence[str], options: CommitOp
                 return None
             return {**task, "fragments": [], "old_segments": chosen, "reference": chosen[-1]}
 
-        return _build(change, name, len(change.base.info["indices"]), narrow)
+        def rows(segment: str) -> int:
+            return sum(change.base.fragment(i).physical_rows for i in covered[_uuid_of(segment)])
+
+        def rebuilding(view: View, planned: Json) -> Json | None:
+            if (task := narrow(view, planned)) is None:
+                return None
+            model, chosen = max(task["old_segments"], key=rows), map(_uuid_of, task["old_segments"])
+            task |= {"old_segments": [model], "reference": model, _REBUILT: list(chosen)}
+            fragments = sorted(i for each in task[_REBUILT] for i in covered[each])
+            return {**task, "fragments": fragments, "num_indices_to_merge": 0}
+
+        count = len(change.base.info["indices"])
+        try:
+            return _build(change, name, count, narrow)
+        except (OSError, RuntimeError, ValueError) as error:
+            if "segments do not share" not in str(error):
+                raise
+        # Vector segments that were trained apart. Their rows are read again, and get the model of
+        # the segment that has the most.
+        return _build(change, name, count, rebuilding)
 
     return _draft.run(endpoint, options, work)

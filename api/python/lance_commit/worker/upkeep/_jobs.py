@@ -24,7 +24,7 @@ _COMPACTIONS_HERE = 2
 _log = logging.getLogger(__package__)
 
 
-_Outcome = Literal["done", "in vain", "nothing"]
+Done = Literal["compacted", "indexed"] | None
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,10 @@ class TableTakenError(Exception):
     """Another worker has the table's lease."""
 
 
+class IndexJobError(Exception):
+    """An index job failed with the error that is this one's cause."""
+
+
 class NoProgressError(Exception):
     """The jobs are due, but doing them changes nothing."""
 
@@ -69,8 +73,8 @@ class Jobs:
         self._lock = threading.Lock()
         self._shared: WeakValueDictionary[str, _Shared] = WeakValueDictionary()  # by table
 
-    def run(self, lane: Lane) -> bool:
-        """Does the lane's next few jobs. False if it has none that can be done now."""
+    def run(self, lane: Lane, with_indices: bool) -> Done:
+        """Does the lane's next few jobs, if it has any that can be done now."""
         with self._leases.hold(lane.table) as granted:
             if not granted:
                 raise TableTakenError
@@ -82,13 +86,13 @@ class Jobs:
             )
             with self._leases.reading(lane.table, health["version"]):
                 # Compaction indexes what it writes, so it leaves less to do for the indices.
-                outcome = self._compact(lane, health, compactions)
-                if outcome != "done":
-                    indexing = self._index(lane, index_jobs)
-                    outcome = outcome if indexing == "nothing" else indexing
-            if outcome == "in vain":
-                raise NoProgressError
-            return outcome == "done"
+                try:
+                    if self._compact(lane, health, compactions):
+                        return "compacted"
+                except NoProgressError:  # as when the fragments' dictionaries do not fit in one
+                    if not (with_indices and index_jobs):
+                        raise
+                return "indexed" if with_indices and self._index(lane, index_jobs) else None
 
     def _do(self, table: Table, what: str, work: Callable[[CommitOptions], Commit]) -> bool:
         """False if it made no commit."""
@@ -120,7 +124,7 @@ class Jobs:
                 ray.init(self._ray_address, logging_level=logging.ERROR, log_to_driver=False)
         return distribute(table)
 
-    def _compact(self, lane: Lane, health: Json, jobs: list[Json]) -> _Outcome:
+    def _compact(self, lane: Lane, health: Json, jobs: list[Json]) -> bool:
         on_ray, shared = lane.large and bool(self._ray_address), self._shared_by(lane)
         with self._lock:
             # The other lane may have a job that was planned while the table was idle.
@@ -135,24 +139,29 @@ class Jobs:
             taken |= ours
         try:
             if not groups:
-                return "nothing"
+                return False
             table = self._on_ray(self._open(lane)) if on_ray else self._open(lane)
             what = f"rewrote {len(ours)} fragments as {len(groups)}" + " on Ray" * on_ray
             rows = health["upkeep"]["target_rows"]
-            done = self._do(table, what, lambda o: table.compact(rows, groups=groups, **o))
-            return "done" if done else "in vain"
+            if not self._do(table, what, lambda o: table.compact(rows, groups=groups, **o)):
+                raise NoProgressError
+            return True
         finally:
             with self._lock:
                 taken -= ours
 
-    def _index(self, lane: Lane, jobs: list[Json]) -> _Outcome:
+    def _index(self, lane: Lane, jobs: list[Json]) -> bool:
         shared = self._shared_by(lane)
         if not jobs or not shared.indexing.acquire(blocking=lane.large):
-            return "nothing"
+            return False
         try:
-            return "done" if self._build_segments(self._open(lane), jobs) else "in vain"
+            if not self._build_segments(self._open(lane), jobs):
+                raise NoProgressError
+        except Exception as error:
+            raise IndexJobError from error
         finally:
             shared.indexing.release()
+        return True
 
     def _build_segments(self, table: Table, jobs: list[Json]) -> bool:
         def do(job: Json) -> bool:

@@ -1,4 +1,4 @@
-"""Decides which table is tended next, and leaves failing ones alone for a while."""
+"""Decides which table is tended next."""
 
 import logging
 import random
@@ -6,31 +6,21 @@ import threading
 import time
 from collections import deque
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
 
 from ...connection import Connection
-from ...errors import CommitdError, ConflictError, NotFoundError, UnavailableError
-from ._jobs import Jobs, Lane, NoProgressError, TableTakenError
+from ...errors import CommitdError, NotFoundError, UnavailableError
+from ._jobs import Done, IndexJobError, Jobs, Lane, TableTakenError
+from ._pauses import Pauses
 
 _TABLES_PER_LIST = 1000
 _BUSY_SPEEDUP = 10  # the daemon is asked this many times as often while tables are due
 _BUSY_INTERVALS = 3  # and for this many intervals afterwards
 _SHORT_LIST = 50
 _TAKEN_SECONDS = 2
-_BACKOFF_SECONDS_MIN = 1
-_BACKOFF_SECONDS_MAX = 600
-_CONFLICTS_MAX = 3  # in a row, before they count as failures
 _SURVEY_SECONDS = 60
 _FAILED_SURVEYS_MAX = 3
 
 _log = logging.getLogger(__package__)
-
-
-@dataclass
-class _Pause:
-    until: float
-    failures: int = 0
-    conflicts: int = 0
 
 
 class Scheduler:
@@ -50,14 +40,18 @@ class Scheduler:
         self._interval = interval
         self._stop = stop
         self._waiting: dict[bool, deque[Lane]] = {False: deque(), True: deque()}  # by `large`
-        self._running: dict[Future[bool], Lane] = {}
-        self._pauses: dict[Lane, _Pause] = {}
+        self._running: dict[Future[Done], Lane] = {}
+        self._pauses = Pauses("upkeep")
+        # Apart, since an index that cannot be built must not keep a table from being compacted.
+        self._index_pauses = Pauses("indexing")
+        self._due_for_rewrite: set[str] = set()  # as last listed
         self._pool = ThreadPoolExecutor(2 * width, "upkeep")
 
     def _ask(self, **query: object) -> tuple[list[Lane], bool]:
         """The lanes that have jobs, and whether the daemon has looked at every table."""
-        limit = _TABLES_PER_LIST + len(self._pauses)
+        limit = _TABLES_PER_LIST + len(self._pauses) + len(self._index_pauses)
         reply = self._client.ask("/v1/upkeep", {"limit": limit, "wait": 0, **query})
+        self._due_for_rewrite = {t["table"] for t in reply["tables"] if t["due"] != ["index"]}
         lanes = [
             Lane(table["table"], large)
             for table in reply["tables"]
@@ -69,9 +63,8 @@ class Scheduler:
     def _enqueue(self, lanes: list[Lane]) -> None:
         """A lane keeps its place, so that the busiest tables cannot starve the others. But the
         most urgent ones do not wait behind a long line either."""
-        now = time.monotonic()
-        for lane in [k for k, v in self._pauses.items() if v.until + _BACKOFF_SECONDS_MAX < now]:
-            del self._pauses[lane]
+        self._pauses.forget_old()
+        self._index_pauses.forget_old()
         running = set(self._running.values())
         for large, line in self._waiting.items():
             ready = [
@@ -79,7 +72,8 @@ class Scheduler:
                 for lane in lanes
                 if lane.large == large
                 and lane not in running
-                and (lane not in self._pauses or self._pauses[lane].until <= now)
+                and not self._pauses.holds(lane)
+                and (lane.table in self._due_for_rewrite or not self._index_pauses.holds(lane))
             ]
             still_due = set(ready)
             kept = [lane for lane in line if lane in still_due]
@@ -90,28 +84,25 @@ class Scheduler:
             running = sum(lane.large == large for lane in self._running.values())
             for _ in range(min(self._width - running, len(line))):
                 lane = line.popleft()
-                self._running[self._pool.submit(self._jobs.run, lane)] = lane
+                with_indices = not self._index_pauses.holds(lane)
+                self._running[self._pool.submit(self._jobs.run, lane, with_indices)] = lane
 
-    def _conclude(self, lane: Lane, error: BaseException | None) -> None:
-        pause, now = self._pauses.pop(lane, _Pause(0)), time.monotonic()
-        if error is None or (
-            isinstance(error, NotFoundError) and error.reason == "table_not_found"
-        ):
-            return
-        self._pauses[lane] = pause
+    def _conclude(self, lane: Lane, job: Future[Done]) -> None:
+        error, pauses = job.exception(), self._pauses
+        if isinstance(error, IndexJobError):
+            error, pauses = error.__cause__, self._index_pauses
         if isinstance(error, TableTakenError):
-            pause.until = now + _TAKEN_SECONDS * random.uniform(0.5, 1)
-            return
-        # A writer, or the other lane, may have done away with the job's fragments first.
-        if isinstance(error, ConflictError | NoProgressError) and pause.conflicts < _CONFLICTS_MAX:
-            pause.conflicts += 1
-            _log.info("%s: planning again: %s", lane.table, str(error) or "nothing was left to do")
-            return
-        seconds = min(_BACKOFF_SECONDS_MIN * 2 ** min(pause.failures, 20), _BACKOFF_SECONDS_MAX)
-        pause.failures += 1
-        pause.until = now + seconds
-        cause = str(error) or type(error).__doc__ or type(error).__name__
-        _log.warning("%s: upkeep failed, and waits %d s: %s", lane.table, seconds, cause)
+            pauses.postpone(lane, _TAKEN_SECONDS * random.uniform(0.5, 1))
+        elif isinstance(error, NotFoundError) and error.reason == "table_not_found":
+            pauses.clear(lane)
+        elif error is not None:
+            pauses.fail(lane, error)
+        else:
+            pauses.clear(lane)
+            if job.result() == "indexed":
+                self._index_pauses.clear(lane)
+            if job.result():  # a busy table has new fragments by now, and each slows its readers
+                self._waiting[lane.large].append(lane)
 
     def _work(self, seconds: float) -> None:
         """Keeps the threads supplied for that long."""
@@ -122,11 +113,7 @@ class Scheduler:
                 self._stop.wait(left)
                 return
             for future in wait(self._running, left, FIRST_COMPLETED).done:
-                lane, error = self._running.pop(future), future.exception()
-                self._conclude(lane, error)
-                # A busy table has new fragments by now, and each one slows its readers.
-                if error is None and future.result():
-                    self._waiting[lane.large].append(lane)
+                self._conclude(self._running.pop(future), future)
 
     def serve(self, insist: bool) -> None:
         """Until `stop`. If the daemon refuses the first request, that is raised unless `insist`."""
@@ -160,7 +147,7 @@ class Scheduler:
                 asked_at = time.monotonic()
                 lanes, complete = self._ask(fresh=fresh, wait=_SURVEY_SECONDS)
                 fresh = False
-                failed = {lane for lane, pause in self._pauses.items() if pause.failures}
+                failed = {*self._pauses.failed(), *self._index_pauses.failed()}
                 lanes = [lane for lane in lanes if lane not in failed]
                 if not lanes and not self._running:
                     if complete:
