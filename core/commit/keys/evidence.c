@@ -121,7 +121,7 @@ static const char *filter_fault(const struct draft *draft, int64_t inserted)
     return arena_printf(draft->arena,
                         "it inserts %" PRId64 " rows, but its key filter shows only %" PRId64
                         " different keys. Either the batch repeats a key, or it is too large for "
-                        "the filter; insert at most 500 new keys at a time, or use lance_commit",
+                        "the filter; insert at most 1,000 new keys at a time, or use lance_commit",
                         inserted, shown);
 }
 

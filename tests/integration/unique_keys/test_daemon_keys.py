@@ -139,9 +139,9 @@ def test_a_merge_insert_passes_if_its_filter_shows_different_keys(keyed, door):
 
     merge(rows(3, 4, 5, v=1)).ok()
     merge(rows(1, v=1)).ok()
-    merge(rows(*range(100, 600))).ok()
+    merge(rows(*range(10_000, 11_000))).ok()
     merge(rows(6, 7, 7)).refused("policy_violation", says="3 rows, but its key filter shows only 2")
-    merge(rows(*range(1000, 9000))).refused("policy_violation", says="at most 500")
+    merge(rows(*range(1000, 9000))).refused("policy_violation", says="at most 1,000")
     merge(rows(1, 7, 7, 8), lambda b: b.when_not_matched_by_source_delete()).refused(
         "policy_violation", says="both inserts and deletes"
     )
