@@ -71,9 +71,9 @@ class Projection:
             "columns": {name: sql for sql, name in self._for_lance.items()} or [],
             "with_row_address": needs_address,
         }
-        searches = options.get("nearest") is not None or options.get("full_text_query") is not None
-        shape = (tuple(self._for_lance), options.get("blob_handling"))
-        read = self._ask_lance() if searches else version.remembered(shape, self._ask_lance)
+        searches = [options.get(key) is not None for key in ("nearest", "full_text_query")]
+        shape = (tuple(self._for_lance), options.get("blob_handling"), *searches)
+        read = version.remembered(shape, self._ask_lance)
         self.read_schema = pa.schema([self._read_field(c, read) for c in self._columns])
         self.schema = pa.schema(
             map(self._output_field, self._columns, self.read_schema),

@@ -157,6 +157,8 @@ class Scanner:
 
     def _has_several_queries(self, nearest: Mapping[str, Any]) -> bool:
         """Lance knows: for a column of multivectors, a matrix is one query."""
+        if getattr(nearest.get("q"), "ndim", None) == 1 and nearest["q"].dtype != object:
+            return False
         options = {"columns": ["_distance"], "nearest": nearest}
         with blaming_input():
             return (
@@ -197,9 +199,18 @@ class Scanner:
         batch_size = self._projection.options.get("batch_size") or _BATCH_ROWS
         yield from result.slice(self._offset, self._limit).to_batches(batch_size)
 
+    def _is_ranked_by_lance(self) -> bool:
+        """One vector in one view takes one search, which leaves nothing to merge."""
+        first, *others = self._version.views
+        is_single = self._scan_options.get("nearest") is not None and not self._best_per_query
+        return is_single and not others and not first.has_narrow_dictionary
+
     def to_batches(self) -> Iterator[pa.RecordBatch]:
         source = (self._version, self._selection, self._scan_options)
-        if self._searches:
+        if self._searches and self._is_ranked_by_lance():
+            found = _scan.window(_scan.search(*source), self._offset, self._limit)
+            batches: Iterator[pa.RecordBatch] = map(self._projection.assemble, found)
+        elif self._searches:
             batches = self._sorted(_scan.search(*source))
         elif self._orderings:
             batches = self._sorted(_scan.scan(*source))
