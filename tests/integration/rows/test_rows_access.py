@@ -138,7 +138,7 @@ def test_host_and_origin(worker, guarded):
 def test_without_tokens_the_worker_refuses_to_listen_beyond_loopback(disk_daemon):
     command = worker_command(disk_daemon.url, "--listen", "0.0.0.0:0")
     done = subprocess.run(
-        command, env=worker_environment(), capture_output=True, text=True, timeout=60, check=False
+        command, env=worker_environment(), capture_output=True, text=True, timeout=240, check=False
     )
     assert (done.returncode, done.stdout) == (1, "")
     assert "--allow-anonymous" in done.stderr

@@ -9,6 +9,7 @@ import json
 import random
 import uuid
 
+import lance
 import numpy as np
 import polars
 import pyarrow as pa
@@ -270,3 +271,14 @@ def test_sql_just_within_the_limits(worker, stored):
         "text IS NULL OR text IN ({})".format(", ".join(["'a+b'"] * 500)),
     ]:
         assert worker.post(stored.name, "count_rows", {"predicate": sql}).ok() == 1
+
+
+def test_a_blob_cannot_name_one_of_the_workers_files(worker, name, tmp_path):
+    (secret := tmp_path / "secret").write_bytes(b"not for callers")
+    schema = pa.schema([lance.blob_field("blob")])
+    worker.post(name, "create", pa.table([lance.blob_array([b"inline"])], schema=schema)).ok()
+    outside = pa.table([lance.blob_array([secret.as_uri()])], schema=schema)
+    for table, action in [(name, "insert"), (f"{name}_new", "create")]:
+        worker.post(table, action, outside).refused("invalid_input", 400)
+    worker.post(name, "insert", [{"blob": "AAEC"}]).ok()
+    assert [row["blob"]["size"] for row in worker.rows(name)] == [6, 3]

@@ -22,6 +22,12 @@ _IDLE_SECONDS = 600
 _RETRY_SECONDS = 30  # well within the 300 that LanceDB waits for a reply
 
 
+def is_on_object_store(table: Table) -> bool:
+    """Without a request to the daemon."""
+    latest = table._endpoint._latest
+    return latest is not None and "://" in latest.location
+
+
 class Handles:
     """Safe across threads."""
 

@@ -23,7 +23,7 @@ from ...writing._draft import Commit
 from ...writing._sources import Data
 from . import _metrics, _receipts, _sql
 from ._call import Target
-from ._handles import Handles
+from ._handles import Handles, is_on_object_store
 from ._receipts import Attempt, Counts, Outcome, Receipt
 from ._rows import Counted, Rows
 
@@ -31,6 +31,9 @@ _JOINED_BYTES_MAX = 4 << 20  # of one request
 _GROUP_BYTES_MAX = 32 << 20
 _GROUP_REQUESTS_MAX = 1024  # the daemon's limit on receipts
 _LINGER_SECONDS_MAX = 0.1
+# On an object store a commit is mostly waiting, so groups of inserts, which have no order, overlap.
+_GROUPS_AT_ONCE = 4
+_STAGGER_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -201,10 +204,10 @@ def _commit_or_fail(table: Table, group: Sequence[Write]) -> None:
             write.result = write.result or error
 
 
-def _serve(handles: Handles, target: Target, writes: Sequence[Write]) -> None:
-    """Gives at least one of them its result."""
+def _serve(handles: Handles, target: Target, writes: Sequence[Write]) -> bool:
+    """Gives at least one of them its result. Returns whether the table is on an object store."""
 
-    def work(table: Table) -> None:
+    def work(table: Table) -> bool:
         try:
             if group := _next_group(writes, table):
                 _commit_or_fail(table, group)
@@ -212,17 +215,21 @@ def _serve(handles: Handles, target: Target, writes: Sequence[Write]) -> None:
             for write in writes:  # they were fitted to a table that has gone
                 write.rows = write.table = None
             raise
+        return is_on_object_store(table)
 
     try:
-        handles.use(target, work)
+        return handles.use(target, work)
     except Exception as error:
         for write in writes:
             write.result = write.result or error
+        return False
 
 
 @dataclass
 class _Lane:
     waiting: dict[Write, asyncio.Future[None]] = field(default_factory=dict)  # in their order
+    taken: set[Write] = field(default_factory=set)  # those of them that a thread has
+    overlaps: bool = False
     expected: int = 0
     is_full: asyncio.Event = field(default_factory=asyncio.Event)
     task: asyncio.Task[None] | None = None
@@ -252,18 +259,28 @@ class Lanes:
         raise write.result
 
     async def _drive(self, key: tuple[Target, bool], lane: _Lane) -> None:
-        loop = asyncio.get_running_loop()
-        while lane.waiting:
-            writes, began = list(lane.waiting)[:_GROUP_REQUESTS_MAX], time.monotonic()
-            await loop.run_in_executor(self._threads, _serve, self._handles, key[0], writes)
-            lane.expected = min(len(lane.waiting), _GROUP_REQUESTS_MAX)
-            answered = [lane.waiting.pop(write) for write in writes if write.result is not None]
-            for done in answered:
-                if not done.cancelled():
-                    done.set_result(None)
-            if len(answered) == len(writes) and lane.expected > 1:
-                await self._linger(lane, time.monotonic() - began)
+        running: set[asyncio.Task[None]] = set()
+        while lane.waiting or running:
+            writes = [write for write in lane.waiting if write not in lane.taken]
+            if writes and len(running) < _GROUPS_AT_ONCE:
+                lane.taken.update(writes := writes[:_GROUP_REQUESTS_MAX])
+                running.add(asyncio.create_task(self._run(key[0], lane, writes)))
+            pause = _STAGGER_SECONDS if lane.overlaps else None
+            _, running = await asyncio.wait(running, timeout=pause, return_when="FIRST_COMPLETED")
         del self._lanes[key]
+
+    async def _run(self, target: Target, lane: _Lane, writes: list[Write]) -> None:
+        loop, began = asyncio.get_running_loop(), time.monotonic()
+        is_far = await loop.run_in_executor(self._threads, _serve, self._handles, target, writes)
+        lane.overlaps |= is_far and writes[0].upsert is None
+        lane.expected = min(len(lane.waiting), _GROUP_REQUESTS_MAX)
+        lane.taken.difference_update(writes)
+        answered = [lane.waiting.pop(write) for write in writes if write.result is not None]
+        for done in answered:
+            if not done.cancelled():
+                done.set_result(None)
+        if len(answered) == len(writes) and lane.expected > 1 and not lane.overlaps:
+            await self._linger(lane, time.monotonic() - began)
 
     @staticmethod
     async def _linger(lane: _Lane, commit_seconds: float) -> None:

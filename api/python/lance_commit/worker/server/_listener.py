@@ -59,10 +59,14 @@ def _tls(options: Options) -> ssl.SSLContext | None:
     return first
 
 
-def _bind(host: str, port: int) -> socket.socket:
+async def _listen(service: Service, options: Options) -> tuple[socket.socket, Access]:
+    """The socket is not opened unless the address is allowed."""
+    host, port = options.listen
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(address, family=family, backlog=_BACKLOG)
+        access = Access(service.proxy, options, str(address[0]))
+        await access.check_start()
+        return socket.create_server(address, family=family, backlog=_BACKLOG), access
     except OSError as error:
         raise InvalidInputError(f"cannot listen on {host}:{port}: {error}") from error
 
@@ -70,21 +74,21 @@ def _bind(host: str, port: int) -> socket.socket:
 async def _serve(
     daemon: Settings,
     options: Options,
-    listener: socket.socket,
     tls: ssl.SSLContext | None,
-    started: Future[None],
+    started: Future[str],
     stop: threading.Event,
 ) -> None:
     async with contextlib.aclosing(Service(daemon, options)) as service:
-        access = Access(service.proxy, options, listener.getsockname()[0])
-        await access.check_start()
+        listener, access = await _listen(service, options)
         router = Router(service, access, options)
         server = web.Server(router.answer, access_log=None)
         runner = web.ServerRunner(server, shutdown_timeout=1)
         await runner.setup()
         site = web.SockSite(runner, listener, ssl_context=tls, backlog=_BACKLOG)
         await site.start()
-        started.set_result(None)
+        host, port = listener.getsockname()[:2]
+        host = f"[{host}]" if ":" in host else host
+        started.set_result(f"{'https' if tls else 'http'}://{host}:{port}")
         while not await asyncio.to_thread(stop.wait, _SWEEP_SECONDS):
             service.handles.close_idle()
 
@@ -105,14 +109,13 @@ def running(daemon: Settings, options: Options, stop: threading.Event) -> Iterat
     """Gives the server's URL once it takes requests. Call this on the main thread."""
     warnings.simplefilter("ignore", PolicyWarning)  # they go to the caller, in the reply
     logging.getLogger("pylance").setLevel(logging.WARNING)
-    tls, listener = _tls(options), _bind(*options.listen)
-    host, port = listener.getsockname()[:2]
-    started: Future[None] = Future()
+    tls = _tls(options)
+    started: Future[str] = Future()
     failures: list[Exception] = []
 
     def run() -> None:
         try:
-            uvloop.run(_serve(daemon, options, listener, tls, started, stop))
+            uvloop.run(_serve(daemon, options, tls, started, stop))
         except Exception as error:
             (failures.append if started.done() else started.set_exception)(error)
         finally:
@@ -121,11 +124,9 @@ def running(daemon: Settings, options: Options, stop: threading.Event) -> Iterat
     thread = threading.Thread(target=run, name="server")
     thread.start()
     try:
-        started.result()
-        yield f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+        yield started.result()
     finally:
         stop.set()
         thread.join()
-        listener.close()
     for failure in failures:
         raise failure
