@@ -25,5 +25,6 @@ if (($# == 0)); then
         --label-regex optimised || failed=1
 fi
 [[ " $*" == *" tests/"* ]] || set -- tests/integration "$@"
-pytest --numprocesses 2 --dist worksteal --durations 10 "$@" || failed=1
+# Tests spend much of their time waiting for a daemon or a store, so each core takes two.
+pytest --numprocesses "$((2 * $(nproc) < 8 ? 2 * $(nproc) : 8))" --dist worksteal --durations 10 "$@" || failed=1
 exit "$failed"
