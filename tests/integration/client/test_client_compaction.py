@@ -77,7 +77,7 @@ def rewrites(monkeypatch):
 def test_small_fragments_are_encoded_anew_and_large_pages_are_copied(create):
     small = create({"id": range(2000)}, max_rows_per_file=20)
     large, across_views = (
-        create({"id": range(3 << 16)}, max_rows_per_file=1 << 16),
+        create({"id": range(3 << 18)}, max_rows_per_file=1 << 18),
         mixed_table(create),
     )
     for table in (small, large, across_views):

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from ..reading._version import Version
 from ._files import in_parallel
 
-# A fragment of the default size then has at most 16 pages in a narrow column.
-_LARGE_PAGE_ROWS = 1 << 16
+# A fragment of the default size then has at most four pages in a narrow column.
+_LARGE_PAGE_ROWS = 1 << 18
 # Lance's writer gathers 8 MiB of values for a page, so it makes pages as small as these only of
 # long values that compress very well.
 _SMALL_PAGE_ROWS = 1 << 15
