@@ -228,6 +228,16 @@ def check_the_worker_sends_large_jobs_to_ray(db, daemon):
     assert ids(table) == list(range(16))
 
 
+def check_unique_keys(db, daemon):
+    table = lance_commit.ray.distribute(db.create_table("keyed", {"id": [0]}), tasks=2)
+    daemon.client.put("/v1/table/keyed/policy", {"unique_key": ["id"]}).ok()
+    table.append(in_blocks(pa.table({"id": range(1, 9)})))
+    for write in (table.append, upsert(table).execute):
+        with pytest.raises(lance_commit.DuplicateKeyError, match="id = 20"):
+            write(in_blocks(pa.table({"id": [*range(20, 28), 20]})))
+    assert table.count_rows() == 9
+
+
 def main(folder):
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
@@ -248,6 +258,7 @@ def main(folder):
                 if warehouse.kind == "disk":
                     table = check_changes_agree_with_one_process(db)
                     check_numpy_and_pandas_blocks(db)
+                    check_unique_keys(db, daemon)
                     check_refusals(table, warehouse)
                     check_a_retried_task_changes_rows_once(table, markers)
                     check_the_worker_sends_large_jobs_to_ray(db, daemon)
