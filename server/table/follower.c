@@ -108,6 +108,27 @@ static bool may_absorb(const struct follower *follower, uint64_t version, enum l
            (landing == LANDING_UNKNOWN && version <= journal_state(follower->journal)->version);
 }
 
+/* Whether the version holds a request that the journal has under the same number. It is then an
+ * earlier attempt at that commit, which landed late and looks as if the head were built on it. */
+static enum status is_other_attempt(struct journal *journal, struct arena *arena,
+                                    const struct version *version, bool *out, struct error *err)
+{
+    const Pb__Transaction *transaction = version->transaction;
+    *out = false;
+    for (size_t i = 0; transaction != NULL && i < transaction->n_members && !*out; i++) {
+        const Pb__Member *member = transaction->members[i];
+        struct commit_request request = {.transaction =
+                                             &(Pb__Transaction){.uuid = member->transaction_uuid},
+                                         .key = *member->key == '\0' ? NULL : member->key,
+                                         .caller = member->caller};
+        const Pb__KeyRecord *record;
+        TRY(journal_find(journal, arena, &request, &record, err));
+        *out = record != NULL && record->version == version->manifest->version &&
+               bytes_equal(wire_bytes(record->body_hash), wire_bytes(member->body_hash));
+    }
+    return STATUS_OK;
+}
+
 /* Whether the journal's newest version is not one of this table's: the folder has been removed
  * and a table made anew, without the catalog's knowing. */
 static enum status journal_is_foreign(const struct follower *follower,
@@ -132,7 +153,9 @@ static enum status journal_is_foreign(const struct follower *follower,
     if (*foreign && state->version < version_of(snapshot)) {
         enum landing landing;
         TRY(find_landing(reader, &last, NULL, &landing, err));
-        *foreign = landing == LANDING_BUILT_ON;
+        bool is_ours;
+        TRY(is_other_attempt(follower->journal, arena, &last, &is_ours, err));
+        *foreign = landing == LANDING_BUILT_ON && !is_ours;
     }
     if (status == STATUS_VERSION_NOT_FOUND && state->version > version_of(snapshot)) {
         /* Another daemon may have committed and checkpointed since the snapshot was taken. */
