@@ -48,6 +48,8 @@ LOSSY = [
     (pa.float32(), 2**24 + 1, "16777217"),
     (pa.float64(), Decimal("0.12345678901234567890123"), "890123"),
     (pa.decimal128(5, 1), 1.25, "1.25"),
+    (pa.decimal128(5, 1), str(2**128 + 1), str(2**128 + 1)),
+    (pa.decimal128(5, 1), 1e300, r"1e\+300"),
     (pa.decimal128(5, 1), Decimal("123456"), "123456"),
     (pa.date32(), NOON, "12:00"),
     (pa.timestamp("s"), NOON.replace(microsecond=5), "000005"),

@@ -116,6 +116,20 @@ def _digits(floats: pa.Array) -> pa.Array:
     return pc.replace_with_mask(texts, is_huge, pa.array(whole, texts.type)) if whole else texts
 
 
+def has_overflowed(decimals: pa.Array, floats: pa.Array) -> bool:
+    """Arrow's parser of decimals wraps around silently. `floats` were read from the same text."""
+    error = pc.abs(pc.subtract(decimals.cast(pa.float64()), floats))
+    is_close = pc.less_equal(error, pc.multiply(pc.abs(floats), 1e-9))
+    return bool(pc.and_(is_close, pc.is_finite(floats)).false_count)
+
+
+def parse_decimals(texts: pa.Array, kind: pa.DataType) -> pa.Array:
+    decimals = texts.cast(kind)
+    if has_overflowed(decimals, texts.cast(pa.float64())):
+        raise ValueError("it has too many digits")
+    return decimals
+
+
 def _exact(array: pa.Array, kind: pa.DataType, rule: Rule) -> pa.Array:
     """Arrow's safe cast checks ranges and lost digits. The cases here are those that it misses."""
     if pa.types.is_float16(array.type):
@@ -134,6 +148,8 @@ def _exact(array: pa.Array, kind: pa.DataType, rule: Rule) -> pa.Array:
         array.cast(kind).validate(full=True)  # a time of day within a day, a date in whole days
     elif pa.types.is_floating(source) and family(kind) == "text" and pc.is_nan(array).true_count:
         raise ValueError("a missing value is None, not NaN")
+    if pa.types.is_decimal(kind) and family(array.type) == "text":
+        return parse_decimals(array, kind)
     result = array.cast(kind)
     to_truth = pa.types.is_boolean(kind) and family(source) == "number"
     if to_truth or (pa.types.is_integer(kind) and family(source) == "text"):

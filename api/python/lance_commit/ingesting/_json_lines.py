@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from ..arrow import _types
+from ..arrow import _scalars, _types
 from ..writing import _storable
-from . import _text
 from ._file import Chunk, InputFile, widened
 
 LINE_CHARACTERS_MAX = 64 << 20
@@ -114,7 +113,7 @@ class JsonLinesFile(InputFile):
         batch = _arrow_read(lines, schema)
         floats = {path: values for _, path, values, _ in _storable.fields(guessed, _is_float)}
         for _, path, values, _ in _storable.fields(batch, lambda f: pa.types.is_decimal(f.type)):
-            if _text.has_overflowed(values, floats[path]):
+            if _scalars.has_overflowed(values, floats[path]):
                 raise ValueError(f"Column(/{path}) is too large for {values.type}")
         return batch
 

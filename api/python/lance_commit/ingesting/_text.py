@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrow import _convert, _python, _types
-from ..arrow._scalars import Rule
+from ..arrow._scalars import Rule, parse_decimals
 
 # What R, databases and spreadsheets write for a missing value. In a column of text they are text.
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
@@ -67,13 +67,6 @@ def _plain_numbers(texts: pa.Array, notation: Notation) -> pa.Array:
     return texts
 
 
-def has_overflowed(decimals: pa.Array, floats: pa.Array) -> bool:
-    """Arrow's parser of decimals wraps around silently. `floats` were read from the same text."""
-    error = pc.abs(pc.subtract(decimals.cast(pa.float64()), floats))
-    is_close = pc.less_equal(error, pc.multiply(pc.abs(floats), 1e-9))
-    return bool(pc.and_(is_close, pc.is_finite(floats)).false_count)
-
-
 def _numbers(texts: pa.Array, kind: pa.DataType, notation: Notation) -> pa.Array:
     texts = _plain_numbers(texts, notation)
     if pa.types.is_integer(kind):
@@ -83,12 +76,9 @@ def _numbers(texts: pa.Array, kind: pa.DataType, notation: Notation) -> pa.Array
         if not _all(texts, r"^[+-]?\d+(\.00?)?$"):
             raise ValueError
         return pc.replace_substring_regex(texts, r"^\+|\.0+$", "").cast(kind)
-    floats = texts.cast(pa.float64())
     if pa.types.is_decimal(kind):
-        decimals = texts.cast(kind)
-        if has_overflowed(decimals, floats):
-            raise ValueError
-        return decimals
+        return parse_decimals(texts, kind)
+    floats = texts.cast(pa.float64())
     if not _all(texts.filter(pc.is_inf(floats)), "(?i)inf"):
         raise ValueError
     return floats
