@@ -5,7 +5,8 @@ static enum status needs_engine(struct request *request, struct error *err)
 {
     (void)request;
     return error_set(err, STATUS_UNSUPPORTED,
-                     "this call reads or writes rows, and the daemon has no query engine; open the "
+                     "this call reads or writes rows, and the daemon has no query engine; send it "
+                     "to a worker (lance-commit worker --listen), or open the "
                      "table with a Lance or LanceDB client, without pushdown, and do it there: its "
                      "commit still goes through the daemon");
 }

@@ -28,7 +28,7 @@ def serving(
         from . import _listener
     except ModuleNotFoundError as error:
         raise UnsupportedError(
-            f'--listen needs {error.name}; install it with: pip install "lance-commit[worker]"'
+            f'--listen needs {error.name}; install the client\'s wheel with its extra "worker"'
         ) from error
     with _listener.running(connection._client.settings, Options.of(arguments), stop) as url:
         print(f"listening on {url}", flush=True)

@@ -65,7 +65,9 @@ def _options(what: str) -> CommitOptions:
 class Jobs:
     def __init__(self, connection: Connection, leases: Leases, ray_address: str | None) -> None:
         if ray_address and importlib.util.find_spec("ray") is None:
-            raise InvalidInputError("--ray-address needs Ray: pip install 'lance-commit[ray]'")
+            raise InvalidInputError(
+                '--ray-address needs Ray; install the client\'s wheel with its extra "ray"'
+            )
         self._connection = connection
         self._leases = leases
         self._ray_address = ray_address
