@@ -42,6 +42,9 @@ def test_lancedb_for_node_sees_what_it_sees_on_a_directory(worker, node, name, t
         assert done.returncode == 0, done.stderr
         return list(map(json.loads, done.stdout.splitlines()))
 
+    db = worker.lancedb()  # a table in a namespace must not upset the root's list
+    db.create_namespace([name + "_team"])
+    db.create_table("inner", [{"id": 1}], namespace_path=[name + "_team"])
     ours = life("db://tests", apiKey="none", hostOverride=worker.url)
     assert ours == life(str(tmp_path))
     assert ours[-1] == ["dropped", False]

@@ -11,9 +11,17 @@ from lance.schema import schema_to_json
 from ...arrow import _types
 from ...protocol._http import Json
 from ...table import Table
-from ._call import Call
+from ._call import Call, is_from_lancedb
 from ._proxy import json_of
 from ._service import Service
+
+
+def as_meant(request: web.BaseRequest) -> web.BaseRequest:
+    """LanceDB asks for all tables when it wants the root namespace's, and fails on other ids."""
+    if request.path.rstrip("/") != "/v1/table" or not is_from_lancedb(request):
+        return request
+    url = request.rel_url.with_path("/v1/namespace/$/table/list").with_query(request.query)
+    return request.clone(rel_url=url)
 
 
 def _describable(kind: pa.DataType) -> pa.DataType:

@@ -101,7 +101,7 @@ class Router:
             limit = f"{self._options.max_requests} requests (--max-requests)"
             raise RefusalError("busy", f"the worker has its limit of {limit} in hand")
         if handler is None:
-            return await self._service.proxy.forward(request)
+            return await self._service.proxy.forward(_lancedb.as_meant(request))
         if request.method != "POST":
             raise RefusalError("method_not_allowed", "this route takes POST")
         return await handler(self._service, Call(request, escaped_id, self._options))
