@@ -10,7 +10,7 @@
 /* A table gives up its label only after so long, so that busy tables do not take turns. */
 enum { idle_s_min = 3600 };
 
-/* The counters come first. */
+/* The counters come first, and the gauges that only a table's health gives come last. */
 enum series {
     SERIES_COMMITS,
     SERIES_REFUSALS,
@@ -24,6 +24,7 @@ enum series {
 
 struct row {
     uint64_t values[SERIES_COUNT];
+    bool has_health;
     int64_t active_ns;
     UT_hash_handle hh;
     char table[];
@@ -99,6 +100,7 @@ void table_metrics_note_health(const char *table, const struct health_counts *co
     pthread_mutex_lock(&lock);
     HASH_FIND_STR(rows, table, row);
     if (row != NULL) {
+        row->has_health = true;
         row->values[SERIES_SMALL_FRAGMENTS] = counts->small_fragments;
         row->values[SERIES_DELETED_ROWS] = counts->deleted_rows;
         row->values[SERIES_UNINDEXED_ROWS] = counts->unindexed_rows;
@@ -109,6 +111,7 @@ void table_metrics_note_health(const char *table, const struct health_counts *co
 
 struct sample {
     const char *table;
+    enum series known; /* the series before this one have a value */
     uint64_t values[SERIES_COUNT];
 };
 
@@ -126,9 +129,11 @@ struct bytes table_metrics_render(struct arena *arena,
     };
     LIST(struct sample) samples = {0};
     pthread_mutex_lock(&lock);
-    struct sample rest = {NULL, {unlabelled[SERIES_COMMITS], unlabelled[SERIES_REFUSALS]}};
+    struct sample rest = {
+        NULL, SERIES_FRAGMENTS, {unlabelled[SERIES_COMMITS], unlabelled[SERIES_REFUSALS]}};
     for (const struct row *row = rows; row != NULL; row = row->hh.next) {
-        struct sample sample = {.table = arena_strdup(arena, row->table)};
+        struct sample sample = {.table = arena_strdup(arena, row->table),
+                                .known = row->has_health ? SERIES_COUNT : SERIES_SMALL_FRAGMENTS};
         memcpy(sample.values, row->values, sizeof(sample.values));
         LIST_PUSH(arena, &samples, sample);
     }
@@ -145,7 +150,7 @@ struct bytes table_metrics_render(struct arena *arena,
         for (const struct sample *each = samples.items; each < samples.items + samples.count;
              each++) {
             /* An id holds no quote, backslash or line break, and never "*". */
-            if ((each->table != NULL || series < SERIES_FRAGMENTS) && visible(context, each->table))
+            if (series < each->known && visible(context, each->table))
                 LIST_PUSH(arena, &lines,
                           bytes_of_text(arena_printf(
                               arena, "lance_commitd_%s{table=\"%s\"} %" PRIu64 "\n", kind[0],
