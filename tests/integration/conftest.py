@@ -17,6 +17,8 @@ for variable in [name for name in os.environ if name.startswith(("AWS_", "LANCE_
     del os.environ[variable]
 os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
+    # A client that a test forgets to give an endpoint then fails, and does not turn to Amazon.
+    "AWS_ENDPOINT": "http://127.0.0.1:0",
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
 }

@@ -117,7 +117,7 @@ def test_chosen_groups(create):
             table.compact(groups=groups)
 
 
-def test_the_indices_cover_the_new_fragments_in_the_same_commit(create, stable):
+def test_the_indices_cover_the_new_fragments_in_the_same_commit(create, stable, warehouse):
     table = indexed(create, enable_stable_row_ids=stable)
     table.append(numbers(range(80, 100)), max_rows_per_file=10)
     table.delete("id = 3")
@@ -129,7 +129,7 @@ def test_the_indices_cover_the_new_fragments_in_the_same_commit(create, stable):
     check_searches(table, [i for i in range(100) if i != 3])
     if not stable:  # segments that cover nothing any more are gone
         assert (table.fragment_count, len(table.list_indices())) == (1, 3)
-    lance.dataset(table.location).validate()
+    lance.dataset(table.location, storage_options=warehouse.storage_options).validate()
 
 
 @on_disk
