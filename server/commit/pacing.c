@@ -25,6 +25,8 @@ void pacing_end_round(struct pacing *pacing, size_t waiting, int64_t now_ns)
         MIN(waits_per_round * pacing->busy_ns, (int64_t)pacing_wait_ms_max * NS_PER_MS);
     bool was_contended = pacing->expected > 1;
     pacing->expected = pacing->answered + waiting;
+    if (pacing->busy_ns < (int64_t)pacing_quick_round_ms * NS_PER_MS)
+        pacing->expected = MIN(pacing->expected, (size_t)pacing_quick_group);
     pacing->until_ns = was_contended ? now_ns + wait_ns : 0;
     pacing->answered = 0;
     pacing->busy_ns = 0;

@@ -7,13 +7,16 @@
  * versions as they allow. The writers whom it answers are likely to come back, so the next round
  * waits for as many commits as were answered or waiting when this one ended. It waits for at most
  * three times as long as this one took, which fits any store, and never beyond pacing_wait_ms_max.
- * A lone writer never waits, and nor does a single burst. */
+ * A lone writer never waits, and nor does a single burst.
+ *
+ * After a quick round, pacing_quick_group commits are enough. Such a store spends more on their
+ * files than on the version, and the next group's files are checked while this one is written. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
-enum { pacing_wait_ms_max = 250 };
+enum { pacing_wait_ms_max = 250, pacing_quick_round_ms = 25, pacing_quick_group = 32 };
 
 struct pacing {
     /* The latest round. */

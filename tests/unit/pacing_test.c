@@ -58,10 +58,24 @@ START_TEST(the_last_writer_waits_once_for_those_who_left)
 }
 END_TEST
 
+START_TEST(only_a_slow_store_waits_for_all_of_many_writers)
+{
+    struct pacing pacing = {0};
+    run_round(&pacing, 1, 63, 10, 10);
+    run_round(&pacing, 63, 1, 10, 20);
+    ck_assert_int_eq(pacing_waits_until(&pacing, pacing_quick_group - 1, at(20)), at(50));
+    ck_assert_int_eq(pacing_waits_until(&pacing, pacing_quick_group, at(20)), 0);
+    run_round(&pacing, 63, 1, 50, 100);
+    ck_assert_int_eq(pacing_waits_until(&pacing, 63, at(100)), at(250));
+    ck_assert_int_eq(pacing_waits_until(&pacing, 64, at(100)), 0);
+}
+END_TEST
+
 void unit_register(TCase *tests)
 {
     tcase_add_test(tests, a_lone_writer_never_waits);
     tcase_add_test(tests, a_single_burst_does_not_wait);
     tcase_add_test(tests, a_busy_table_waits_for_its_writers_but_not_for_long);
     tcase_add_test(tests, the_last_writer_waits_once_for_those_who_left);
+    tcase_add_test(tests, only_a_slow_store_waits_for_all_of_many_writers);
 }
