@@ -81,6 +81,19 @@ enum status fragment_decode(struct arena *arena, const struct fragment_entry *en
     return STATUS_OK;
 }
 
+enum status fragment_data_bytes(const struct fragment_entry *entry, uint64_t *bytes,
+                                struct error *err)
+{
+    struct arena *scratch = arena_new();
+    Pb__Fragment *fragment = NULL;
+    enum status status = fragment_decode(scratch, entry, &fragment, err);
+    *bytes = 0;
+    for (size_t i = 0; status == STATUS_OK && i < fragment->n_files; i++)
+        *bytes += MIN(fragment->files[i]->size_bytes, (uint64_t)1 << 48); /* against overflow */
+    arena_free(scratch);
+    return status;
+}
+
 enum status fragments_diff(struct arena *arena, const struct fragments *before,
                            const struct fragments *after, edit_list *out, struct error *err)
 {

@@ -88,3 +88,6 @@ const struct fragment_entry *fragments_next_new(struct fragment_cursor *cursor,
 /* A private copy that the caller may change. STATUS_DAMAGED if it does not decode. */
 MUST_USE enum status fragment_decode(struct arena *arena, const struct fragment_entry *entry,
                                      Pb__Fragment **out, struct error *err);
+/* The size of its data files, as far as the manifest records it. */
+MUST_USE enum status fragment_data_bytes(const struct fragment_entry *entry, uint64_t *bytes,
+                                         struct error *err);

@@ -26,19 +26,6 @@ static uint64_t live_rows(const struct fragment_entry *entry)
     return entry->physical_rows - MIN(entry->deleted_rows, entry->physical_rows);
 }
 
-static enum status stored_bytes(const struct fragment_entry *entry, uint64_t *bytes,
-                                struct error *err)
-{
-    struct arena *scratch = arena_new();
-    Pb__Fragment *fragment = NULL;
-    enum status status = fragment_decode(scratch, entry, &fragment, err);
-    *bytes = 0;
-    for (size_t i = 0; status == STATUS_OK && i < fragment->n_files; i++)
-        *bytes += MIN(fragment->files[i]->size_bytes, (uint64_t)1 << 48);
-    arena_free(scratch);
-    return status;
-}
-
 /* The candidates are the small and the worn fragments, in id order. */
 static enum status count_fragments(struct arena *arena, const struct manifest *version,
                                    const struct upkeep *upkeep, struct health_counts *counts,
@@ -50,7 +37,7 @@ static enum status count_fragments(struct arena *arena, const struct manifest *v
     for (const struct fragment_entry *entry; (entry = fragments_next(&cursor)) != NULL;) {
         struct piece fragment = {.id = entry->id, .rows = live_rows(entry)};
         uint64_t bytes;
-        TRY(stored_bytes(entry, &bytes, err));
+        TRY(fragment_data_bytes(entry, &bytes, err));
         counts->fragments++;
         counts->rows += fragment.rows;
         counts->deleted_rows += entry->deleted_rows;

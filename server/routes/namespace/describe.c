@@ -160,18 +160,6 @@ static enum status need_counts(const struct manifest *manifest, struct error *er
                      "row counts; open the table with a Lance client and count there");
 }
 
-static enum status count_bytes(const struct fragment_entry *entry, uint64_t *bytes,
-                               struct error *err)
-{
-    struct arena *scratch = arena_new();
-    Pb__Fragment *fragment = NULL;
-    enum status status = fragment_decode(scratch, entry, &fragment, err);
-    for (size_t i = 0; status == STATUS_OK && i < fragment->n_files; i++)
-        *bytes += fragment->files[i]->size_bytes;
-    arena_free(scratch);
-    return status;
-}
-
 /* `lengths` is sorted. */
 static json_t *summarize(const u64_list *lengths, uint64_t rows)
 {
@@ -206,7 +194,9 @@ static enum status handle_stats(struct request *request, struct error *err)
     uint64_t bytes = 0, rows = 0;
     struct fragment_cursor cursor = fragments_from(&manifest->fragments, 0);
     for (const struct fragment_entry *entry; (entry = fragments_next(&cursor)) != NULL;) {
-        TRY(count_bytes(entry, &bytes, err));
+        uint64_t its_bytes;
+        TRY(fragment_data_bytes(entry, &its_bytes, err));
+        bytes += its_bytes;
         LIST_PUSH(request->arena, &lengths, entry->physical_rows - entry->deleted_rows);
         rows += entry->physical_rows - entry->deleted_rows;
     }
