@@ -60,7 +60,8 @@ def test_the_daemon_is_stopped_when_the_worker_dies(tmp_path):
         os.kill(worker, signal.SIGKILL)
         assert running.process.wait(PATIENCE_SECONDS) == 1
         assert has_ended(daemon)
-        assert "the worker was ended by signal 9" in running.process.stderr.read()
+        log = running.process.stderr.read()
+        assert "the worker was ended by signal 9" in log and "Warning" not in log
 
 
 def test_nothing_outlives_the_command_when_it_is_killed(tmp_path):

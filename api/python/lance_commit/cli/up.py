@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 
 from ..errors import CommitdError
@@ -110,6 +111,8 @@ def run(arguments: argparse.Namespace) -> int:
     serve = [_program(arguments.daemon), "serve"]
     serve += ["--warehouse", arguments.warehouse, "--listen", arguments.listen]
     env = {"LANCE_COMMITD_LOG_LEVEL": "warn", **os.environ}
+    # A child runs another program right after the fork, and never calls Lance.
+    warnings.filterwarnings("ignore", "lance is not fork-safe")
     stop = _signals.stop_event()
     with _running("daemon", serve, env, stop) as daemon:
         if daemon.url is None:
