@@ -3,6 +3,7 @@
 #include "core/commit/checks/horizon.h"
 #include "core/format/deletion.h"
 #include "core/format/features.h"
+#include "core/format/fragment_data.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -112,6 +113,23 @@ static enum status read_deletions(struct draft *draft, const Pb__Fragment *fragm
                            err);
 }
 
+/* Cleanup may take a deletion file that the head no longer needs, while its version is still in
+ * memory here. That is no damage. Returns STATUS_OK if cleanup cannot be the cause. */
+static enum status blame_cleanup(struct draft *draft, const Pb__Fragment *fragment,
+                                 struct error *err)
+{
+    if (draft->since.count == 0)
+        return STATUS_OK;
+    Pb__Fragment *current;
+    TRY(draft_fragment(draft, draft->head, fragment->id, &current, err));
+    if (current != NULL && fragment_same_deletions(fragment, current))
+        return STATUS_OK;
+    return error_conflict(err, draft->head->version, true,
+                          "a deletion file that fragment %" PRIu64
+                          " has had since read_version %" PRIu64 " has been cleaned up",
+                          fragment->id, draft->read_version);
+}
+
 static enum status deletions(struct draft *draft, const Pb__Fragment *fragment, bool fresh,
                              const rowset **out, struct error *err)
 {
@@ -132,6 +150,8 @@ static enum status deletions(struct draft *draft, const Pb__Fragment *fragment, 
                            rowset_count(rows), claimed);
     if (status == STATUS_NEEDS_INPUTS || status == STATUS_UNAVAILABLE)
         return status;
+    if (status == STATUS_NOT_FOUND && !fresh)
+        TRY(blame_cleanup(draft, fragment, err));
     if (status != STATUS_OK)
         return error_wrap(err, fresh ? STATUS_FILE_MISMATCH : STATUS_DAMAGED,
                           "the deletion file of fragment %" PRIu64, fragment->id);

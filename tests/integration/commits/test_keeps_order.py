@@ -4,6 +4,7 @@ import json
 import os
 import random
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -106,6 +107,23 @@ def test_a_long_chain_of_rewrites_is_followed(twelve):
         twelve.commit("rewrite", **keys).ok()
     delete(twelve, {"1": [1]}, read_version=1).ok()
     assert ids(twelve) == [0, 1, 2, 3, *range(5, 12)]
+
+
+@on_disk
+def test_a_missing_deletion_file_is_damage_only_if_the_head_needs_it(twelve):
+    def delete_with_pylance(condition):
+        twelve.open().delete(condition)
+        return Path(twelve.location, twelve.open().get_fragment(0).deletion_file())
+
+    old_file = delete_with_pylance("id = 0")
+    keys = rewrite(twelve)
+    new_file = delete_with_pylance("id = 1")
+    old_file.unlink()
+    for late in twelve.commit("rewrite", **keys), delete(twelve, {"0": [2]}, read_version=2):
+        assert late.refused("conflict", says="cleaned up")["retryable"]
+    twelve.append(documents([12]))
+    new_file.unlink()
+    delete(twelve, {"0": [2]}, read_version=3).refused("table_damaged")
 
 
 @on_disk
