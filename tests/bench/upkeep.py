@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import datetime
 import json
+import math
 import multiprocessing
 import os
 import random
@@ -210,7 +211,8 @@ def first_rows(arguments):
 
 def measure(side, arguments, directory):
     warehouse = DiskWarehouse(tempfile.mkdtemp(dir=directory))
-    location, seconds = warehouse.uri("t.lance"), arguments.seconds
+    location = warehouse.uri("t.lance")
+    seconds = min(arguments.seconds, arguments.alone_seconds if side == "alone" else math.inf)
     create(location, first_rows(arguments), arguments.index)
     record, started, ended = Record(seconds), threading.Event(), threading.Event()
     reader = Reader(location, directory, arguments.index)
@@ -393,18 +395,25 @@ def plot(records, path):
     ]:
         axes.set(yscale=scale)
         axes.set_title(title, fontsize=10)
-        axes.axvline(record.seconds, color="#9ca3af", linewidth=0.8)
+        for record in records.values():
+            axes.axvline(record.seconds, color="#9ca3af", linewidth=0.8)
         axes.spines[["top", "right"]].set_visible(False)
         if scale == "linear":
             axes.set_ylim(bottom=0)
-    figure.supxlabel("seconds (the load ends at the grey line)", fontsize=10)
+    figure.supxlabel("seconds (each side's load ends at a grey line)", fontsize=10)
     appends.legend(frameon=False)
     figure.savefig(path, dpi=100)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=600, help="of load, for each side")
+    parser.add_argument("--seconds", type=float, default=600, help="of load")
+    parser.add_argument(
+        "--alone-seconds",
+        type=float,
+        default=90,
+        help="at most, for Lance alone, whose writers can fill 24 GB of memory in three minutes",
+    )
     parser.add_argument("--rest", type=float, default=60, help="seconds until the last queries")
     parser.add_argument("--retention", type=int, default=60, help="in seconds")
     parser.add_argument("--rows", type=int, default=0, help="start with this many more rows")
@@ -416,7 +425,7 @@ def main():
         metavar=("BINARY", "CLIENT"),
         help="another release's daemon and its api/python, to compare manifest bytes with",
     )
-    parser.add_argument("--earlier-seconds", type=float, default=120, help="of load, for that one")
+    parser.add_argument("--earlier-seconds", type=float, default=60, help="of load, for that one")
     parser.add_argument("--tables", type=int, help="only time the list of due tables among these")
     parser.add_argument("--plot", help="an image file to write")
     parser.add_argument("--directory", help="on the disk to measure; default: the temporary one")
