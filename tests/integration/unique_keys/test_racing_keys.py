@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 
 import lance_commit
-from support.daemon import REPOSITORY, environment, wait_until
+from support.daemon import wait_until
+from support.worker import worker_environment
 from support.writers import LONG_FORM
 
 pytestmark = pytest.mark.stores("disk")
 
 ROUNDS, VERSIONS_PER_ROUND = (20, 100) if LONG_FORM else (3, 25)
-ENV = environment({"PYTHONPATH": str(REPOSITORY / "api/python")})
 
 
 class Racer:
@@ -25,7 +25,9 @@ class Racer:
         self.log = directory / f"{seed}.log"
         command = [sys.executable, Path(__file__).with_name("racer.py"), url, table, seed, *kinds]
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, env=ENV)
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=log, env=worker_environment()
+            )
 
     def go(self):
         self.process.stdin.write(b"\n")
