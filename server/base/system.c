@@ -1,7 +1,7 @@
 #include "server/base/system.h"
 
 #include <errno.h>
-#include <openssl/sha.h>
+#include <openssl/evp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -72,7 +72,18 @@ void system_random(void *out, size_t size)
     }
 }
 
+static EVP_MD *sha256;
+
+static void fetch_sha256(void)
+{
+    sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
+}
+
 void system_sha256(struct bytes bytes, uint8_t digest[32])
 {
-    SHA256(bytes.data, bytes.len, digest);
+    /* OpenSSL's lookup takes longer than hashing a request. */
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fetch_sha256);
+    if (!EVP_Digest(bytes.data, bytes.len, digest, NULL, sha256, NULL))
+        abort();
 }

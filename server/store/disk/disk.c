@@ -1,7 +1,7 @@
 /* A batch goes through its steps together, so that its files reach the disk together:
  *
  *   1. read, or write into a file that has no name yet, and start the write-back;
- *   2. sync each file;
+ *   2. sync the files, all at once;
  *   3. give the new files their names, which is when readers first see them, whole;
  *   4. sync each folder, once.
  *
@@ -27,7 +27,8 @@
 #include <unistd.h>
 
 enum {
-    open_files_max = 32,       /* a longer batch is run in pieces */
+    /* A longer batch is run in pieces. */
+    open_files_max = disk_syncs_max,
     descriptors_per_file = 2,  /* the file and its folder */
     descriptors_per_batch = 4, /* for walking down to a folder */
     /* Too short for another process to publish two versions and clean the first one up. */
@@ -356,9 +357,21 @@ static bool is_open(const struct file *file)
 
 static void sync_contents(struct arena *arena, struct file *files, struct file *end)
 {
+    struct file *open[open_files_max];
+    int fds[open_files_max], errnos[open_files_max];
+    size_t count = 0;
     for (struct file *file = files; file < end; file++) {
-        if (is_open(file) && disk_sync_data(file->fd) != 0 && sync_failed(file, errno))
-            disk_fail(arena, file->call, "sync the file");
+        if (is_open(file)) {
+            open[count] = file;
+            fds[count++] = file->fd;
+        }
+    }
+    if (count > 0)
+        disk_sync_data_of_all(fds, errnos, count);
+    for (size_t i = 0; i < count; i++) {
+        errno = errnos[i];
+        if (sync_failed(open[i], errno))
+            disk_fail(arena, open[i]->call, "sync the file");
     }
 }
 

@@ -1,10 +1,27 @@
 #include "server/store/disk/disk_sync.h"
 
+#include <assert.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/aio_abi.h>
+#include <pthread.h>
 #include <stdbool.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+enum {
+    together_min = 4, /* fewer files gain less than the kernel's threads cost */
+    contexts_max = 16,
+};
+
 static bool skipping;
+
+/* For Linux's asynchronous I/O. They are kept, because ending one takes many milliseconds. */
+static struct {
+    pthread_mutex_t lock;
+    aio_context_t idle[contexts_max];
+    size_t idle_count, made;
+} contexts = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 void disk_skip_syncs(void)
 {
@@ -19,6 +36,59 @@ int disk_sync(int fd)
 int disk_sync_data(int fd)
 {
     return skipping ? 0 : fdatasync(fd);
+}
+
+/* 0 if all are in use, or the system gives none. */
+static aio_context_t take_context(void)
+{
+    aio_context_t context = 0;
+    pthread_mutex_lock(&contexts.lock);
+    if (contexts.idle_count > 0)
+        context = contexts.idle[--contexts.idle_count];
+    else if (contexts.made < contexts_max && syscall(SYS_io_setup, disk_syncs_max, &context) == 0)
+        contexts.made++;
+    pthread_mutex_unlock(&contexts.lock);
+    return context;
+}
+
+static void return_context(aio_context_t context)
+{
+    pthread_mutex_lock(&contexts.lock);
+    contexts.idle[contexts.idle_count++] = context;
+    pthread_mutex_unlock(&contexts.lock);
+}
+
+/* Returns how many of the files, from the first on, the system has taken. */
+static size_t sync_together(aio_context_t context, const int *fds, int *errnos, size_t count)
+{
+    struct iocb syncs[disk_syncs_max], *list[disk_syncs_max];
+    for (size_t i = 0; i < count; i++) {
+        syncs[i] = (struct iocb){
+            .aio_data = i, .aio_lio_opcode = IOCB_CMD_FDSYNC, .aio_fildes = (unsigned)fds[i]};
+        list[i] = &syncs[i];
+    }
+    long taken = syscall(SYS_io_submit, context, count, list);
+    for (long left = taken; left > 0;) {
+        struct io_event events[disk_syncs_max];
+        long ended = syscall(SYS_io_getevents, context, left, left, events, NULL);
+        assert(ended >= 0 || errno == EINTR);
+        for (long i = 0; i < ended; i++, left--)
+            errnos[events[i].data] = (int)-events[i].res;
+    }
+    return taken > 0 ? (size_t)taken : 0;
+}
+
+void disk_sync_data_of_all(const int *fds, int *errnos, size_t count)
+{
+    assert(count <= disk_syncs_max);
+    size_t done = 0;
+    aio_context_t context = !skipping && count >= together_min ? take_context() : 0;
+    if (context != 0) {
+        done = sync_together(context, fds, errnos, count);
+        return_context(context);
+    }
+    for (; done < count; done++)
+        errnos[done] = disk_sync_data(fds[done]) != 0 ? errno : 0;
 }
 
 void disk_start_write_back(int fd, off_t offset, off_t length)

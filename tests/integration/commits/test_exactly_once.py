@@ -217,6 +217,33 @@ def test_all_is_durable_before_the_manifest_and_the_manifest_before_the_answer(t
     assert "fsync /_versions" in trace[link:]
 
 
+@pytest.mark.parametrize("old_system", [False, True], ids=["together", "one by one"])
+def test_no_file_of_many_is_committed_unless_its_own_sync_succeeded(
+    start_disk_daemon, binary, tmp_path, old_system
+):
+    disk = DiskFaults(binary, tmp_path, old_system)
+    table = start_disk_daemon(env=disk.env).table()
+    table.create(row(0))
+    names = [table.write_file(row(number)) for number in range(1, 41)]
+    for name in names[0], names[17], names[-1]:
+        # A file is opened, read and synced, in that order.
+        disk.arm(f"{table.location}/data/{name}", DiskFault.ERROR, 3)
+        reply = table.commit("append", files=names)
+        assert disk.trace[2] == "fdatasync "
+        assert reply.status == 503
+        assert f"{name}: cannot sync the file" in reply.text
+    assert ids(table) == [0]
+
+    disk.arm(table.location)
+    table.commit("append", files=names).ok()
+    trace = disk.trace
+    link = next(
+        i for i, line in enumerate(trace) if line.startswith(("linkat /_v", "renameat2 /_v"))
+    )
+    assert {f"fdatasync /data/{name}" for name in names} <= set(trace[:link])
+    assert ids(table) == [*range(41)]
+
+
 def test_a_replay_waits_until_the_commit_is_durable(traced):
     daemon, table, disk = traced
     disk.arm(f"{table.location}/_versions")

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/aio_abi.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -27,7 +28,7 @@ enum fault { NONE, ERROR, ERROR_AFTER, FULL, STALL, CRASH };
 
 struct control {
     _Atomic int32_t fault, fail_at, calls, fired, traced;
-    int32_t old_system; /* no openat2, O_TMPFILE or RENAME_NOREPLACE, and short writes */
+    int32_t old_system; /* no openat2, O_TMPFILE, RENAME_NOREPLACE or AIO, and short writes */
     char folder[1000];
     char trace[1024][256];
 };
@@ -100,6 +101,26 @@ static long conclude(enum fault fault, long result, bool is_descriptor)
     bool runs = fault == NONE || fault == ERROR_AFTER;                                             \
     long result = conclude(fault, runs ? REAL(function)(__VA_ARGS__) : -1, is_descriptor)
 
+/* Asynchronous syncs meet their fault when they are submitted, and report it when they end. */
+static _Thread_local const struct iocb *failed_sync;
+
+static void judge_syncs(struct iocb *const *syncs, long count)
+{
+    failed_sync = NULL;
+    for (long i = 0; i < count; i++) {
+        if (judge("fdatasync", (int)syncs[i]->aio_fildes, NULL, true) != NONE)
+            failed_sync = syncs[i];
+    }
+}
+
+static void report_syncs(struct io_event *events, long count)
+{
+    for (long i = 0; i < count; i++) {
+        if (events[i].obj == (uintptr_t)failed_sync)
+            events[i].res = -EIO;
+    }
+}
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 
 long syscall(long number, ...)
@@ -113,11 +134,17 @@ long syscall(long number, ...)
     for (int i = 0; i < 6; i++)
         arguments[i] = va_arg(list, void *);
     va_end(list);
-    if (number != SYS_openat2)
-        return REAL(syscall)(number, arguments[0], arguments[1], arguments[2], arguments[3],
-                             arguments[4], arguments[5]);
-    if (control->old_system)
+    if (control->old_system && (number == SYS_openat2 || number == SYS_io_setup))
         return fail_with(ENOSYS);
+    if (number == SYS_io_submit)
+        judge_syncs(arguments[2], (long)arguments[1]);
+    if (number != SYS_openat2) {
+        long result = REAL(syscall)(number, arguments[0], arguments[1], arguments[2], arguments[3],
+                                    arguments[4], arguments[5]);
+        if (number == SYS_io_getevents)
+            report_syncs(arguments[3], result);
+        return result;
+    }
     enum fault fault = judge("open", fd, arguments[1], false);
     return conclude(fault, REAL(syscall)(number, fd, arguments[1], arguments[2], arguments[3]),
                     true);
