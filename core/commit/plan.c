@@ -221,6 +221,7 @@ enum status commit_plan(struct arena *arena, const struct commit_context *contex
         *slots[i].result = (struct commit_result){.policy = context->policy};
         enum status status = slots[i].error->status = take_request(&draft, &slots[i], &staged);
         slots[i].result->operation = draft.operation;
+        slots[i].result->read_version = draft.read_version;
         pending |= status == STATUS_NEEDS_INPUTS;
         if (status != STATUS_OK)
             roll_back(&draft, &saved);

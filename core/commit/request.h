@@ -84,6 +84,7 @@ MUST_USE enum status request_from_protobuf(struct arena *arena, struct commit_re
 struct commit_result {
     enum operation operation;
     uint64_t version;
+    uint64_t read_version; /* as the request or its staged manifest gave it */
     u64_list fragment_ids; /* of new or reserved fragments */
     bool replayed;
     bool recheck_keys;   /* with a conflict: only the keys of new fragments are in the way */

@@ -12,7 +12,6 @@
 
 #include "server/base/system.h"
 #include "server/commit/fairness.h"
-#include "server/commit/prefetch.h"
 #include "server/commit/publish.h"
 #include "server/commit/repair.h"
 #include "server/commit/repeats.h"
@@ -63,11 +62,9 @@ static const enum state transitions[STATE_ANSWER][OUTCOME_COUNT] = {
 struct committer {
     const struct service *service;
     struct table *table;
-    struct waiting_jobs *waiting;
     struct follower_context context;
     struct follower follower;
     struct fairness fairness;
-    struct prefetch *prefetch; /* for the next group, or NULL */
     /* When we set out to test the snapshot that the last group ended with; 0 if that failed. */
     int64_t confirmed_ns;
 
@@ -81,7 +78,7 @@ struct committer {
     struct commit_slot *slots;
     unsigned planning_rounds;
     input_list uncached;
-    bool was_prefetched; /* some inputs may be older than some requests */
+    const struct prefetched *prefetched; /* if some inputs may be older than some requests */
     bool checked_clock;
     struct stored_horizon lowered;
 };
@@ -92,7 +89,7 @@ static void start_inputs(struct committer *committer)
     group->inputs = NEW(group->arena, struct inputs);
     group->inputs->arena = group->arena;
     committer->uncached = (input_list){0};
-    committer->was_prefetched = false;
+    committer->prefetched = NULL;
 }
 
 static void fetch(struct committer *committer, struct store_call *extra, size_t extra_count)
@@ -218,6 +215,32 @@ static bool is_confirmed_already(const struct committer *committer)
            follower_is_at(follower, &group->snapshot);
 }
 
+static bool arrived_by(const struct group *group, int64_t time_ns)
+{
+    for (size_t i = 0; i < group->count; i++) {
+        if (group->jobs[i]->queued_ns > time_ns)
+            return false;
+    }
+    return true;
+}
+
+/* Nor does a group that was waiting, all of it, when its prefetch tested the table. */
+static bool confirm_by_prefetch(struct committer *committer)
+{
+    struct group *group = &committer->group;
+    const struct prefetched *early = committer->prefetched;
+    if (early == NULL || early->probe.count == 0 || committer->confirmed_ns == 0 ||
+        committer->fairness.retries > 0 || early->snapshot.binding->entry.may_move ||
+        !arrived_by(group, early->started_ns) ||
+        group->snapshot.binding != committer->follower.tip.binding ||
+        !follower_is_at(&committer->follower, &group->snapshot) ||
+        !snapshot_probe_vouches(group->arena, &early->probe, &early->snapshot, &group->snapshot))
+        return false;
+    fairness_note_lease_probe(&committer->fairness, &early->probe.calls[early->probe.count]);
+    committer->confirmed_ns = group->seen_ns = early->started_ns;
+    return true;
+}
+
 static enum outcome find_head(struct committer *committer, struct error *err)
 {
     struct group *group = &committer->group;
@@ -226,7 +249,7 @@ static enum outcome find_head(struct committer *committer, struct error *err)
     uint64_t resets = follower->resets;
     forget_stand_in(group);
     committer->planning_rounds = 0;
-    if (is_confirmed_already(committer))
+    if (is_confirmed_already(committer) || confirm_by_prefetch(committer))
         return OUTCOME_DONE;
     committer->confirmed_ns = 0;
     bool is_cached = group->snapshot.binding != NULL && follower_is_at(follower, &group->snapshot);
@@ -276,7 +299,7 @@ static enum outcome plan(struct committer *committer, struct error *err)
             return OUTCOME_NEEDS_INPUTS;
     } while (repeats_answer_doubted(group));
     /* A file may have been mended since it was read for a request that is not in the plan. */
-    if (committer->was_prefetched && !all_are_in_the_plan(committer)) {
+    if (committer->prefetched != NULL && !all_are_in_the_plan(committer)) {
         start_inputs(committer);
         return OUTCOME_STALE;
     }
@@ -304,9 +327,6 @@ static enum outcome fetch_wanted(struct committer *committer, struct error *err)
 static enum outcome publish(struct committer *committer, struct error *err)
 {
     struct group *group = &committer->group;
-    if (committer->prefetch == NULL)
-        committer->prefetch =
-            prefetch_start(committer->service, committer->waiting, &group->snapshot);
     enum outcome outcome = publish_group(group, err);
     if (outcome != OUTCOME_DONE)
         return outcome;
@@ -436,12 +456,15 @@ enum committer_progress committer_run(struct committer *committer, int64_t *resu
             *resume_ns = system_monotonic_ns() + (int64_t)committer->pause_ms * NS_PER_MS;
             return COMMITTER_PAUSED;
         }
+        if (committer->state == STATE_PUBLISH)
+            return COMMITTER_PLANNED;
     }
     end_group(committer, outcome == OUTCOME_FAILED ? &err : NULL);
     return COMMITTER_ANSWERED;
 }
 
-void committer_begin(struct committer *committer, struct commit_job **jobs, size_t count)
+void committer_begin(struct committer *committer, struct commit_job **jobs, size_t count,
+                     struct prefetch *prefetch)
 {
     assert(committer->state == STATE_NONE && count > 0);
     committer->state = STATE_TOO_LATE;
@@ -450,6 +473,7 @@ void committer_begin(struct committer *committer, struct commit_job **jobs, size
     committer->all_jobs = jobs;
     committer->all_count = count;
     struct arena *arena = committer->shared->arena;
+    const struct prefetched *prefetched = prefetch_take(prefetch, arena);
     committer->slots = NEW_ARRAY(arena, struct commit_slot, count);
     committer->group = (struct group){
         .table = committer->table,
@@ -461,12 +485,9 @@ void committer_begin(struct committer *committer, struct commit_job **jobs, size
         .snapshot = table_snapshot(committer->table),
     };
     start_inputs(committer);
-    struct inputs *prefetched = prefetch_take(committer->prefetch, arena);
-    committer->prefetch = NULL;
-    if (prefetched != NULL) {
-        committer->group.inputs = prefetched;
-        committer->was_prefetched = true;
-    }
+    committer->prefetched = prefetched;
+    if (prefetched != NULL)
+        committer->group.inputs = prefetched->inputs;
 }
 
 int64_t committer_held_until(const struct committer *committer)
@@ -474,19 +495,11 @@ int64_t committer_held_until(const struct committer *committer)
     return fairness_held_until(&committer->fairness, system_monotonic_ns());
 }
 
-void committer_forget_waiting(struct committer *committer)
-{
-    prefetch_drop(committer->prefetch);
-    committer->prefetch = NULL;
-}
-
-struct committer *committer_new(const struct commit_service *commit, struct table *table,
-                                struct waiting_jobs *waiting)
+struct committer *committer_new(const struct commit_service *commit, struct table *table)
 {
     struct committer *committer = heap_alloc(1, sizeof(*committer));
     committer->service = commit->service;
     committer->table = table;
-    committer->waiting = waiting;
     committer->context = (struct follower_context){commit->service->store, commit->service->audit,
                                                    commit->checkpointer,   commit->key_window_ns,
                                                    table_id(table),        table_branch(table)};
@@ -496,7 +509,6 @@ struct committer *committer_new(const struct commit_service *commit, struct tabl
 void committer_free(struct committer *committer)
 {
     assert(committer->state == STATE_NONE);
-    prefetch_drop(committer->prefetch);
     follower_release(&committer->follower);
     free(committer);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/commit/job.h"
+#include "server/commit/prefetch.h"
 #include "server/idempotency/checkpointer.h"
 #include "server/service.h"
 #include "server/table/tables.h"
@@ -16,17 +17,19 @@ struct commit_service {
 
 struct committer;
 
-/* Borrows all three. It looks at the waiting jobs only to read their files early. */
-struct committer *committer_new(const struct commit_service *commit, struct table *table,
-                                struct waiting_jobs *waiting);
+/* Borrows both. */
+struct committer *committer_new(const struct commit_service *commit, struct table *table);
 void committer_free(struct committer *committer);
 size_t committer_memory(const struct committer *committer);
 
-/* Takes one job, or several that can share a version. Borrows the array until they are answered. */
-void committer_begin(struct committer *committer, struct commit_job **jobs, size_t count);
+/* Takes one job, or several that can share a version. Borrows the array until they are answered.
+ * Takes over `prefetch`, which may be NULL, and waits for it. */
+void committer_begin(struct committer *committer, struct commit_job **jobs, size_t count,
+                     struct prefetch *prefetch);
 
 enum committer_progress {
     COMMITTER_ANSWERED, /* every job has its outcome */
+    COMMITTER_PLANNED,  /* it is about to write a version; run it again at once */
     COMMITTER_PAUSED,   /* run it again at `*resume_ns`, by the monotonic clock */
 };
 
@@ -34,5 +37,3 @@ enum committer_progress committer_run(struct committer *committer, int64_t *resu
 
 /* Until when, by the monotonic clock, only staged manifests are to be begun; or 0. */
 int64_t committer_held_until(const struct committer *committer);
-/* The waiting jobs have left the queue without being begun. */
-void committer_forget_waiting(struct committer *committer);

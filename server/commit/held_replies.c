@@ -48,19 +48,25 @@ static struct contended_table *find_table(struct held_replies *replies,
     return table;
 }
 
+/* The lock is held. */
+static void answer_oldest(struct contended_table *table)
+{
+    struct attempt *oldest = table->held;
+    DL_DELETE(table->held, oldest);
+    table->held_bytes -= oldest->job->request.staged->file.len;
+    oldest->reply(oldest->job);
+}
+
 /* The lock is held. Answers those whose turn it is, and returns when the next is due. */
 static int64_t release_due(struct contended_table *table, int64_t now_ns)
 {
     while (table->held != NULL) {
-        struct attempt *oldest = table->held;
         int64_t due_ns = MIN(rotation_next_release(&table->rotation, now_ns),
-                             oldest->since_ns + (int64_t)reply_hold_ms_max * NS_PER_MS);
+                             table->held->since_ns + (int64_t)reply_hold_ms_max * NS_PER_MS);
         if (due_ns > now_ns)
             return due_ns;
-        DL_DELETE(table->held, oldest);
-        table->held_bytes -= oldest->job->request.staged->file.len;
         rotation_note_release(&table->rotation, true, now_ns);
-        oldest->reply(oldest->job);
+        answer_oldest(table);
     }
     return INT64_MAX;
 }
@@ -117,20 +123,36 @@ void attempt_begin(struct held_replies *replies, struct attempt *attempt)
     pthread_mutex_unlock(&replies->lock);
 }
 
+/* Lance puts a time limit on its other writes, and would report a held one as failed. */
+static bool can_hold(const struct contended_table *table, const struct commit_job *job)
+{
+    return job->result.operation == OPERATION_APPEND &&
+           table->held_bytes + job->request.staged->file.len <= held_bytes_max;
+}
+
+void attempt_will_write(struct held_replies *replies, struct attempt *attempt)
+{
+    pthread_mutex_lock(&replies->lock);
+    struct contended_table *table = attempt->table;
+    if (table != NULL && table->held != NULL && can_hold(table, attempt->job) &&
+        rotation_hand_over(&table->rotation, attempt->since_ns, system_monotonic_ns()))
+        answer_oldest(table);
+    pthread_mutex_unlock(&replies->lock);
+}
+
 /* The lock is held. Returns whether the reply is held back. */
 static bool note_win(struct contended_table *table, struct attempt *attempt, int64_t now_ns)
 {
     const struct commit_job *job = attempt->job;
-    size_t bytes = table->held_bytes + job->request.staged->file.len;
-    bool holds = rotation_note_win(&table->rotation, table->held != NULL,
+    bool missed_versions = job->result.read_version + 1 < job->result.version;
+    bool holds = rotation_note_win(&table->rotation, table->held != NULL, missed_versions,
                                    now_ns - attempt->since_ns, now_ns);
-    /* Lance puts a time limit on its other writes, and would report a held one as failed. */
-    if (!holds || job->result.operation != OPERATION_APPEND || bytes > held_bytes_max) {
+    if (!holds || !can_hold(table, job)) {
         rotation_note_release(&table->rotation, false, now_ns);
         return false;
     }
     attempt->since_ns = now_ns;
-    table->held_bytes = bytes;
+    table->held_bytes += job->request.staged->file.len;
     DL_APPEND(table->held, attempt);
     return true;
 }

@@ -21,8 +21,10 @@ struct attempt {
     int64_t since_ns;
 };
 
-/* In place of the other two, for a job that was refused on arrival. */
+/* In place of the other three, for a job that was refused on arrival. */
 void attempt_too_late(struct held_replies *replies, const struct commit_job *job);
 void attempt_begin(struct held_replies *replies, struct attempt *attempt);
+/* Its job has passed every check. */
+void attempt_will_write(struct held_replies *replies, struct attempt *attempt);
 /* Its job has an outcome. */
 void attempt_end(struct held_replies *replies, struct attempt *attempt);

@@ -4,8 +4,6 @@
 #include "core/commit/request.h"
 #include "server/catalog/object_id.h"
 
-#include <pthread.h>
-
 /* The submitter fills in the first paragraph. From then until `done` is called, the job and its
  * arena belong to the table's committer. */
 struct commit_job {
@@ -17,6 +15,8 @@ struct commit_job {
     bool reads_winner;     /* after a refusal, its client looks whether the version is its own */
     /* Called once, on some worker. The table's next commit waits for it, so it must not block. */
     void (*done)(struct commit_job *job);
+    /* NULL, or called in the same way each time that its version is about to be written. */
+    void (*will_write)(struct commit_job *job);
     void *context;
 
     struct error error; /* its status is the outcome */
@@ -29,11 +29,4 @@ struct commit_job {
     struct commit_job *prev, *next;
     int64_t queued_ns;
     bool store_failed;
-};
-
-/* The jobs that wait for one table, oldest first. Any thread, under the lock. */
-struct waiting_jobs {
-    pthread_mutex_t lock;
-    struct commit_job *first;
-    size_t count;
 };

@@ -3,6 +3,8 @@
 #include "core/commit/plan.h"
 #include "server/base/pool.h"
 #include "server/base/system.h"
+#include "server/commit/fairness.h"
+#include "server/table/fetch.h"
 
 #include <semaphore.h>
 
@@ -11,15 +13,16 @@ enum { files_max = 1024, lasts_ms = 2000 };
 struct prefetch {
     struct shared_arena *shared; /* the reader allocates in it until `finished` */
     struct store *store;
-    struct inputs inputs;
-    int64_t started_ns;
+    struct prefetched results;
     sem_t finished;
 };
 
-static void read_footers(void *argument)
+static void read_ahead(void *argument)
 {
     struct prefetch *prefetch = argument;
-    versions_fetch(&(struct version_log){.store = prefetch->store}, NULL, &prefetch->inputs);
+    const struct probe *probe = &prefetch->results.probe;
+    fetch_inputs(&(struct version_log){.store = prefetch->store}, NULL, NULL,
+                 prefetch->results.inputs, probe->calls, probe->count + (probe->count > 0));
     sem_post(&prefetch->finished);
     shared_unref(prefetch->shared);
 }
@@ -30,16 +33,11 @@ static bool is_shared_append(const struct commit_job *job)
            commit_can_share(&job->request);
 }
 
-static struct prefetch *list_footers(struct store *store, const struct commit_job *first,
-                                     const struct snapshot *snapshot)
+static struct inputs *list_footers(struct arena *arena, const struct commit_job *first,
+                                   const struct snapshot *snapshot)
 {
-    struct shared_arena *shared = shared_new();
-    struct prefetch *prefetch = NEW(shared->arena, struct prefetch);
-    *prefetch = (struct prefetch){.shared = shared,
-                                  .store = store,
-                                  .inputs = {.arena = shared->arena},
-                                  .started_ns = system_monotonic_ns()};
-    sem_init(&prefetch->finished, 0, 0);
+    struct inputs *inputs = NEW(arena, struct inputs);
+    inputs->arena = arena;
     size_t files = 0;
     for (const struct commit_job *job = first; job != NULL; job = job->next) {
         if (!is_shared_append(job))
@@ -47,31 +45,51 @@ static struct prefetch *list_footers(struct store *store, const struct commit_jo
         files += MAX(job->request.transaction->append->n_fragments, 1);
         if (files > files_max)
             break;
-        commit_ask_for_footers(&prefetch->inputs, snapshot->binding->location, snapshot->head,
-                               &job->request);
+        commit_ask_for_footers(inputs, snapshot->binding->location, snapshot->head, &job->request);
     }
+    return inputs;
+}
+
+static void release_snapshot(void *snapshot)
+{
+    snapshot_release(snapshot);
+}
+
+struct prefetch *prefetch_start(const struct service *service, const struct commit_job *first,
+                                const struct snapshot *snapshot, bool probes)
+{
+    if (snapshot->head == NULL || !is_shared_append(first))
+        return NULL;
+    struct shared_arena *shared = shared_new();
+    struct arena *arena = shared->arena;
+    struct prefetch *prefetch = NEW(arena, struct prefetch);
+    *prefetch = (struct prefetch){.shared = shared,
+                                  .store = service->store,
+                                  .results = {.inputs = list_footers(arena, first, snapshot),
+                                              .started_ns = system_monotonic_ns(),
+                                              .snapshot = snapshot_copy(snapshot)}};
+    arena_defer(arena, release_snapshot, &prefetch->results.snapshot);
+    /* Where folders have stamps, a probe takes no time worth hiding. */
+    if (probes && snapshot->stamp == 0) {
+        struct probe probe = snapshot_probe(arena, snapshot);
+        probe.calls[probe.count] = fairness_lease_probe(service->store, arena, snapshot->binding);
+        prefetch->results.probe = probe;
+    }
+    sem_init(&prefetch->finished, 0, 0);
+    shared_ref(shared);
+    pool_submit_urgent(service->pool, read_ahead, prefetch);
     return prefetch;
 }
 
-struct prefetch *prefetch_start(const struct service *service, struct waiting_jobs *waiting,
-                                const struct snapshot *snapshot)
+int64_t prefetch_started_ns(const struct prefetch *prefetch)
 {
-    struct prefetch *prefetch = NULL;
-    pthread_mutex_lock(&waiting->lock);
-    if (snapshot->head != NULL && is_shared_append(waiting->first))
-        prefetch = list_footers(service->store, waiting->first, snapshot);
-    pthread_mutex_unlock(&waiting->lock);
-    if (prefetch != NULL) {
-        shared_ref(prefetch->shared);
-        pool_submit_urgent(service->pool, read_footers, prefetch);
-    }
-    return prefetch;
+    return prefetch->results.started_ns;
 }
 
-struct inputs *prefetch_take(struct prefetch *prefetch, struct arena *arena)
+const struct prefetched *prefetch_take(struct prefetch *prefetch, struct arena *arena)
 {
-    bool is_recent = prefetch != NULL &&
-                     system_monotonic_ns() - prefetch->started_ns < (int64_t)lasts_ms * NS_PER_MS;
+    bool is_recent = prefetch != NULL && system_monotonic_ns() - prefetch->results.started_ns <
+                                             (int64_t)lasts_ms * NS_PER_MS;
     if (is_recent) {
         /* This stands in for a read of our own that would have started later. */
         while (sem_wait(&prefetch->finished) != 0) {
@@ -79,7 +97,7 @@ struct inputs *prefetch_take(struct prefetch *prefetch, struct arena *arena)
         shared_keep(arena, prefetch->shared);
     }
     prefetch_drop(prefetch);
-    return is_recent ? &prefetch->inputs : NULL;
+    return is_recent ? &prefetch->results : NULL;
 }
 
 void prefetch_drop(struct prefetch *prefetch)

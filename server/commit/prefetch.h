@@ -1,5 +1,5 @@
-/* Reads the footers that waiting appends will need, on another worker, while the version before
- * theirs is being written. The calls are the table's committer's. */
+/* Makes the storage calls that waiting appends will need, on another worker, while the group before
+ * theirs is still at work. A prefetch belongs to the table's queue, and then to its committer. */
 #pragma once
 
 #include "server/commit/job.h"
@@ -8,11 +8,23 @@
 
 struct prefetch;
 
-/* Starts reading if appends are next in the queue. Returns NULL if they are not. */
-struct prefetch *prefetch_start(const struct service *service, struct waiting_jobs *waiting,
-                                const struct snapshot *snapshot);
-/* Ends the reading. Returns its inputs, which `arena` then owns; or NULL if `prefetch` is NULL or
- * too old. They may predate a request, so they are no ground for refusing one. */
-struct inputs *prefetch_take(struct prefetch *prefetch, struct arena *arena);
+/* Starts reading the footers of the appends in the list, which it does not keep. With `probes`, it
+ * tests the snapshot too. Returns NULL unless the first job is an append that can share. */
+struct prefetch *prefetch_start(const struct service *service, const struct commit_job *first,
+                                const struct snapshot *snapshot, bool probes);
+/* By the monotonic clock. It covers the jobs that had arrived by then. */
+int64_t prefetch_started_ns(const struct prefetch *prefetch);
+
+struct prefetched {
+    /* They may predate a request, so they are no ground for refusing one. */
+    struct inputs *inputs;
+    int64_t started_ns;
+    struct snapshot snapshot;
+    struct probe probe; /* of that snapshot, with the lease's call after it; or empty */
+};
+
+/* Ends the reading. Returns its results, which `arena` then owns; or NULL if `prefetch` is NULL or
+ * too old. */
+const struct prefetched *prefetch_take(struct prefetch *prefetch, struct arena *arena);
 /* Forgets the reading, without waiting for it. Accepts NULL. */
 void prefetch_drop(struct prefetch *prefetch);

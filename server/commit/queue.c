@@ -23,6 +23,7 @@
 #include "server/table_metrics.h"
 
 #include <assert.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utlist.h>
@@ -43,11 +44,14 @@ enum queue_state { QUEUE_IDLE, QUEUE_RUNNING, QUEUE_PAUSED, QUEUE_HELD, QUEUE_GA
 struct queue {
     struct queues *queues;
     struct table *table;
-    struct waiting_jobs waiting;
 
-    /* Under the lock of `waiting`. */
+    pthread_mutex_t lock;       /* for this paragraph */
+    struct commit_job *waiting; /* oldest first */
+    size_t waiting_count;
     enum queue_state state;
     struct pacing pacing;
+    struct prefetch *prefetch; /* for the next group, or NULL */
+    bool is_next_group_full;   /* it takes only the jobs that the prefetch covers */
 
     /* Under the lock of `queues`. Whoever takes the queue off the list runs it. */
     struct queue *prev, *next;
@@ -59,6 +63,8 @@ struct queue {
     struct commit_job **group; /* with the committer; NULL between groups */
     size_t group_size;
     int64_t group_started_ns;
+    int64_t checks_started_ns; /* earlier than that, if it was read ahead */
+    int64_t write_started_ns;  /* or 0 */
 };
 
 static void record(const struct service *service, const struct commit_job *job)
@@ -134,21 +140,48 @@ static bool repeats(const struct commit_job *job, struct commit_job *const *grou
 static void take_group(struct queue *queue, struct commit_job *job)
 {
     struct commit_job **group =
-        heap_alloc(MIN(queue->waiting.count, group_size_max), sizeof(*group));
+        heap_alloc(MIN(queue->waiting_count, group_size_max), sizeof(*group));
     size_t count = 0;
     for (struct commit_job *next; job != NULL && count < group_size_max; job = next) {
         next = job->next;
+        if (count > 0 && queue->is_next_group_full &&
+            job->queued_ns > prefetch_started_ns(queue->prefetch))
+            break;
         if (count > 0 && (job->request.operation != group[0]->request.operation ||
                           !commit_can_share(&job->request) || repeats(job, group, count)))
             continue;
-        DL_DELETE(queue->waiting.first, job);
+        DL_DELETE(queue->waiting, job);
         group[count++] = job;
         if (!commit_can_share(&job->request))
             break;
     }
-    queue->waiting.count -= count;
+    queue->waiting_count -= count;
     queue->group = group;
     queue->group_size = count;
+}
+
+/* The queue is locked. A large group is read as soon as it is complete, and any other beside the
+ * write before it. */
+static void read_ahead(struct queue *queue, bool is_writing)
+{
+    bool is_complete = queue->waiting_count >= queue->pacing.expected;
+    bool is_large = queue->pacing.expected >= pacing_large_group;
+    if (queue->prefetch != NULL || !(is_large ? is_complete : is_writing))
+        return;
+    struct snapshot snapshot = table_snapshot(queue->table);
+    queue->prefetch =
+        prefetch_start(queue->queues->commit.service, queue->waiting, &snapshot, is_complete);
+    queue->is_next_group_full = is_large && queue->prefetch != NULL;
+    snapshot_release(&snapshot);
+}
+
+/* The queue is locked. */
+static struct prefetch *take_prefetch(struct queue *queue)
+{
+    struct prefetch *prefetch = queue->prefetch;
+    queue->prefetch = NULL;
+    queue->is_next_group_full = false;
+    return prefetch;
 }
 
 /* The queue is locked. */
@@ -186,21 +219,25 @@ static bool is_long_work(const struct commit_job *job)
 static struct commit_job *next_while_held(struct queue *queue, int64_t until_ns,
                                           bool (*may_go)(const struct commit_job *))
 {
-    struct commit_job *job = queue->waiting.first;
+    struct commit_job *job = queue->waiting;
     while (job != NULL && !may_go(job))
         job = job->next;
-    if (job == NULL && queue->waiting.first != NULL)
+    if (job == NULL && queue->waiting != NULL)
         park(queue, QUEUE_HELD, until_ns);
     return job;
 }
 
 static struct commit_job *next_by_pacing(struct queue *queue)
 {
-    struct commit_job *first = queue->waiting.first;
+    struct commit_job *first = queue->waiting;
     if (first == NULL || is_in_round(queue, first))
         return first;
+    if (queue->is_next_group_full) {
+        pacing_begin_round(&queue->pacing, prefetch_started_ns(queue->prefetch));
+        return first;
+    }
     int64_t now_ns = system_monotonic_ns();
-    int64_t until_ns = pacing_waits_until(&queue->pacing, queue->waiting.count, now_ns);
+    int64_t until_ns = pacing_waits_until(&queue->pacing, queue->waiting_count, now_ns);
     /* A job that cannot share gains nothing by waiting. A dry run changes nothing, so it can pass
      * the others; any other starts the round. */
     struct commit_job *loner = first;
@@ -220,21 +257,28 @@ static enum queue_state start_group(struct queue *queue)
     table_set_attached_memory(queue->table, committer_memory(queue->committer));
     int64_t held_until_ns = committer_held_until(queue->committer);
     int64_t long_work_ns = hold_until(&queue->for_long_work, system_monotonic_ns());
-    pthread_mutex_lock(&queue->waiting.lock);
+    pthread_mutex_lock(&queue->lock);
     struct commit_job *first =
         long_work_ns != 0    ? next_while_held(queue, long_work_ns, is_long_work)
         : held_until_ns != 0 ? next_while_held(queue, held_until_ns, is_staged)
                              : next_by_pacing(queue);
-    if (first != NULL)
+    struct prefetch *prefetch = NULL;
+    if (first != NULL) {
         take_group(queue, first);
-    else if (queue->waiting.first == NULL)
+        prefetch = take_prefetch(queue);
+        read_ahead(queue, false);
+    } else if (queue->waiting == NULL) {
         queue->state = QUEUE_IDLE;
+    }
     enum queue_state state = queue->state;
-    pthread_mutex_unlock(&queue->waiting.lock);
+    pthread_mutex_unlock(&queue->lock);
     if (state == QUEUE_RUNNING) {
         metrics_queue_moved(-(int64_t)queue->group_size);
         queue->group_started_ns = system_monotonic_ns();
-        committer_begin(queue->committer, queue->group, queue->group_size);
+        queue->checks_started_ns =
+            prefetch != NULL ? prefetch_started_ns(prefetch) : queue->group_started_ns;
+        queue->write_started_ns = 0;
+        committer_begin(queue->committer, queue->group, queue->group_size, prefetch);
     }
     return state;
 }
@@ -245,13 +289,13 @@ static struct commit_job *take_overdue(struct queue *queue)
     if (!queue->group[0]->store_failed ||
         system_monotonic_ns() - queue->group_started_ns <= NS_PER_SECOND)
         return NULL;
-    pthread_mutex_lock(&queue->waiting.lock);
-    struct commit_job *overdue = queue->waiting.first;
-    metrics_queue_moved(-(int64_t)queue->waiting.count);
-    queue->waiting.first = NULL;
-    queue->waiting.count = 0;
-    pthread_mutex_unlock(&queue->waiting.lock);
-    committer_forget_waiting(queue->committer);
+    pthread_mutex_lock(&queue->lock);
+    struct commit_job *overdue = queue->waiting;
+    metrics_queue_moved(-(int64_t)queue->waiting_count);
+    queue->waiting = NULL;
+    queue->waiting_count = 0;
+    prefetch_drop(take_prefetch(queue));
+    pthread_mutex_unlock(&queue->lock);
     for (struct commit_job *job = overdue; job != NULL; job = job->next)
         error_copy(&job->error, &queue->group[0]->error);
     return overdue;
@@ -277,12 +321,15 @@ static void count_for_table(const struct queue *queue)
 static void note_for_pacing(struct queue *queue)
 {
     int64_t now_ns = system_monotonic_ns();
-    pthread_mutex_lock(&queue->waiting.lock);
+    pthread_mutex_lock(&queue->lock);
     if (commit_can_share(&queue->group[0]->request))
         pacing_note_group(&queue->pacing, queue->group_size, now_ns - queue->group_started_ns);
-    if (!is_in_round(queue, queue->waiting.first))
-        pacing_end_round(&queue->pacing, queue->waiting.count, now_ns);
-    pthread_mutex_unlock(&queue->waiting.lock);
+    if (queue->write_started_ns != 0)
+        pacing_note_version(&queue->pacing, queue->write_started_ns - queue->checks_started_ns,
+                            now_ns - queue->write_started_ns);
+    if (!is_in_round(queue, queue->waiting))
+        pacing_end_round(&queue->pacing, queue->waiting_count, now_ns);
+    pthread_mutex_unlock(&queue->lock);
 }
 
 /* A conflict with a version that the request had seen would only happen again. */
@@ -315,6 +362,18 @@ static void answer_group(struct queue *queue)
     queue->group = NULL;
 }
 
+static void begin_write(struct queue *queue)
+{
+    queue->write_started_ns = system_monotonic_ns();
+    pthread_mutex_lock(&queue->lock);
+    read_ahead(queue, true);
+    pthread_mutex_unlock(&queue->lock);
+    for (size_t i = 0; i < queue->group_size; i++) {
+        if (queue->group[i]->will_write != NULL)
+            queue->group[i]->will_write(queue->group[i]);
+    }
+}
+
 /* Works until the queue is idle or parked. Another worker may have it as soon as it is. */
 static void run(struct queue *queue)
 {
@@ -326,23 +385,27 @@ static void run(struct queue *queue)
         if (state != QUEUE_RUNNING)
             return;
         int64_t resume_ns;
-        if (committer_run(queue->committer, &resume_ns) == COMMITTER_PAUSED) {
-            pthread_mutex_lock(&queue->waiting.lock);
+        enum committer_progress progress = committer_run(queue->committer, &resume_ns);
+        if (progress == COMMITTER_PAUSED) {
+            pthread_mutex_lock(&queue->lock);
             park(queue, QUEUE_PAUSED, resume_ns);
-            pthread_mutex_unlock(&queue->waiting.lock);
+            pthread_mutex_unlock(&queue->lock);
             return;
         }
-        answer_group(queue);
+        if (progress == COMMITTER_PLANNED)
+            begin_write(queue);
+        else
+            answer_group(queue);
     }
 }
 
 static void resume(void *argument)
 {
     struct queue *queue = argument;
-    pthread_mutex_lock(&queue->waiting.lock);
+    pthread_mutex_lock(&queue->lock);
     assert(queue->state != QUEUE_IDLE && queue->state != QUEUE_RUNNING);
     queue->state = QUEUE_RUNNING;
-    pthread_mutex_unlock(&queue->waiting.lock);
+    pthread_mutex_unlock(&queue->lock);
     run(queue);
 }
 
@@ -377,7 +440,7 @@ static bool was_awaited(const struct queue *queue, const struct commit_job *job)
 {
     if (queue->state == QUEUE_GATHERING)
         return !commit_can_share(&job->request) ||
-               pacing_waits_until(&queue->pacing, queue->waiting.count, job->queued_ns) == 0;
+               pacing_waits_until(&queue->pacing, queue->waiting_count, job->queued_ns) == 0;
     return queue->state == QUEUE_HELD && (is_staged(job) || is_long_work(job));
 }
 
@@ -395,17 +458,17 @@ static void *queue_new(struct table *table, void *queues)
     struct queue *queue = heap_alloc(1, sizeof(*queue));
     queue->queues = queues;
     queue->table = table;
-    pthread_mutex_init(&queue->waiting.lock, NULL);
-    queue->committer = committer_new(&queue->queues->commit, table, &queue->waiting);
+    pthread_mutex_init(&queue->lock, NULL);
+    queue->committer = committer_new(&queue->queues->commit, table);
     return queue;
 }
 
 static void queue_free(void *attached)
 {
     struct queue *queue = attached;
-    assert(queue->state == QUEUE_IDLE && queue->waiting.count == 0);
+    assert(queue->state == QUEUE_IDLE && queue->waiting_count == 0 && queue->prefetch == NULL);
     committer_free(queue->committer);
-    pthread_mutex_destroy(&queue->waiting.lock);
+    pthread_mutex_destroy(&queue->lock);
     free(queue);
 }
 
@@ -416,19 +479,21 @@ void queue_submit(struct queues *queues, struct commit_job *job)
     struct table *table = table_acquire(queues->commit.service->tables, &job->id, job->branch);
     struct queue *queue = table_attach(table, queue_new, queue_free, queues);
 
-    pthread_mutex_lock(&queue->waiting.lock);
-    bool is_full = queue->waiting.count >= queues->length_max;
+    pthread_mutex_lock(&queue->lock);
+    bool is_full = queue->waiting_count >= queues->length_max;
     bool starts = !is_full && queue->state == QUEUE_IDLE;
     if (!is_full) {
         metrics_queue_moved(1);
-        DL_APPEND(queue->waiting.first, job);
-        queue->waiting.count++;
+        DL_APPEND(queue->waiting, job);
+        queue->waiting_count++;
+        if (queue->state != QUEUE_HELD)
+            read_ahead(queue, false);
         if (starts)
             queue->state = QUEUE_RUNNING;
         else if (was_awaited(queue, job))
             end_wait(queue);
     }
-    pthread_mutex_unlock(&queue->waiting.lock);
+    pthread_mutex_unlock(&queue->lock);
 
     if (starts)
         run(queue);

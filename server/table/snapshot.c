@@ -114,6 +114,38 @@ struct probe snapshot_probe(struct arena *arena, const struct snapshot *snapshot
     return probe;
 }
 
+static bool head_stands(const struct snapshot *snapshot, const struct probe *probe)
+{
+    const struct store_call *head = &probe->calls[1];
+    return snapshot->head != NULL && head->status == STATUS_OK &&
+           text_after(head->tag, snapshot->head_tag);
+}
+
+/* A version that the listing lacks was created after it, and was the head when it was created. */
+bool snapshot_probe_vouches(struct arena *arena, const struct probe *probe,
+                            const struct snapshot *earlier, const struct snapshot *later)
+{
+    const struct store_call *list = &probe->calls[0];
+    /* A folder that has a stamp needs its own listing, to learn the stamp. */
+    if (later->binding != earlier->binding || later->head == NULL || list->status != STATUS_OK ||
+        list->stamp != 0 || !head_stands(earlier, probe))
+        return false;
+    for (size_t i = probe->count - earlier->binding->watches.count; i < probe->count; i++) {
+        if (probe->calls[i].status != STATUS_NOT_FOUND)
+            return false;
+    }
+    enum manifest_naming naming = earlier->naming;
+    version_list versions = {0};
+    struct error ignored; /* the next probe will say what is wrong */
+    if (versions_in_listing(arena, list, &naming, &versions, &ignored) != STATUS_OK ||
+        naming != earlier->naming || (list->more && naming != NAMING_V2))
+        return false;
+    uint64_t newest = 0;
+    for (size_t i = 0; i < versions.count; i++)
+        newest = MAX(newest, versions.items[i].version);
+    return newest >= earlier->head->version && newest <= later->head->version;
+}
+
 /* The newest version in a listing, reading on as far as that takes; 0 if there is none. */
 static enum status find_newest(struct store *store, struct arena *arena, struct snapshot *snapshot,
                                struct store_call list, uint64_t *newest, struct error *err)
@@ -148,11 +180,10 @@ static enum status conclude(struct store *store, struct arena *arena, const stru
         if (probe->calls[i].status != STATUS_NOT_FOUND)
             TRY(store_call_status(&probe->calls[i], err));
     }
-    const struct store_call *list = &probe->calls[0], *head = &probe->calls[1];
-    bool head_stands = snapshot->head != NULL && head->status == STATUS_OK &&
-                       text_after(head->tag, snapshot->head_tag);
+    const struct store_call *list = &probe->calls[0];
+    bool stands = head_stands(snapshot, probe);
     if (list->unchanged) {
-        *is_settled = head_stands && probe->calls[2].status == STATUS_NOT_FOUND;
+        *is_settled = stands && probe->calls[2].status == STATUS_NOT_FOUND;
         snapshot->stamp = *is_settled ? snapshot->stamp : 0;
         return STATUS_OK;
     }
@@ -161,7 +192,7 @@ static enum status conclude(struct store *store, struct arena *arena, const stru
     TRY(find_newest(store, arena, snapshot, *list, &newest, err));
     if (newest == 0)
         snapshot_set_head(snapshot, NULL, "");
-    *is_settled = newest == 0 || (head_stands && newest == snapshot->head->version);
+    *is_settled = newest == 0 || (stands && newest == snapshot->head->version);
     if (*is_settled)
         return STATUS_OK;
     struct version version;

@@ -40,6 +40,10 @@ struct probe {
 };
 
 struct probe snapshot_probe(struct arena *arena, const struct snapshot *snapshot);
+/* Whether a finished probe of `earlier` shows that `later` was the table's state at some moment
+ * since the probe began. It does if nothing had changed then but versions up to that of `later`. */
+bool snapshot_probe_vouches(struct arena *arena, const struct probe *probe,
+                            const struct snapshot *earlier, const struct snapshot *later);
 /* Brings the snapshot up to date. `probe` has been run, or is NULL to run one here. */
 MUST_USE enum status snapshot_refresh(struct store *store, const struct object_id *id,
                                       const char *branch, struct snapshot *snapshot,

@@ -329,6 +329,12 @@ static void finish_in_turn(struct commit_job *job)
     attempt_end(staging->request->service->held_replies, &staging->attempt);
 }
 
+static void note_write(struct commit_job *job)
+{
+    struct staging *staging = job->context;
+    attempt_will_write(staging->request->service->held_replies, &staging->attempt);
+}
+
 static enum status handle_create(struct request *request, struct error *err)
 {
     struct staging *staging = NEW(request->arena, struct staging);
@@ -352,6 +358,7 @@ static enum status handle_create(struct request *request, struct error *err)
     if (!staging->is_from_lance)
         return job_submit(request, job, finish, staging);
     staging->attempt = (struct attempt){.job = job, .reply = finish};
+    job->will_write = note_write;
     attempt_begin(request->service->held_replies, &staging->attempt);
     return job_submit(request, job, finish_in_turn, staging);
 }
