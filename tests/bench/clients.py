@@ -80,6 +80,14 @@ def appending(table):
     return table.add if hasattr(table, "add") else table.insert
 
 
+ONE_AT_A_TIME = ThreadPoolExecutor(1)
+
+
+def appending_in_turn(table):
+    """The writers of one process wait in line, so that none collides and none is left out."""
+    return lambda data: ONE_AT_A_TIME.submit(appending(table), data).result()
+
+
 @dataclasses.dataclass(frozen=True)
 class Task:
     """Its functions are a module's own, so that another process can find them."""

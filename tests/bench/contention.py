@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import lance
 import pyarrow as pa
+from bare_store import by_bare_requests
 from measure import Run, by_daemon, by_lance, by_storage
 
 from support.daemon import Daemon
@@ -56,13 +57,13 @@ def race(bench, daemon, count, writers, storage_options=None, repeats=1):
     for table in tables:
         verify(table, runs["daemon"])
         assert table.open().count_rows() == count * ROWS_PER_FILE
-    return runs, manifest_bytes(tables[0])
+    return runs, tables[0]
 
 
 def race_on_disk(bench, title, count, writers):
     with bench.daemon() as daemon:
-        runs, size = race(bench, daemon, count, writers, repeats=5)
-    runs["limit"] = by_storage(bench.directory, size, 300)
+        runs, table = race(bench, daemon, count, writers, repeats=5)
+    runs["limit"] = by_storage(bench.directory, manifest_bytes(table), 300)
     bench.record(title, runs)
     return runs["daemon"], runs["pylance"]
 
@@ -96,23 +97,29 @@ def bare_puts(warehouse, size, count):
     return Run(sum(latencies[1:]), latencies[1:], versions=count)
 
 
+def bare_commits(table, far, writers):
+    """On the table's own files."""
+    warehouse = S3Warehouse(far)
+    warehouse.prefix = table.warehouse.prefix
+    return by_bare_requests(warehouse, table.warehouse.list(f"{table.path}/data"), writers, 3)
+
+
 def far_store(bench):
     with s3_server() as s3:
         assert s3.kind == "minio", "this benchmark needs MinIO"
         with far_away(s3, 0.05) as far:
             with Daemon(S3Warehouse(s3), env=far.env) as daemon:
-                runs, size = race(bench, daemon, 2000, 200, far.storage_options)
+                runs, table = race(bench, daemon, 6000, 200, far.storage_options, repeats=3)
+                runs["bare requests"] = bare_commits(table, far, 200)
                 lone = daemon.table()
                 runs["daemon, 1 writer"] = by_daemon(
                     daemon, appends(lone, ready_fragments(lone, 21)), 1
                 )
-            runs["limit"] = bare_puts(S3Warehouse(far), size, 20)
+            runs["limit"] = bare_puts(S3Warehouse(far), manifest_bytes(lone), 20)
     bench.record("200 writers, MinIO + 50 ms", runs)
-    bench.target(
-        "200 writers, MinIO + 50 ms: rate over pylance's",
-        runs["daemon"].rate / runs["pylance"].rate,
-        at_least=300,
-    )
+    for who, target in ("daemon", 300), ("bare requests", None):
+        ratio = runs[who].rate / runs["pylance"].rate
+        bench.target(f"200 writers, MinIO + 50 ms: {who} over pylance", ratio, at_least=target)
     trips = runs["daemon, 1 writer"].ms(0.5) // 50
     bench.target("A lone append on S3: round trips in sequence", trips, at_most=2)
 

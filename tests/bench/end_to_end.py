@@ -54,6 +54,7 @@ class Work:
     processes: int
     is_far: bool = False  # on MinIO behind a delay, and not on disk
     service: Callable = daemon_itself  # of the daemon; a context that gives the clients' URL
+    has_turns: bool = False  # measures a third side: alone, but with writers that wait in line
 
 
 def sending_rows(title, writes, writers, is_far=False):
@@ -68,7 +69,9 @@ WORKS = {
     "lone-s3": Work("1 `lance_commit` writer appends, S3", *LANCE_COMMIT, APPENDS, 1, 1, True),
     "lone": Work("1 `lance_commit` writer appends, disk", *LANCE_COMMIT, APPENDS, 1, 1),
     "staged-s3": Work("32 LanceDB writers stage manifests, S3", *LANCEDB, APPENDS, 32, 1, True),
-    "staged": Work("16 LanceDB writers stage manifests, disk", *LANCEDB, APPENDS, 16, 1),
+    "staged": Work(
+        "16 LanceDB writers stage manifests, disk", *LANCEDB, APPENDS, 16, 1, has_turns=True
+    ),
     "rows": sending_rows("32 LanceDB writers add by the worker, disk", APPENDS, 32),
     "rows-s3": sending_rows("200 LanceDB writers add by the worker, S3", APPENDS, 200, is_far=True),
     "rows-upsert": sending_rows("32 LanceDB writers upsert by the worker, disk", UPSERTS, 32),
@@ -93,18 +96,19 @@ def check_rows(work, task, writes, found):
     assert not wrong, f"{len(wrong)} rows are lost or wrong, such as {wrong[:5]}"
 
 
-def measure(work, is_ours, warehouse, far, seconds):
+def measure(work, side, warehouse, far, seconds):
     """The figures of one run, on a table and a daemon of its own."""
     location = warehouse.uri("t.lance")
     lance.write_dataset(first_rows(work), location, storage_options=warehouse.storage_options)
     with contextlib.ExitStack() as stack:
         daemon = url = None
-        if is_ours:
+        if side == "ours":
             daemon = stack.enter_context(Daemon(warehouse, env=far and far.env))
             url = stack.enter_context(work.service(daemon))
         place = clients.Place("t", location, far and far.storage_options, url)
-        opening = work.ours if is_ours else work.theirs
-        task = clients.Task(opening, *work.writes, place, work.writers, work.processes, seconds)
+        opening = work.ours if side == "ours" else work.theirs
+        how = (clients.appending_in_turn, clients.new_ids) if side == "in line" else work.writes
+        task = clients.Task(opening, *how, place, work.writers, work.processes, seconds)
         writes, cpu_seconds = clients.run(task, os.sync)
         daemon_cpu_seconds = daemon and counters(daemon)[1]
 
@@ -143,11 +147,11 @@ def storage(work, directory):
 
 def compare(work, sides, arguments, directory):
     """The sides take turns, so that a drift in the machine's speed falls on both."""
-    runs = {side: [] for side in sides}
+    runs = {side: [] for side in sides if side != "in line" or work.has_turns}
     with storage(work, directory) as (new_warehouse, far):
         for _ in range(arguments.runs):
             for side, each in runs.items():
-                each.append(measure(work, side == "ours", new_warehouse(), far, arguments.seconds))
+                each.append(measure(work, side, new_warehouse(), far, arguments.seconds))
     return {
         side: {key: statistics.median(run[key] for run in each) for key in each[0]}
         | {"each run": ", ".join(f"{run['writes/s']:.4g}" for run in each)}
@@ -160,12 +164,12 @@ def main():
     parser.add_argument("works", nargs="*", help=f"default: all of {', '.join(WORKS)}")
     parser.add_argument("--seconds", type=float, default=30, help="for each run")
     parser.add_argument("--runs", type=int, default=3, help="of each side; the median counts")
-    parser.add_argument("--side", choices=["ours", "alone"], help="default: both")
+    parser.add_argument("--side", choices=["ours", "alone"], help="default: all")
     parser.add_argument("--directory", help="on the disk to measure; default: the temporary one")
     arguments = parser.parse_args()
     if unknown := set(arguments.works) - set(WORKS):
         parser.error(f"unknown work: {', '.join(unknown)}")
-    sides = [arguments.side] if arguments.side else ["ours", "alone"]
+    sides = [arguments.side] if arguments.side else ["ours", "alone", "in line"]
 
     # Removed only at the end, since freeing many files slows the disk for a while.
     with tempfile.TemporaryDirectory(dir=arguments.directory) as directory:
@@ -176,7 +180,7 @@ def main():
                 print(row(*headings), row(*["---"] * len(headings)), sep="\n")
             alone = figures.get("alone", {}).get("writes/s")
             for side, each in figures.items():
-                ratio = each["writes/s"] / alone if alone and side == "ours" else None
+                ratio = each["writes/s"] / alone if alone and side != "alone" else None
                 print(row(WORKS[name].title, side, *each.values(), ratio), flush=True)
 
 

@@ -66,6 +66,7 @@ class DiskWarehouse(Warehouse):
 @functools.cache
 def _connect(server):
     import boto3  # slow to import, and the tests on disk do without
+    import botocore.config
 
     return boto3.client(
         "s3",
@@ -73,6 +74,7 @@ def _connect(server):
         aws_access_key_id=server.access_key,
         aws_secret_access_key=server.secret_key,
         region_name=server.region,
+        config=botocore.config.Config(signature_version="s3v4"),  # for signed URLs too
     )
 
 
