@@ -20,6 +20,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { attempts_max = 100, planning_rounds_max = 64 };
 
@@ -67,6 +68,7 @@ struct committer {
     struct fairness fairness;
     /* When we set out to test the snapshot that the last group ended with; 0 if that failed. */
     int64_t confirmed_ns;
+    char confirmed_tag[head_tag_bytes]; /* of the head that the test found */
 
     /* The group at hand. */
     struct group group;
@@ -224,20 +226,42 @@ static bool arrived_by(const struct group *group, int64_t time_ns)
     return true;
 }
 
-/* Nor does a group that was waiting, all of it, when its prefetch tested the table. */
+static void note_confirmed(struct committer *committer)
+{
+    const struct group *group = &committer->group;
+    committer->confirmed_ns = group->stand_in == NULL ? group->seen_ns : 0;
+    memcpy(committer->confirmed_tag, group->snapshot.head_tag, sizeof(committer->confirmed_tag));
+}
+
+/* Whether the group's head is the very one that was probed, or the last group built it on that. */
+static bool follows_probed_head(const struct committer *committer, const struct snapshot *probed)
+{
+    const struct snapshot *snapshot = &committer->group.snapshot;
+    if (committer->confirmed_ns == 0 || snapshot->binding != committer->follower.tip.binding ||
+        !follower_is_at(&committer->follower, snapshot))
+        return false;
+    return probed->head == snapshot->head ||
+           (*probed->head_tag != '\0' && text_equal(probed->head_tag, committer->confirmed_tag));
+}
+
+/* A group needs no test of its own if all of it was waiting when its prefetch tested the table. */
 static bool confirm_by_prefetch(struct committer *committer)
 {
     struct group *group = &committer->group;
     const struct prefetched *early = committer->prefetched;
-    if (early == NULL || early->probe.count == 0 || committer->confirmed_ns == 0 ||
-        committer->fairness.retries > 0 || early->snapshot.binding->entry.may_move ||
+    if (early == NULL || early->probe.count == 0 || committer->fairness.retries > 0)
+        return false;
+    /* A lease that it saw may have been the last group's own. */
+    const struct store_call *lease = &early->probe.calls[early->probe.count];
+    if (lease->status == STATUS_OK || early->snapshot.binding->entry.may_move ||
         !arrived_by(group, early->started_ns) ||
-        group->snapshot.binding != committer->follower.tip.binding ||
-        !follower_is_at(&committer->follower, &group->snapshot) ||
+        !follows_probed_head(committer, &early->snapshot) ||
         !snapshot_probe_vouches(group->arena, &early->probe, &early->snapshot, &group->snapshot))
         return false;
-    fairness_note_lease_probe(&committer->fairness, &early->probe.calls[early->probe.count]);
-    committer->confirmed_ns = group->seen_ns = early->started_ns;
+    fairness_note_lease_probe(&committer->fairness, lease);
+    group->seen_ns = early->started_ns;
+    group->probe_ns = early->took_ns;
+    note_confirmed(committer);
     return true;
 }
 
@@ -249,6 +273,7 @@ static enum outcome find_head(struct committer *committer, struct error *err)
     uint64_t resets = follower->resets;
     forget_stand_in(group);
     committer->planning_rounds = 0;
+    group->probe_ns = INT64_MAX;
     if (is_confirmed_already(committer) || confirm_by_prefetch(committer))
         return OUTCOME_DONE;
     committer->confirmed_ns = 0;
@@ -269,7 +294,7 @@ static enum outcome find_head(struct committer *committer, struct error *err)
         return OUTCOME_FAILED;
     if (follower->resets != resets)
         start_inputs(committer);
-    committer->confirmed_ns = group->stand_in == NULL ? group->seen_ns : 0;
+    note_confirmed(committer);
     return OUTCOME_DONE;
 }
 

@@ -18,7 +18,8 @@ struct group {
     size_t count;
     struct snapshot snapshot;
     const struct manifest *stand_in; /* for a damaged head (see repair.h), or NULL */
-    int64_t seen_ns; /* when, by the monotonic clock, we last set out to test the snapshot */
+    int64_t seen_ns;  /* when, by the monotonic clock, we last set out to test the snapshot */
+    int64_t probe_ns; /* how long that took, if the group has waited since; or INT64_MAX */
     struct inputs *inputs;
     struct commit_plan plan;
 };

@@ -19,7 +19,8 @@ void pacing_note_group(struct pacing *pacing, size_t count, int64_t took_ns)
 
 void pacing_note_version(struct pacing *pacing, int64_t checking_ns, int64_t writing_ns)
 {
-    pacing->checking_ns += checking_ns - pacing->checking_ns / fades_one_in;
+    /* One long wait is not to outweigh many versions. */
+    pacing->checking_ns += MIN(checking_ns, 4 * writing_ns) - pacing->checking_ns / fades_one_in;
     pacing->writing_ns += writing_ns - pacing->writing_ns / fades_one_in;
 }
 

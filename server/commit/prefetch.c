@@ -23,11 +23,12 @@ static void read_ahead(void *argument)
     const struct probe *probe = &prefetch->results.probe;
     fetch_inputs(&(struct version_log){.store = prefetch->store}, NULL, NULL,
                  prefetch->results.inputs, probe->calls, probe->count + (probe->count > 0));
+    prefetch->results.took_ns = system_monotonic_ns() - prefetch->results.started_ns;
     sem_post(&prefetch->finished);
     shared_unref(prefetch->shared);
 }
 
-static bool is_shared_append(const struct commit_job *job)
+bool prefetch_suits(const struct commit_job *job)
 {
     return job != NULL && job->request.operation == OPERATION_APPEND &&
            commit_can_share(&job->request);
@@ -40,7 +41,7 @@ static struct inputs *list_footers(struct arena *arena, const struct commit_job 
     inputs->arena = arena;
     size_t files = 0;
     for (const struct commit_job *job = first; job != NULL; job = job->next) {
-        if (!is_shared_append(job))
+        if (!prefetch_suits(job))
             continue;
         files += MAX(job->request.transaction->append->n_fragments, 1);
         if (files > files_max)
@@ -58,7 +59,7 @@ static void release_snapshot(void *snapshot)
 struct prefetch *prefetch_start(const struct service *service, const struct commit_job *first,
                                 const struct snapshot *snapshot, bool probes)
 {
-    if (snapshot->head == NULL || !is_shared_append(first))
+    if (snapshot->head == NULL || !prefetch_suits(first))
         return NULL;
     struct shared_arena *shared = shared_new();
     struct arena *arena = shared->arena;

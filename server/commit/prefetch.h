@@ -9,16 +9,18 @@
 struct prefetch;
 
 /* Starts reading the footers of the appends in the list, which it does not keep. With `probes`, it
- * tests the snapshot too. Returns NULL unless the first job is an append that can share. */
+ * tests the snapshot too. Returns NULL unless it suits the first job. */
 struct prefetch *prefetch_start(const struct service *service, const struct commit_job *first,
                                 const struct snapshot *snapshot, bool probes);
+/* Whether the job is of the kind that is read ahead. Accepts NULL. */
+bool prefetch_suits(const struct commit_job *job);
 /* By the monotonic clock. It covers the jobs that had arrived by then. */
 int64_t prefetch_started_ns(const struct prefetch *prefetch);
 
 struct prefetched {
     /* They may predate a request, so they are no ground for refusing one. */
     struct inputs *inputs;
-    int64_t started_ns;
+    int64_t started_ns, took_ns;
     struct snapshot snapshot;
     struct probe probe; /* of that snapshot, with the lease's call after it; or empty */
 };

@@ -183,7 +183,8 @@ static enum outcome write_version(struct group *group, struct error *err)
 {
     const struct commit_plan *plan = &group->plan;
     struct snapshot *snapshot = &group->snapshot;
-    int64_t sent_ns = system_monotonic_ns(), round_trip_ns = sent_ns - group->seen_ns;
+    int64_t sent_ns = system_monotonic_ns();
+    int64_t round_trip_ns = MIN(sent_ns - group->seen_ns, group->probe_ns);
     int64_t trips;
     struct store_call create = {.verb = STORE_CREATE,
                                 .location =

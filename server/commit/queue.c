@@ -49,6 +49,7 @@ struct queue {
     struct commit_job *waiting; /* oldest first */
     size_t waiting_count;
     enum queue_state state;
+    bool is_held; /* appends had to wait when the last group was chosen */
     struct pacing pacing;
     struct prefetch *prefetch; /* for the next group, or NULL */
     bool is_next_group_full;   /* it takes only the jobs that the prefetch covers */
@@ -166,7 +167,7 @@ static void read_ahead(struct queue *queue, bool is_writing)
 {
     bool is_complete = queue->waiting_count >= queue->pacing.expected;
     bool is_large = queue->pacing.expected >= pacing_large_group;
-    if (queue->prefetch != NULL || !(is_large ? is_complete : is_writing))
+    if (queue->prefetch != NULL || queue->is_held || !(is_large ? is_complete : is_writing))
         return;
     struct snapshot snapshot = table_snapshot(queue->table);
     queue->prefetch =
@@ -263,6 +264,9 @@ static enum queue_state start_group(struct queue *queue)
         : held_until_ns != 0 ? next_while_held(queue, held_until_ns, is_staged)
                              : next_by_pacing(queue);
     struct prefetch *prefetch = NULL;
+    queue->is_held = long_work_ns != 0 || held_until_ns != 0;
+    if (first != NULL && !prefetch_suits(first))
+        prefetch_drop(take_prefetch(queue));
     if (first != NULL) {
         take_group(queue, first);
         prefetch = take_prefetch(queue);
@@ -486,8 +490,7 @@ void queue_submit(struct queues *queues, struct commit_job *job)
         metrics_queue_moved(1);
         DL_APPEND(queue->waiting, job);
         queue->waiting_count++;
-        if (queue->state != QUEUE_HELD)
-            read_ahead(queue, false);
+        read_ahead(queue, false);
         if (starts)
             queue->state = QUEUE_RUNNING;
         else if (was_awaited(queue, job))

@@ -55,14 +55,14 @@ void rotation_note_too_late(struct rotation *rotation, int64_t now_ns);
 void rotation_begin_attempt(struct rotation *rotation, int64_t now_ns);
 void rotation_note_loss(struct rotation *rotation, int64_t now_ns);
 void rotation_note_failure(struct rotation *rotation);
-/* While replies are held, and an attempt that began at `began_ns` is about to be written: whether
- * to release the oldest now. If so, that is noted. */
-bool rotation_hand_over(struct rotation *rotation, int64_t began_ns, int64_t now_ns);
 /* Returns whether to hold this winner's reply. One that `missed_versions` did not win the last. */
 bool rotation_note_win(struct rotation *rotation, bool others_are_held, bool missed_versions,
                        int64_t took_ns, int64_t now_ns);
 
 /* While replies are held: when the oldest is to go, unless something happens first. */
 int64_t rotation_next_release(struct rotation *rotation, int64_t now_ns);
+/* While replies are held, and an attempt that began at `began_ns` is about to be written: whether
+ * to release the oldest now. If so, that is noted. */
+bool rotation_hand_over(struct rotation *rotation, int64_t began_ns, int64_t now_ns);
 /* A winner gets its reply. */
 void rotation_note_release(struct rotation *rotation, bool was_held, int64_t now_ns);

@@ -17,13 +17,15 @@ struct binding {
     text_list watches;    /* it holds while these stay absent */
 };
 
+enum { head_tag_bytes = 96 };
+
 struct snapshot {
     const struct binding *binding; /* NULL if nothing has been seen yet */
     const struct manifest *head;
     enum manifest_naming naming;
     uint64_t stamp;  /* of _versions/ */
     int64_t read_ns; /* when a reader last set out to test it, on the monotonic clock; or 0 */
-    char head_tag[96];
+    char head_tag[head_tag_bytes];
 };
 
 struct snapshot snapshot_copy(const struct snapshot *snapshot);
@@ -41,7 +43,8 @@ struct probe {
 
 struct probe snapshot_probe(struct arena *arena, const struct snapshot *snapshot);
 /* Whether a finished probe of `earlier` shows that `later` was the table's state at some moment
- * since the probe began. It does if nothing had changed then but versions up to that of `later`. */
+ * since the probe began. It does if nothing had changed then but versions up to that of `later`,
+ * which must descend from `earlier`. */
 bool snapshot_probe_vouches(struct arena *arena, const struct probe *probe,
                             const struct snapshot *earlier, const struct snapshot *later);
 /* Brings the snapshot up to date. `probe` has been run, or is NULL to run one here. */
