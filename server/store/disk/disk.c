@@ -1,13 +1,13 @@
 /* A batch goes through its steps together, so that its files reach the disk together:
  *
  *   1. read, or write into a file that has no name yet, and start the write-back;
- *   2. sync the files, all at once;
+ *   2. sync the files, and the folders of those that have their names, all at once;
  *   3. give the new files their names, which is when readers first see them, whole;
- *   4. sync each folder, once.
+ *   4. sync those names, all at once.
  *
  * A failure before step 3 has changed nothing. After it, the outcome is unknown. An unreferenced
- * file has its name from step 1 on, and loses it if it fails. A file behind a gate shares step 1,
- * and takes the other steps after the rest have. */
+ * file has its name from step 1 on, and loses it if it fails. A file behind a gate shares steps 1
+ * and 2, and takes the others after the rest have. */
 #include "server/store/disk/disk.h"
 
 #include "server/base/descriptors.h"
@@ -28,9 +28,9 @@
 
 enum {
     /* A longer batch is run in pieces. */
-    open_files_max = disk_syncs_max,
-    descriptors_per_file = 2,  /* the file and its folder */
-    descriptors_per_batch = 4, /* for walking down to a folder */
+    open_files_max = disk_syncs_max / 2, /* each may have a folder of its own */
+    descriptors_per_file = 2,            /* the file and its folder */
+    descriptors_per_batch = 4,           /* for walking down to a folder */
     /* Too short for another process to publish two versions and clean the first one up. */
     stamp_window_ns = NS_PER_MS,
     /* A large table's manifests, each soon outdated, would crowd all else out of the page cache. */
@@ -40,7 +40,7 @@ enum {
 struct folder {
     int root_fd, fd;
     const char *path;
-    bool synced;
+    bool is_listed; /* among the syncs at hand */
     int sync_errno;
 };
 
@@ -50,7 +50,8 @@ struct file {
     const char *name;
     int fd;                /* open while it is to be synced, else -1 */
     const char *temporary; /* its name until it is published, if it has one */
-    bool in_place;         /* it was created under its own name */
+    int sync_errno;
+    bool in_place; /* it was created under its own name */
 };
 
 struct batch {
@@ -312,23 +313,6 @@ static bool sync_failed(const struct file *file, int number)
     return number != 0 && (call_writes(file->call) || (number != EROFS && number != EINVAL));
 }
 
-static void sync_name(struct arena *arena, struct file *file)
-{
-    struct folder *folder = file->folder;
-    /* Linking changed the file's own count of links, which only a journal ties to the folder. */
-    bool linked = file->call->verb == STORE_CREATE && !file->in_place;
-    int cause = linked && disk_sync(file->fd) != 0 ? errno : 0;
-    if (!folder->synced) {
-        folder->synced = true;
-        folder->sync_errno = disk_sync(folder->fd) != 0 ? errno : 0;
-    }
-    cause = cause != 0 ? cause : folder->sync_errno;
-    if (sync_failed(file, cause))
-        call_fail(arena, file->call,
-                  call_writes(file->call) ? STATUS_OUTCOME_UNKNOWN : STATUS_UNAVAILABLE,
-                  "cannot sync the folder: %s", describe_errno(arena, cause));
-}
-
 static void start(struct batch *batch, struct file *file, const struct store_task *task)
 {
     *file = (struct file){.call = task->call, .fd = -1};
@@ -355,41 +339,81 @@ static bool is_open(const struct file *file)
     return file->fd >= 0 && file->call->status == STATUS_OK;
 }
 
+static bool lacks_name(const struct file *file)
+{
+    return call_writes(file->call) && file->call->verb != STORE_DELETE && !file->in_place;
+}
+
+struct syncs {
+    struct disk_sync items[disk_syncs_max];
+    size_t count;
+};
+
+static void add_folder(struct syncs *syncs, const struct file *file)
+{
+    struct folder *folder = file->folder;
+    if (folder == NULL || folder->is_listed || file->call->status != STATUS_OK)
+        return;
+    folder->is_listed = true;
+    folder->sync_errno = 0;
+    syncs->items[syncs->count++] = (struct disk_sync){folder->fd, false, &folder->sync_errno};
+}
+
+static void check_name_synced(struct arena *arena, const struct file *file)
+{
+    if (file->folder == NULL)
+        return;
+    file->folder->is_listed = false;
+    int cause = file->sync_errno != 0 ? file->sync_errno : file->folder->sync_errno;
+    if (file->call->status == STATUS_OK && sync_failed(file, cause))
+        call_fail(arena, file->call,
+                  call_writes(file->call) ? STATUS_OUTCOME_UNKNOWN : STATUS_UNAVAILABLE,
+                  "cannot sync the folder: %s", describe_errno(arena, cause));
+}
+
+/* Step 2. */
 static void sync_contents(struct arena *arena, struct file *files, struct file *end)
 {
-    struct file *open[open_files_max];
-    int fds[open_files_max], errnos[open_files_max];
-    size_t count = 0;
+    struct syncs syncs = {0};
     for (struct file *file = files; file < end; file++) {
-        if (is_open(file)) {
-            open[count] = file;
-            fds[count++] = file->fd;
-        }
+        if (is_open(file))
+            syncs.items[syncs.count++] = (struct disk_sync){file->fd, true, &file->sync_errno};
+        if (!lacks_name(file))
+            add_folder(&syncs, file);
     }
-    if (count > 0)
-        disk_sync_data_of_all(fds, errnos, count);
-    for (size_t i = 0; i < count; i++) {
-        errno = errnos[i];
-        if (sync_failed(open[i], errno))
-            disk_fail(arena, open[i]->call, "sync the file");
+    disk_sync_all(syncs.items, syncs.count);
+    for (struct file *file = files; file < end; file++) {
+        errno = file->sync_errno;
+        file->sync_errno = 0;
+        if (sync_failed(file, errno))
+            disk_fail(arena, file->call, "sync the file");
+        if (file->in_place && file->call->status != STATUS_OK)
+            (void)unlinkat(file->folder->fd, file->name, 0);
+        if (!lacks_name(file))
+            check_name_synced(arena, file);
     }
 }
 
+/* Steps 3 and 4. */
 static void finish(struct arena *arena, struct file *files, struct file *end)
 {
+    struct syncs syncs = {0};
     for (struct file *file = files; file < end; file++) {
-        if (is_open(file) && call_writes(file->call) && !file->in_place)
+        if (is_open(file) && lacks_name(file))
             publish(arena, file);
-        if (file->in_place && file->call->status != STATUS_OK)
-            (void)unlinkat(file->folder->fd, file->name, 0);
         if (file->temporary != NULL)
             (void)change_name(file, remove_temporary);
-        if (file->folder != NULL)
-            file->folder->synced = false;
+        /* Linking changed the file's own count of links, which only a journal ties to the folder.
+         */
+        if (is_open(file) && lacks_name(file) && file->call->verb == STORE_CREATE)
+            syncs.items[syncs.count++] = (struct disk_sync){file->fd, false, &file->sync_errno};
+        if (lacks_name(file))
+            add_folder(&syncs, file);
     }
+    disk_sync_all(syncs.items, syncs.count);
     for (struct file *file = files; file < end; file++) {
-        if (file->folder != NULL && file->call->status == STATUS_OK)
-            sync_name(arena, file);
+        if (lacks_name(file))
+            check_name_synced(arena, file);
         if (is_open(file) && call_writes(file->call) && file->call->size >= uncached_bytes_min)
             disk_uncache(file->fd);
         if (file->fd >= 0)
@@ -410,9 +434,8 @@ static void run_batch(struct arena *arena, const struct store_task *tasks, size_
         if (is_open(file))
             disk_start_write_back(file->fd, 0, 0);
     }
-    sync_contents(arena, files, gated);
+    sync_contents(arena, files, end);
     finish(arena, files, gated);
-    sync_contents(arena, gated, end);
     if (gate != NULL && is_open(gated))
         (void)gate_admits(arena, gate, gated->call);
     finish(arena, gated, end);

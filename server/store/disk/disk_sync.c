@@ -9,10 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum {
-    together_min = 4, /* fewer files gain less than the kernel's threads cost */
-    contexts_max = 16,
-};
+enum { contexts_max = 16 };
 
 static bool skipping;
 
@@ -58,37 +55,43 @@ static void return_context(aio_context_t context)
     pthread_mutex_unlock(&contexts.lock);
 }
 
-/* Returns how many of the files, from the first on, the system has taken. */
-static size_t sync_together(aio_context_t context, const int *fds, int *errnos, size_t count)
+/* Returns how many of them, from the first on, the system has taken. */
+static size_t sync_together(aio_context_t context, const struct disk_sync *syncs, size_t count)
 {
-    struct iocb syncs[disk_syncs_max], *list[disk_syncs_max];
+    struct iocb requests[disk_syncs_max], *list[disk_syncs_max];
     for (size_t i = 0; i < count; i++) {
-        syncs[i] = (struct iocb){
-            .aio_data = i, .aio_lio_opcode = IOCB_CMD_FDSYNC, .aio_fildes = (unsigned)fds[i]};
-        list[i] = &syncs[i];
+        requests[i] =
+            (struct iocb){.aio_data = i,
+                          .aio_lio_opcode = syncs[i].data_only ? IOCB_CMD_FDSYNC : IOCB_CMD_FSYNC,
+                          .aio_fildes = (unsigned)syncs[i].fd};
+        list[i] = &requests[i];
     }
     long taken = syscall(SYS_io_submit, context, count, list);
     for (long left = taken; left > 0;) {
         struct io_event events[disk_syncs_max];
         long ended = syscall(SYS_io_getevents, context, left, left, events, NULL);
         assert(ended >= 0 || errno == EINTR);
-        for (long i = 0; i < ended; i++, left--)
-            errnos[events[i].data] = (int)-events[i].res;
+        for (long i = 0; i < ended; i++, left--) {
+            if (events[i].res != 0)
+                *syncs[events[i].data].failure = (int)-events[i].res;
+        }
     }
     return taken > 0 ? (size_t)taken : 0;
 }
 
-void disk_sync_data_of_all(const int *fds, int *errnos, size_t count)
+void disk_sync_all(const struct disk_sync *syncs, size_t count)
 {
     assert(count <= disk_syncs_max);
     size_t done = 0;
-    aio_context_t context = !skipping && count >= together_min ? take_context() : 0;
+    aio_context_t context = !skipping && count > 1 ? take_context() : 0;
     if (context != 0) {
-        done = sync_together(context, fds, errnos, count);
+        done = sync_together(context, syncs, count);
         return_context(context);
     }
-    for (; done < count; done++)
-        errnos[done] = disk_sync_data(fds[done]) != 0 ? errno : 0;
+    for (const struct disk_sync *sync = syncs + done; sync < syncs + count; sync++) {
+        if ((sync->data_only ? disk_sync_data(sync->fd) : disk_sync(sync->fd)) != 0)
+            *sync->failure = errno;
+    }
 }
 
 void disk_start_write_back(int fd, off_t offset, off_t length)

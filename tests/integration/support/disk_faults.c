@@ -102,22 +102,22 @@ static long conclude(enum fault fault, long result, bool is_descriptor)
     long result = conclude(fault, runs ? REAL(function)(__VA_ARGS__) : -1, is_descriptor)
 
 /* Asynchronous syncs meet their fault when they are submitted, and report it when they end. */
-static _Thread_local const struct iocb *failed_sync;
+static _Thread_local int failures[64];
 
 static void judge_syncs(struct iocb *const *syncs, long count)
 {
-    failed_sync = NULL;
     for (long i = 0; i < count; i++) {
-        if (judge("fdatasync", (int)syncs[i]->aio_fildes, NULL, true) != NONE)
-            failed_sync = syncs[i];
+        const char *call = syncs[i]->aio_lio_opcode == IOCB_CMD_FSYNC ? "fsync" : "fdatasync";
+        enum fault fault = judge(call, (int)syncs[i]->aio_fildes, NULL, true);
+        failures[syncs[i]->aio_data] = conclude(fault, 0, false) != 0 ? errno : 0;
     }
 }
 
 static void report_syncs(struct io_event *events, long count)
 {
     for (long i = 0; i < count; i++) {
-        if (events[i].obj == (uintptr_t)failed_sync)
-            events[i].res = -EIO;
+        if (failures[events[i].data] != 0)
+            events[i].res = -failures[events[i].data];
     }
 }
 
