@@ -22,6 +22,15 @@ def put_back(warehouse, folder, copy):
         warehouse.write(path, content)
 
 
+def wait_for_checkpoint(warehouse, version):
+    wait_until(
+        lambda: any(
+            f"/journal/{version:020}" in path for path in warehouse.list("_catalog/tables")
+        ),
+        "the version is checkpointed",
+    )
+
+
 def append_and_remove(table, key):
     """Afterwards only the key can tell that the same append again is a repeat."""
     name = table.write_file(row(1))
@@ -97,12 +106,7 @@ def test_the_audit_log_recovers_versions_that_it_could_not_store(start_disk_daem
     warehouse.write("_catalog/audit", b"in the way")
     daemon.start()
     table.append(row(1))
-    wait_until(
-        lambda: any(
-            "/journal/" + "2".zfill(20) in path for path in warehouse.list("_catalog/tables")
-        ),
-        "the version is checkpointed",
-    )
+    wait_for_checkpoint(warehouse, 2)
     daemon.kill()
     warehouse.delete("_catalog/audit")
     put_back(warehouse, "_catalog/audit", log)
@@ -148,6 +152,8 @@ def test_the_documented_backup_of_a_busy_warehouse_comes_back_whole(
     table = daemon.table("events")
     table.create(row(0))
     name, first = append_and_remove(table, "kept")
+    # With the tag, the versions alone cannot show that the append landed.
+    wait_for_checkpoint(warehouse, 3)
     daemon.client.post(table.route("tags/create"), {"tag": "start", "version": 1}).ok()
     daemon.client.post(table.route("rename"), {"new_table_name": "renamed"}).ok()
     busy = daemon.table("busy")
