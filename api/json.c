@@ -10,10 +10,32 @@
 
 /* jansson stops at 2^63 - 1, so larger integers travel through it as strings: plain digits on the
  * way in, and on the way out behind a NUL, which json_text never lets through. */
-static const char wide_marker[] = "\"\\u0000";
 
 /* jansson takes up to 250 bytes for a value, so their number bounds its memory. */
 enum { values_max = 4 << 20 };
+/* An arena keeps what the parser frees on its way, which matters only for a large text. */
+enum { in_arena_bytes_max = 64 << 10 };
+
+/* Where jansson allocates on this thread, or NULL for the heap. */
+static _Thread_local struct arena *parsing_into;
+
+static void *allocate(size_t size)
+{
+    return parsing_into != NULL ? arena_reserve(parsing_into, size) : malloc(size);
+}
+
+static void deallocate(void *memory)
+{
+    if (parsing_into == NULL)
+        free(memory);
+}
+
+/* Before any thread starts. jansson's lazy seeding is a race between threads. */
+__attribute__((constructor)) static void set_up_jansson(void)
+{
+    json_set_alloc_funcs(allocate, deallocate);
+    json_object_seed(0);
+}
 
 static bool is_digit(uint8_t c)
 {
@@ -96,41 +118,32 @@ json_t *json_give(struct arena *arena, json_t *value)
     return value;
 }
 
-enum status json_parse(struct arena *arena, struct bytes text, json_t **out, struct error *err)
+static enum status parse(struct arena *arena, struct bytes text, bool in_arena, json_t **out,
+                         struct error *err)
 {
     TRY(to_utf8(arena, &text, err));
     TRY(quote_wide_integers(arena, &text, err));
     json_error_t failure;
+    parsing_into = in_arena ? arena : NULL;
     json_t *value = json_loadb(text.len > 0 ? (const char *)text.data : "", text.len,
                                JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &failure);
+    parsing_into = NULL;
     if (value == NULL)
         return error_set(err, STATUS_INVALID, "not valid JSON at line %d, column %d: %s",
                          failure.line, failure.column, failure.text);
-    *out = json_give(arena, value);
+    *out = in_arena ? value : json_give(arena, value);
     return STATUS_OK;
 }
 
-struct bytes json_render(struct arena *arena, json_t *value)
+enum status json_parse(struct arena *arena, struct bytes text, json_t **out, struct error *err)
 {
-    char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-    json_decref(value);
-    if (text == NULL)
-        abort();
-    arena_defer(arena, free, text);
+    return parse(arena, text, false, out, err);
+}
 
-    char *end = text;
-    const char *rest = text;
-    for (const char *wide; (wide = strstr(rest, wide_marker)) != NULL;) {
-        const char *digits = wide + strlen(wide_marker);
-        size_t before = (size_t)(wide - rest), length = strcspn(digits, "\"");
-        end = (char *)memmove(end, rest, before) + before;
-        end = (char *)memmove(end, digits, length) + length;
-        rest = digits + length + 1;
-    }
-    size_t left = strlen(rest);
-    end = (char *)memmove(end, rest, left + 1) + left;
-    *end++ = '\n';
-    return (struct bytes){(uint8_t *)text, (size_t)(end - text)};
+enum status json_parse_read_only(struct arena *arena, struct bytes text, json_t **out,
+                                 struct error *err)
+{
+    return parse(arena, text, text.len <= in_arena_bytes_max, out, err);
 }
 
 json_t *json_text_of(struct bytes bytes)

@@ -10,10 +10,16 @@
  * integers up to 2^64 - 1; refuses repeated keys. Errors give the line and column. */
 MUST_USE enum status json_parse(struct arena *arena, struct bytes text, json_t **out,
                                 struct error *err);
+/* The same, but quicker: no part of the value may be changed, or be kept beyond `arena`. */
+MUST_USE enum status json_parse_read_only(struct arena *arena, struct bytes text, json_t **out,
+                                          struct error *err);
 /* Hands the caller's reference to `arena`. */
 json_t *json_give(struct arena *arena, json_t *value);
 /* Compact text with a final newline. Takes the caller's reference to `value`. */
 struct bytes json_render(struct arena *arena, json_t *value);
+/* One text for a parsed value, whatever its spacing and the order of its keys were. Hashes of it
+ * are stored, so it must never change. */
+struct bytes json_canonical(struct arena *arena, const json_t *value);
 
 /* Values for replies. Text that is not UTF-8 is mended, and NULL becomes null. */
 json_t *json_text(const char *text);

@@ -141,8 +141,6 @@ int serve_main(struct arena *arena, int argc, char **argv)
     int exit_code;
     if (!serve_options_parse(arena, argc, argv, &settings, &exit_code))
         return exit_code;
-    /* Seeded now, because jansson's lazy seeding is a race between threads. */
-    json_object_seed(0);
     /* Work moves among many threads, and each of malloc's heaps would keep its own peak. */
     mallopt(M_ARENA_MAX, get_nprocs());
     struct error err;
