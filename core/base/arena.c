@@ -94,6 +94,19 @@ static char *add_block(struct arena *arena, size_t size)
     return block->bytes;
 }
 
+static void start_block(struct arena *arena, size_t size)
+{
+    arena->free_at = add_block(arena, size);
+    arena->free_bytes = size;
+}
+
+struct arena *arena_new_for(size_t bytes)
+{
+    struct arena *arena = arena_new();
+    start_block(arena, MIN(bytes, block_bytes_max));
+    return arena;
+}
+
 void *arena_reserve(struct arena *arena, size_t size)
 {
     if (size > ((size_t)-1) / 2)
@@ -104,10 +117,8 @@ void *arena_reserve(struct arena *arena, size_t size)
     if (padded > arena->free_bytes && padded > next_block / 2) {
         memory = add_block(arena, padded);
     } else {
-        if (padded > arena->free_bytes) {
-            arena->free_at = add_block(arena, next_block);
-            arena->free_bytes = next_block;
-        }
+        if (padded > arena->free_bytes)
+            start_block(arena, next_block);
         memory = arena->free_at;
         arena->free_at += padded;
         arena->free_bytes -= padded;

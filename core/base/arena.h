@@ -13,6 +13,8 @@
 struct arena;
 
 struct arena *arena_new(void);
+/* For work that is known to take about `bytes`: one block then does for a run of small ones. */
+struct arena *arena_new_for(size_t bytes);
 /* Runs the deferred calls, last first, and frees everything. Accepts NULL. */
 void arena_free(struct arena *arena);
 void arena_defer(struct arena *arena, void (*release)(void *), void *object);

@@ -74,7 +74,8 @@ static size_t character_length(const uint8_t *at, size_t left)
 bool bytes_are_text(struct bytes bytes)
 {
     for (size_t at = 0; at < bytes.len;) {
-        size_t length = character_length(bytes.data + at, bytes.len - at);
+        bool is_ascii = bytes.data[at] > 0 && bytes.data[at] < 0x80;
+        size_t length = is_ascii ? 1 : character_length(bytes.data + at, bytes.len - at);
         if (length == 0)
             return false;
         at += length;

@@ -45,10 +45,10 @@ bool path_is_plain(const char *path)
 bool path_is_data_name(const char *name)
 {
     for (const char *at = name; *at != '\0'; at++) {
-        if ((unsigned char)*at > 0x7f || strchr("/%#?*~^|\"`<>[]{}", *at) != NULL)
+        if ((unsigned char)*at > 0x7f)
             return false;
     }
-    return true;
+    return strpbrk(name, "/%#?*~^|\"`<>[]{}") == NULL;
 }
 
 char *path_to_location(struct arena *arena, const char *uri)
@@ -82,7 +82,9 @@ static enum status locate(struct arena *arena, const char *table, const Pb__Mani
         return error_set(err, STATUS_INVALID,
                          "\"%.300s\" names base path %" PRIu32 ", which the table does not have",
                          path, *base_id);
-    *out = arena_printf(arena, "%s/%s%s", table, folder, path);
+    char *location = arena_reserve(arena, strlen(table) + strlen(folder) + strlen(path) + 2);
+    stpcpy(stpcpy(stpcpy(stpcpy(location, table), "/"), folder), path);
+    *out = location;
     return STATUS_OK;
 }
 
