@@ -79,11 +79,21 @@ static void fetch_sha256(void)
     sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
 }
 
-void system_sha256(struct bytes bytes, uint8_t digest[32])
+void system_sha256_of_parts(const struct bytes *parts, size_t count, uint8_t digest[32])
 {
     /* OpenSSL's lookup takes longer than hashing a request. */
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, fetch_sha256);
-    if (!EVP_Digest(bytes.data, bytes.len, digest, NULL, sha256, NULL))
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    bool ok = context != NULL && EVP_DigestInit_ex(context, sha256, NULL);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = EVP_DigestUpdate(context, parts[i].data, parts[i].len);
+    if (!ok || !EVP_DigestFinal_ex(context, digest, NULL))
         abort();
+    EVP_MD_CTX_free(context);
+}
+
+void system_sha256(struct bytes bytes, uint8_t digest[32])
+{
+    system_sha256_of_parts(&bytes, 1, digest);
 }

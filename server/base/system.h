@@ -18,3 +18,4 @@ void system_sleep_ms(unsigned milliseconds);
 bool system_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ns);
 void system_random(void *out, size_t size);
 void system_sha256(struct bytes bytes, uint8_t digest[32]);
+void system_sha256_of_parts(const struct bytes *parts, size_t count, uint8_t digest[32]);

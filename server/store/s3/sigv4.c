@@ -38,13 +38,7 @@ char *sigv4_base64(struct arena *arena, struct bytes bytes)
 static struct bytes hash(struct arena *arena, const struct bytes *parts, size_t count)
 {
     uint8_t *digest = arena_reserve(arena, digest_bytes);
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
-    bool ok = context != NULL && EVP_DigestInit_ex(context, EVP_sha256(), NULL);
-    for (size_t i = 0; ok && i < count; i++)
-        ok = EVP_DigestUpdate(context, parts[i].data, parts[i].len);
-    if (!ok || !EVP_DigestFinal_ex(context, digest, NULL))
-        abort();
-    EVP_MD_CTX_free(context);
+    system_sha256_of_parts(parts, count, digest);
     return (struct bytes){digest, digest_bytes};
 }
 
