@@ -84,12 +84,17 @@ static void judge_early_release(struct rotation *rotation, int64_t now_ns)
     rotation->was_early = false;
 }
 
+static void count_loss(struct rotation *rotation, int64_t now_ns)
+{
+    rotation->losses++;
+    rotation->lost_ns = now_ns;
+}
+
 void rotation_note_too_late(struct rotation *rotation, int64_t now_ns)
 {
     /* As a rule it was a sleeper already. */
     rotation->sleepers = MAX(rotation->sleepers, 1);
-    rotation->losses++;
-    rotation->lost_ns = now_ns;
+    count_loss(rotation, now_ns);
 }
 
 void rotation_begin_attempt(struct rotation *rotation, int64_t now_ns)
@@ -119,8 +124,7 @@ void rotation_note_loss(struct rotation *rotation, int64_t now_ns)
 {
     rotation_note_failure(rotation);
     rotation->sleepers++;
-    rotation->losses++;
-    rotation->lost_ns = now_ns;
+    count_loss(rotation, now_ns);
 }
 
 bool rotation_hand_over(struct rotation *rotation, int64_t began_ns, int64_t now_ns)

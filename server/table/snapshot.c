@@ -121,6 +121,15 @@ static bool head_stands(const struct snapshot *snapshot, const struct probe *pro
            text_after(head->tag, snapshot->head_tag);
 }
 
+/* 0 if there is none. */
+static uint64_t newest_of(const version_list *versions)
+{
+    uint64_t newest = 0;
+    for (size_t i = 0; i < versions->count; i++)
+        newest = MAX(newest, versions->items[i].version);
+    return newest;
+}
+
 /* A version that the listing lacks was created after it, and was the head when it was created. */
 bool snapshot_probe_vouches(struct arena *arena, const struct probe *probe,
                             const struct snapshot *earlier, const struct snapshot *later)
@@ -140,9 +149,7 @@ bool snapshot_probe_vouches(struct arena *arena, const struct probe *probe,
     if (versions_in_listing(arena, list, &naming, &versions, &ignored) != STATUS_OK ||
         naming != earlier->naming || (list->more && naming != NAMING_V2))
         return false;
-    uint64_t newest = 0;
-    for (size_t i = 0; i < versions.count; i++)
-        newest = MAX(newest, versions.items[i].version);
+    uint64_t newest = newest_of(&versions);
     return newest >= earlier->head->version && newest <= later->head->version;
 }
 
@@ -154,8 +161,7 @@ static enum status find_newest(struct store *store, struct arena *arena, struct 
     snapshot->stamp = list.stamp;
     for (version_list versions = {0};;) {
         TRY(versions_in_listing(arena, &list, &snapshot->naming, &versions, err));
-        for (size_t i = 0; i < versions.count; i++)
-            *newest = MAX(*newest, versions.items[i].version);
+        *newest = newest_of(&versions);
         if (!list.more || (*newest != 0 && snapshot->naming == NAMING_V2))
             return STATUS_OK;
         if (list.entries.count > 0)
