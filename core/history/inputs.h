@@ -32,7 +32,8 @@ typedef LIST(struct input *) input_list;
 
 struct inputs {
     struct arena *arena;
-    input_list wanted; /* the server empties this */
+    input_list wanted;   /* the server empties this */
+    input_list unsynced; /* the server's own: fresh ones that it must sync before it publishes */
     struct map known;
     struct map footer_schemas;
 };

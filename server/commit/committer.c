@@ -53,6 +53,7 @@ static const enum state transitions[STATE_ANSWER][OUTCOME_COUNT] = {
     [STATE_FETCH] = {[OUTCOME_DONE] = STATE_PLAN},
     [STATE_PUBLISH] = {[OUTCOME_DONE] = STATE_ANSWER,
                        [OUTCOME_STALE] = STATE_BACK_OFF,
+                       [OUTCOME_UNSYNCED] = STATE_PLAN,
                        [OUTCOME_LOST_RACE] = STATE_BACK_OFF},
     [STATE_BACK_OFF] = {[OUTCOME_DONE] = STATE_TAKE_LEASE},
     [STATE_TAKE_LEASE] = {[OUTCOME_DONE] = STATE_FIND_HEAD, [OUTCOME_DEFERRED] = STATE_TAKE_LEASE},
@@ -158,18 +159,18 @@ static struct probe fetch_and_probe(struct committer *committer)
     const struct binding *binding = group->snapshot.binding;
     if (group->count > 0 && group->jobs[0]->request.operation == OPERATION_APPEND &&
         group->snapshot.head != NULL) {
-        for (size_t i = 0; i < group->count; i++)
-            commit_ask_for_footers(group->inputs, binding->location, group->snapshot.head,
-                                   &group->jobs[i]->request);
+        for (size_t i = 0; i < group->count; i++) {
+            if (!prefetch_has_footers(committer->prefetched, group->jobs[i]))
+                commit_ask_for_footers(group->inputs, binding->location, group->snapshot.head,
+                                       &group->jobs[i]->request);
+        }
     } else {
         plan_from_memory(committer);
     }
-    struct probe probe = snapshot_probe(group->arena, &group->snapshot);
-    struct store_call *lease = &probe.calls[probe.count];
-    *lease = fairness_lease_probe(committer->service->store, group->arena, binding);
+    struct probe probe = fairness_probe(committer->service->store, group->arena, &group->snapshot);
     group->seen_ns = system_monotonic_ns();
     fetch(committer, probe.calls, probe.count + 1);
-    fairness_note_lease_probe(&committer->fairness, lease);
+    fairness_note_lease_probe(&committer->fairness, &probe.calls[probe.count]);
     return probe;
 }
 
@@ -205,16 +206,20 @@ static enum status confirm_name(struct group *group, struct error *err)
                             err);
 }
 
+static bool follower_has_snapshot(const struct committer *committer)
+{
+    const struct snapshot *snapshot = &committer->group.snapshot;
+    return snapshot->binding == committer->follower.tip.binding &&
+           follower_is_at(&committer->follower, snapshot);
+}
+
 /* A dry run that was waiting when the last group tested the head needs no test of its own. */
 static bool is_confirmed_already(const struct committer *committer)
 {
     const struct group *group = &committer->group;
-    const struct follower *follower = &committer->follower;
     return group->count == 1 && group->jobs[0]->request.dry_run &&
            committer->fairness.retries == 0 && !committer->checked_clock &&
-           group->jobs[0]->queued_ns < committer->confirmed_ns &&
-           group->snapshot.binding == follower->tip.binding &&
-           follower_is_at(follower, &group->snapshot);
+           group->jobs[0]->queued_ns < committer->confirmed_ns && follower_has_snapshot(committer);
 }
 
 static bool arrived_by(const struct group *group, int64_t time_ns)
@@ -237,8 +242,7 @@ static void note_confirmed(struct committer *committer)
 static bool follows_probed_head(const struct committer *committer, const struct snapshot *probed)
 {
     const struct snapshot *snapshot = &committer->group.snapshot;
-    if (committer->confirmed_ns == 0 || snapshot->binding != committer->follower.tip.binding ||
-        !follower_is_at(&committer->follower, snapshot))
+    if (committer->confirmed_ns == 0 || !follower_has_snapshot(committer))
         return false;
     return probed->head == snapshot->head ||
            (*probed->head_tag != '\0' && text_equal(probed->head_tag, committer->confirmed_tag));
@@ -353,6 +357,9 @@ static enum outcome publish(struct committer *committer, struct error *err)
 {
     struct group *group = &committer->group;
     enum outcome outcome = publish_group(group, err);
+    /* Linux reports a lost write once, so to start over would be to find the file sound. */
+    if (outcome == OUTCOME_UNSYNCED)
+        committer->prefetched = NULL;
     if (outcome != OUTCOME_DONE)
         return outcome;
     fairness_note_version(&committer->fairness, group->jobs[0]->request.staged != NULL,

@@ -54,13 +54,21 @@ void fairness_note_staged_loss(struct fairness *fairness, int64_t now_ns)
         hold_begin(&fairness->for_staged, now_ns);
 }
 
-struct store_call fairness_lease_probe(struct store *store, struct arena *arena,
-                                       const struct binding *binding)
+static struct store_call lease_probe(struct store *store, struct arena *arena,
+                                     const struct binding *binding)
 {
     const char *branch_path = text_after(binding->location, binding->entry.location);
     return (struct store_call){.verb = STORE_STAT,
                                .location =
                                    layout_lease(store, arena, binding->entry.uid, branch_path)};
+}
+
+struct probe fairness_probe(struct store *store, struct arena *arena,
+                            const struct snapshot *snapshot)
+{
+    struct probe probe = snapshot_probe(arena, snapshot);
+    probe.calls[probe.count] = lease_probe(store, arena, snapshot->binding);
+    return probe;
 }
 
 void fairness_note_lease_probe(struct fairness *fairness, const struct store_call *probe)
@@ -106,7 +114,7 @@ unsigned fairness_take_lease(struct fairness *fairness, struct store *store, str
     bool has_lapsed = now_ns - fairness->lease_wanted_ns >= (int64_t)lease_lasts_ms * NS_PER_MS;
 
     struct arena *scratch = arena_new();
-    struct store_call probe = fairness_lease_probe(store, scratch, binding);
+    struct store_call probe = lease_probe(store, scratch, binding);
     uint8_t unique[16];
     system_random(unique, sizeof(unique));
     struct bytes content = bytes_of_text(uuid_format(scratch, unique));

@@ -46,9 +46,10 @@ void fairness_note_foreign_version(struct fairness *fairness);
 /* A staged manifest was refused because another version had taken its number. */
 void fairness_note_staged_loss(struct fairness *fairness, int64_t now_ns);
 
-/* A call that succeeds while some daemon has the lease, to run beside the caller's own. */
-struct store_call fairness_lease_probe(struct store *store, struct arena *arena,
-                                       const struct binding *binding);
+/* The snapshot's probe, and after it one more call, which looks for the table's lease. The caller
+ * runs them all, and brings that call back. */
+struct probe fairness_probe(struct store *store, struct arena *arena,
+                            const struct snapshot *snapshot);
 void fairness_note_lease_probe(struct fairness *fairness, const struct store_call *probe);
 /* Whether the group should let another daemon go first. */
 bool fairness_defers(const struct fairness *fairness);

@@ -32,6 +32,7 @@ enum outcome {
     OUTCOME_STALE,        /* the plan rested on an early reading or on an old cleanup horizon */
     OUTCOME_CHECK_CLOCK,  /* a refusal may be due to a cleanup horizon that lies in the future */
     OUTCOME_DEFERRED,     /* another daemon has the lease and goes first */
+    OUTCOME_UNSYNCED,     /* a client's file could not be synced, and its input now says so */
     OUTCOME_LOST_RACE,    /* another writer took the version's number */
     OUTCOME_FAILED,       /* the error says why, and whether a write may have landed */
     OUTCOME_COUNT,

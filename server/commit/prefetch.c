@@ -34,21 +34,20 @@ bool prefetch_suits(const struct commit_job *job)
            commit_can_share(&job->request);
 }
 
-static struct inputs *list_footers(struct arena *arena, const struct commit_job *first,
-                                   const struct snapshot *snapshot)
+static void list_footers(struct prefetched *results, const struct commit_job *first)
 {
-    struct inputs *inputs = NEW(arena, struct inputs);
-    inputs->arena = arena;
+    const struct snapshot *snapshot = &results->snapshot;
     size_t files = 0;
     for (const struct commit_job *job = first; job != NULL; job = job->next) {
         if (!prefetch_suits(job))
             continue;
         files += MAX(job->request.transaction->append->n_fragments, 1);
         if (files > files_max)
-            break;
-        commit_ask_for_footers(inputs, snapshot->binding->location, snapshot->head, &job->request);
+            return;
+        commit_ask_for_footers(results->inputs, snapshot->binding->location, snapshot->head,
+                               &job->request);
+        results->last_queued_ns = job->queued_ns;
     }
-    return inputs;
 }
 
 static void release_snapshot(void *snapshot)
@@ -66,20 +65,24 @@ struct prefetch *prefetch_start(const struct service *service, const struct comm
     struct prefetch *prefetch = NEW(arena, struct prefetch);
     *prefetch = (struct prefetch){.shared = shared,
                                   .store = service->store,
-                                  .results = {.inputs = list_footers(arena, first, snapshot),
+                                  .results = {.inputs = NEW(arena, struct inputs),
                                               .started_ns = system_monotonic_ns(),
                                               .snapshot = snapshot_copy(snapshot)}};
     arena_defer(arena, release_snapshot, &prefetch->results.snapshot);
+    prefetch->results.inputs->arena = arena;
+    list_footers(&prefetch->results, first);
     /* Where folders have stamps, a probe takes no time worth hiding. */
-    if (probes && snapshot->stamp == 0) {
-        struct probe probe = snapshot_probe(arena, snapshot);
-        probe.calls[probe.count] = fairness_lease_probe(service->store, arena, snapshot->binding);
-        prefetch->results.probe = probe;
-    }
+    if (probes && snapshot->stamp == 0)
+        prefetch->results.probe = fairness_probe(service->store, arena, snapshot);
     sem_init(&prefetch->finished, 0, 0);
     shared_ref(shared);
     pool_submit_urgent(service->pool, read_ahead, prefetch);
     return prefetch;
+}
+
+bool prefetch_has_footers(const struct prefetched *results, const struct commit_job *job)
+{
+    return results != NULL && job->queued_ns <= results->last_queued_ns;
 }
 
 int64_t prefetch_started_ns(const struct prefetch *prefetch)

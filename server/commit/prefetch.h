@@ -21,9 +21,13 @@ struct prefetched {
     /* They may predate a request, so they are no ground for refusing one. */
     struct inputs *inputs;
     int64_t started_ns, took_ns;
+    int64_t last_queued_ns; /* of the jobs whose footers it has read */
     struct snapshot snapshot;
     struct probe probe; /* of that snapshot, with the lease's call after it; or empty */
 };
+
+/* Only a hint, since planning asks for whatever is missing. Accepts NULL for `results`. */
+bool prefetch_has_footers(const struct prefetched *results, const struct commit_job *job);
 
 /* Ends the reading. Returns its results, which `arena` then owns; or NULL if `prefetch` is NULL or
  * too old. */

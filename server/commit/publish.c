@@ -3,7 +3,8 @@
  * 1. If the plan brings back old files, pin the cleanup horizon (see horizons.h).
  * 2. For the first commit to a table, checkpoint its journal, so that no later version goes unseen.
  * 3. Write the side objects: the transaction file, deletion files and assignment state. For a
- *    staged manifest, write its author (see authors.h).
+ *    staged manifest, write its author (see authors.h). On disk, sync the clients' new files in the
+ *    same batch.
  * 4. Create the manifest if its name is absent. That write is the commit. If step 3 was slow, look
  *    at the head once more first. On S3, if step 3 has only the transaction file or the author,
  *    the two steps share one round trip: the version is whole without either.
@@ -15,11 +16,13 @@
  *
  * - Cleanup has moved the horizon by step 1. The plan is stale, and nothing was written.
  * - Storage fails in steps 1 to 3. No manifest was written, and side objects may stay as garbage.
+ * - A client's file cannot be synced. No manifest was written, and our objects are deleted. The
+ *   group is planned again, which refuses only the requests that need that file.
  * - Step 3 fails beside step 4. The object is written once more, and the commit stands regardless.
  * - The name is taken in step 4, or step 5 finds the manifest stranded. The race is lost, and our
  *   objects are deleted.
- * - Step 4 gets no answer and reading back does not settle it, or step 5 cannot tell. The outcome
- * is unknown, so the side objects, the manifest and the pin all stay. */
+ * - Step 4 gets no answer and reading back does not settle it, or step 5 cannot tell. The
+ *   outcome is unknown, so the side objects, the manifest and the pin all stay. */
 #include "server/commit/publish.h"
 
 #include "server/base/log.h"
@@ -56,11 +59,12 @@ static bool manifest_has_copy(const struct commit_plan *plan, struct bytes conte
     return false;
 }
 
-/* With room for two more calls at the end. */
-static struct store_call *side_object_calls(const struct group *group, enum store_verb verb)
+/* With room for `spare` more calls at the end. */
+static struct store_call *side_object_calls(const struct group *group, enum store_verb verb,
+                                            size_t spare)
 {
     const side_object_list *objects = &group->plan.side_objects;
-    struct store_call *calls = NEW_ARRAY(group->arena, struct store_call, objects->count + 2);
+    struct store_call *calls = NEW_ARRAY(group->arena, struct store_call, objects->count + spare);
     for (size_t i = 0; i < objects->count; i++)
         calls[i] = (struct store_call){.verb = verb,
                                        .location = objects->items[i].location,
@@ -68,6 +72,36 @@ static struct store_call *side_object_calls(const struct group *group, enum stor
                                        .part_count = 1,
                                        .unreferenced = true};
     return calls;
+}
+
+/* Step 3, with room for the author and the manifest. */
+static struct store_call *side_objects_and_syncs(const struct group *group, size_t *count)
+{
+    const input_list *unsynced = &group->inputs->unsynced;
+    struct store_call *calls = side_object_calls(group, STORE_CREATE, unsynced->count + 2);
+    *count = group->plan.side_objects.count;
+    if (*count == 1)
+        calls->may_trail = manifest_has_copy(&group->plan, *calls->parts);
+    for (size_t i = 0; i < unsynced->count; i++)
+        calls[(*count)++] = (struct store_call){
+            .verb = STORE_STAT, .location = unsynced->items[i]->location, .make_durable = true};
+    return calls;
+}
+
+/* Fails the inputs whose syncs have failed, and says whether there were any. */
+static bool fail_unsynced(struct inputs *inputs, const struct store_call *syncs)
+{
+    size_t before = inputs->unsynced.count;
+    inputs->unsynced.count = 0;
+    for (size_t i = 0; i < before; i++) {
+        struct input *input = inputs->unsynced.items[i];
+        struct error err;
+        if (store_call_status(&syncs[i], &err) == STATUS_OK)
+            inputs->unsynced.items[inputs->unsynced.count++] = input;
+        else
+            inputs_fail(inputs, input, err.status, err.message);
+    }
+    return inputs->unsynced.count < before;
 }
 
 static enum status check_written(const struct store_call *calls, size_t count, struct error *err)
@@ -91,16 +125,12 @@ static void mend_trailing(const struct group *group, struct store_call *call)
                  group->plan.manifest->version, group->context->id->text, err.message);
 }
 
-/* Writes the side objects and the manifest, unless the snapshot goes stale first. Says how many
- * round trips that took. */
-static enum status write_all(const struct group *group, struct store_call *manifest, int64_t *trips,
-                             struct error *err)
+/* Runs the calls of step 3, and writes the manifest unless the snapshot goes stale first. Says how
+ * many round trips that took. After a failure there is no manifest. */
+static enum status write_all(const struct group *group, struct store_call *calls, size_t count,
+                             struct store_call *manifest, int64_t *trips, struct error *err)
 {
     struct store *store = group->context->store;
-    size_t count = group->plan.side_objects.count;
-    struct store_call *calls = side_object_calls(group, STORE_CREATE);
-    if (count == 1)
-        calls->may_trail = manifest_has_copy(&group->plan, *calls->parts);
     for (; count > objects_per_batch; count -= objects_per_batch, calls += objects_per_batch) {
         store_run(store, group->arena, calls, objects_per_batch);
         TRY(check_written(calls, objects_per_batch, err));
@@ -118,18 +148,23 @@ static enum status write_all(const struct group *group, struct store_call *manif
         store_run_then_create(store, group->arena, calls, count + 1, stale_at_ns(group));
     *manifest = calls[count];
     *trips = together ? 1 : 2;
-    if (!together)
-        return check_written(calls, count, err);
-    if (manifest->status == STATUS_OK || manifest->status == STATUS_OUTCOME_UNKNOWN)
+    bool may_have_landed =
+        manifest->status == STATUS_OK || manifest->status == STATUS_OUTCOME_UNKNOWN;
+    if (together && may_have_landed)
         mend_trailing(group, calls);
-    return STATUS_OK;
+    return together || may_have_landed ? STATUS_OK : check_written(calls, count, err);
 }
 
 /* No manifest names the side objects, and one that stays behind harms nothing. */
+static void delete_side_objects(const struct group *group)
+{
+    store_run(group->context->store, group->arena, side_object_calls(group, STORE_DELETE, 0),
+              group->plan.side_objects.count);
+}
+
 static enum outcome give_way(const struct group *group)
 {
-    store_run(group->context->store, group->arena, side_object_calls(group, STORE_DELETE),
-              group->plan.side_objects.count);
+    delete_side_objects(group);
     return OUTCOME_LOST_RACE;
 }
 
@@ -193,8 +228,15 @@ static enum outcome write_version(struct group *group, struct error *err)
                                 .parts = plan->file.items,
                                 .part_count = plan->file.count,
                                 .stamp = snapshot->stamp};
-    if (write_all(group, &create, &trips, err) != STATUS_OK)
-        return OUTCOME_FAILED;
+    size_t count;
+    struct store_call *calls = side_objects_and_syncs(group, &count);
+    if (write_all(group, calls, count, &create, &trips, err) != STATUS_OK) {
+        if (!fail_unsynced(group->inputs, calls + plan->side_objects.count))
+            return OUTCOME_FAILED;
+        delete_side_objects(group);
+        return OUTCOME_UNSYNCED;
+    }
+    group->inputs->unsynced.count = 0;
     if (create.status == STATUS_SKIPPED) {
         bool is_unchanged;
         group->seen_ns = system_monotonic_ns();

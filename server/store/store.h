@@ -70,6 +70,7 @@ struct store_call {
     uint64_t size; /* of the whole object */
     int64_t modified_ns;
     const char *tag; /* GET, STAT, CREATE: differs once the object has been replaced */
+    bool needs_sync; /* GET, STAT: without `make_durable`, a crash might still take it away */
     LIST(struct store_entry) entries;
     bool more; /* LIST stopped at `limit` */
     bool unchanged;

@@ -9,8 +9,7 @@ enum { objects_per_batch = 256, kept_bytes_always = 64 << 20 };
 static struct store_call call_for(const struct input *input)
 {
     struct store_call call = {.verb = input->kind == INPUT_SIZE ? STORE_STAT : STORE_GET,
-                              .location = input->location,
-                              .make_durable = input->fresh};
+                              .location = input->location};
     if (input->kind == INPUT_FOOTER)
         call.tail = input->bytes_max;
     else
@@ -31,6 +30,8 @@ static void supply_object(struct inputs *inputs, struct input *input, const stru
         input->bytes = bytes_copy(inputs->arena, call->content);
         input->status = STATUS_OK;
     }
+    if (input->status == STATUS_OK && input->fresh && call->needs_sync)
+        LIST_PUSH(inputs->arena, &inputs->unsynced, input);
 }
 
 static void fetch_objects(struct store *store, struct inputs *inputs, struct input **wanted,

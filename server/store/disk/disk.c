@@ -1,6 +1,6 @@
 /* A batch goes through its steps together, so that its files reach the disk together:
  *
- *   1. read, or write into a file that has no name yet, and start the write-back;
+ *   1. read, or write into a file that has no name yet;
  *   2. sync the files, and the folders of those that have their names, all at once;
  *   3. give the new files their names, which is when readers first see them, whole;
  *   4. sync those names, all at once.
@@ -157,6 +157,7 @@ static void start_read(struct batch *batch, struct file *file, const struct stor
         call_fail(batch->arena, call, STATUS_NOT_FOUND, "not a regular file");
     } else {
         describe_file(batch->arena, call, &info);
+        call->needs_sync = !call->make_durable && !disk_skips_syncs();
         if (call->verb == STORE_GET)
             read_content(batch->arena, call, fd);
     }
@@ -429,11 +430,6 @@ static void run_batch(struct arena *arena, const struct store_task *tasks, size_
     disk_work_begins();
     for (size_t i = 0; i < count; i++)
         start(&batch, &files[i], &tasks[i]);
-    /* Only a hint; the first file's sync follows at once. */
-    for (struct file *file = files + 1; file < end; file++) {
-        if (is_open(file))
-            disk_start_write_back(file->fd, 0, 0);
-    }
     sync_contents(arena, files, end);
     finish(arena, files, gated);
     if (gate != NULL && is_open(gated))

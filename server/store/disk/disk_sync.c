@@ -25,6 +25,11 @@ void disk_skip_syncs(void)
     skipping = true;
 }
 
+bool disk_skips_syncs(void)
+{
+    return skipping;
+}
+
 int disk_sync(int fd)
 {
     return skipping ? 0 : fsync(fd);
@@ -87,6 +92,11 @@ void disk_sync_all(const struct disk_sync *syncs, size_t count)
     if (context != 0) {
         done = sync_together(context, syncs, count);
         return_context(context);
+    }
+    /* While one of the rest is synced, the others can be on their way to the device. */
+    for (size_t i = done + 1; i < count; i++) {
+        if (syncs[i].data_only)
+            disk_start_write_back(syncs[i].fd, 0, 0);
     }
     for (const struct disk_sync *sync = syncs + done; sync < syncs + count; sync++) {
         if ((sync->data_only ? disk_sync_data(sync->fd) : disk_sync(sync->fd)) != 0)

@@ -1,16 +1,18 @@
-/* The calls that make files durable. Each returns what its system call does. Any thread. */
+/* The calls that make files durable. Any thread. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
-enum { disk_syncs_max = 64 };
+enum { disk_syncs_max = 128 };
 
 /* From now on the calls below do nothing, in the whole process. It is for a warehouse that is
  * thrown away. Call it before any other thread starts. */
 void disk_skip_syncs(void);
+bool disk_skips_syncs(void);
 
+/* As fsync and fdatasync. */
 int disk_sync(int fd);
 int disk_sync_data(int fd);
 

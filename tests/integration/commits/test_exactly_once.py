@@ -14,6 +14,9 @@ from support.disk_faults import DiskFault, DiskFaults
 from support.proxy import Fault, FaultProxy
 from support.writers import LONG_FORM, Writers, ids, row
 
+# The calls on a client's file: it is opened and read, and later opened and synced.
+SECOND_OPEN, SYNC = 3, 4
+
 
 def append(daemon, table, name, key=None, **keys):
     body = {"operation": "append", "files": [name], **keys}
@@ -226,10 +229,9 @@ def test_no_file_of_many_is_committed_unless_its_own_sync_succeeded(
     table.create(row(0))
     names = [table.write_file(row(number)) for number in range(1, 41)]
     for name in names[0], names[17], names[-1]:
-        # A file is opened, read and synced, in that order.
-        disk.arm(f"{table.location}/data/{name}", DiskFault.ERROR, 3)
+        disk.arm(f"{table.location}/data/{name}", DiskFault.ERROR, SYNC)
         reply = table.commit("append", files=names)
-        assert disk.trace[2] == "fdatasync "
+        assert disk.trace[SYNC - 1] == "fdatasync "
         assert reply.status == 503
         assert f"{name}: cannot sync the file" in reply.text
     assert ids(table) == [0]
@@ -242,6 +244,48 @@ def test_no_file_of_many_is_committed_unless_its_own_sync_succeeded(
     )
     assert {f"fdatasync /data/{name}" for name in names} <= set(trace[:link])
     assert ids(table) == [*range(41)]
+
+
+@pytest.mark.parametrize("call", [SECOND_OPEN, SYNC], ids=["open", "sync"])
+def test_a_file_that_cannot_be_synced_leaves_the_rest_of_its_group_to_commit(traced, call):
+    daemon, table, disk = traced
+    names = [table.write_file(row(number)) for number in range(1, 5)]
+    disk.arm(f"{table.location}/data", DiskFault.STALL, 1)
+    with ThreadPoolExecutor(len(names)) as pool:
+        replies = [pool.submit(append, daemon, table, names[0])]
+        wait_until(lambda: disk.fired, "the disk stalls")
+        replies += [pool.submit(append, daemon, table, name) for name in names[1:]]
+        wait_until(lambda: daemon.metric("queue_depth") == 3, "the others wait")
+        disk.arm(f"{table.location}/data/{names[2]}", DiskFault.ERROR, call)
+        replies = [reply.result() for reply in replies]
+    assert [reply.json.get("version") for reply in replies] == [2, 3, None, 3]
+    assert replies[2].status == 503
+    assert names[2] in replies[2].text
+    assert ids(table) == [0, 1, 2, 4]
+    assert len(table.warehouse.list(f"{table.path}/_transactions")) == 3
+
+
+def test_a_file_that_is_deleted_after_it_was_read_is_not_committed(traced):
+    daemon, table, disk = traced
+    name = table.write_file(row(1))
+    disk.arm(f"{table.location}/data/{name}", DiskFault.STALL, SECOND_OPEN)
+    with ThreadPoolExecutor(1) as pool:
+        reply = pool.submit(append, daemon, table, name)
+        wait_until(lambda: disk.fired, "the disk stalls")
+        table.warehouse.delete(f"{table.path}/data/{name}")
+        disk.clear()
+        reply.result().refused("file_mismatch", says="there is no file at")
+    assert ids(table) == [0]
+
+
+def test_a_dry_run_and_a_refused_commit_sync_nothing(traced):
+    daemon, table, disk = traced
+    body = {"operation": "append", "files": [table.write_file(row(1))]}
+    disk.arm(table.location)
+    daemon.client.post(table.route("commit") + "?dry_run=true", body).ok()
+    append(daemon, table, table.write_file({"id": ["text"]})).refused("type_mismatch")
+    assert sum(line.startswith("pread /data/") for line in disk.trace) == 2
+    assert not [line for line in disk.trace if "sync" in line]
 
 
 def test_a_replay_waits_until_the_commit_is_durable(traced):

@@ -3,6 +3,8 @@
  * $DISK_FAULTS names a file that holds a struct control. Calls on descriptors under the control's
  * folder are counted and traced, and the one whose number is `fail_at` meets the fault. */
 #undef _FORTIFY_SOURCE
+#include "server/store/disk/disk_sync.h"
+
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
@@ -102,7 +104,7 @@ static long conclude(enum fault fault, long result, bool is_descriptor)
     long result = conclude(fault, runs ? REAL(function)(__VA_ARGS__) : -1, is_descriptor)
 
 /* Asynchronous syncs meet their fault when they are submitted, and report it when they end. */
-static _Thread_local int failures[64];
+static _Thread_local int failures[disk_syncs_max];
 
 static void judge_syncs(struct iocb *const *syncs, long count)
 {
