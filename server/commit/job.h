@@ -13,7 +13,8 @@ struct commit_job {
     struct commit_request request;
     const char *staged_at; /* the location of the request's staged manifest, if it has one */
     bool reads_winner;     /* after a refusal, its client looks whether the version is its own */
-    /* Called once, on some worker. The table's next commit waits for it, so it must not block. */
+    bool submitter_must_return; /* it is no worker, so it cannot work through the queue */
+    /* Called once, on any thread. The table's next commit waits for it, so it must not block. */
     void (*done)(struct commit_job *job);
     /* NULL, or called in the same way each time that its version is about to be written. */
     void (*will_write)(struct commit_job *job);

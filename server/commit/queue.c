@@ -1,5 +1,5 @@
-/* Whoever finds a table's queue idle works through it, so a lone writer waits for nobody, and the
- * requests that arrive during a write share the next version.
+/* A job that finds a table's queue idle sets a worker to it at once, so a lone writer waits for
+ * nobody, and the requests that arrive during a write share the next version.
  *
  * No worker sleeps on a queue's behalf. When fairness or pacing asks for a wait, the queue is
  * parked and its worker goes back to the pool; a timer hands the queue to another when the wait is
@@ -379,8 +379,9 @@ static void begin_write(struct queue *queue)
 }
 
 /* Works until the queue is idle or parked. Another worker may have it as soon as it is. */
-static void run(struct queue *queue)
+static void run(void *argument)
 {
+    struct queue *queue = argument;
     struct table *table = queue->table;
     for (;;) {
         enum queue_state state = queue->group != NULL ? QUEUE_RUNNING : start_group(queue);
@@ -498,7 +499,9 @@ void queue_submit(struct queues *queues, struct commit_job *job)
     }
     pthread_mutex_unlock(&queue->lock);
 
-    if (starts)
+    if (starts && job->submitter_must_return)
+        pool_submit(queues->commit.service->pool, run, queue);
+    else if (starts)
         run(queue);
     else
         table_release(table);

@@ -15,7 +15,7 @@ struct queues *queues_open(const struct service *service, const struct queue_set
 void queues_close(struct queues *queues);
 
 /* Queues the job, and records its metrics and its audit event when it ends. If the table's queue
- * was idle, the calling thread works through it, so call this from a worker. It never waits for
+ * was idle, the calling thread works through it, unless the job forbids that. It never waits for
  * another thread's commit. */
 void queue_submit(struct queues *queues, struct commit_job *job);
 /* Records a job that was refused before it could be queued. */

@@ -5,16 +5,19 @@ enum { parsed_bytes_per_value = 128 };
 
 static size_t estimate_parsed_bytes(struct bytes text)
 {
+    static const bool begins_value[UINT8_MAX + 1] = {[','] = true, ['['] = true, ['{'] = true};
     size_t values = 0;
     for (size_t i = 0; i < text.len; i++)
-        values += text.data[i] == ',' || text.data[i] == '[' || text.data[i] == '{';
+        values += begins_value[text.data[i]];
     return text.len + values * parsed_bytes_per_value;
 }
 
 enum status request_reserve(const struct request *request, struct arena *arena, size_t bytes,
                             struct error *err)
 {
-    if (budget_reserve(&call_of(request)->parsed_budget->memory, request, arena, bytes))
+    /* The loop must not wait, and has only one small body at a time. */
+    if (request->is_on_loop ||
+        budget_reserve(&call_of(request)->parsed_budget->memory, request, arena, bytes))
         return STATUS_OK;
     return error_set(
         err, STATUS_BUSY,
@@ -36,6 +39,13 @@ enum status request_parse_body(const struct request *request, struct arena *aren
 {
     TRY(request_reserve(request, arena, estimate_parsed_bytes(request->body), err));
     return json_parse(arena, request->body, out, err);
+}
+
+enum status request_parse_read_only(const struct request *request, struct arena *arena,
+                                    json_t **out, struct error *err)
+{
+    TRY(request_reserve(request, arena, estimate_parsed_bytes(request->body), err));
+    return json_parse_read_only(arena, request->body, out, err);
 }
 
 enum status request_json(struct request *request, json_t **out, struct error *err)

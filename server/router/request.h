@@ -1,6 +1,6 @@
-/* An HTTP request as a route's handler sees it. The handler runs on a worker, after the caller's
- * role has been checked. The request and its arena last until the one reply, which any thread
- * may send; one thread uses them at a time. */
+/* An HTTP request as a route's handler sees it. The handler runs after the caller's role has been
+ * checked, and on a worker unless its route says otherwise. The request and its arena last until
+ * the one reply, which any thread may send; one thread uses them at a time. */
 #pragma once
 
 #include "api/json.h"
@@ -16,6 +16,7 @@ struct request {
     struct object_id id; /* the route's {id}, split at `?delimiter=` */
     struct bytes body;
     unsigned features; /* named in Lance-Features */
+    bool is_on_loop;   /* the handler runs on the event loop, and so must not wait */
 };
 
 /* A handler that returns STATUS_OK has replied, or has arranged to. For any other status the
@@ -40,6 +41,9 @@ struct route {
     const char *query;
     bool large_body; /* up to the commit body limit, in place of the small one */
     bool on_loop;    /* the handler never waits, and runs even when every worker is busy */
+    /* A body so small that a worker's turn would cost more than decoding it may be handled on the
+     * loop. The handler heeds `is_on_loop`. */
+    bool small_on_loop;
 };
 
 /* NULL if absent. Header names are in lower case; parameters are decoded. */
@@ -63,6 +67,9 @@ size_t request_decoded_bytes_max(const struct request *request);
 /* The body as JSON that `arena` owns, and that is reserved for as long. */
 MUST_USE enum status request_parse_body(const struct request *request, struct arena *arena,
                                         json_t **out, struct error *err);
+/* The same by json_parse_read_only. */
+MUST_USE enum status request_parse_read_only(const struct request *request, struct arena *arena,
+                                             json_t **out, struct error *err);
 /* The body as an object that the arena owns; an empty body and `null` give an empty one. */
 MUST_USE enum status request_json(struct request *request, json_t **out, struct error *err);
 

@@ -17,6 +17,9 @@
 enum { strangers_audited_per_second_max = 100 };
 /* Real commits decode to less than this, even the largest that may be sent. */
 enum { decoded_bytes_per_body_byte = 8, decoded_bytes_floor = 16 << 20 };
+enum { request_bytes_usual = 8 << 10 };
+/* The loop decodes such a body in about a tenth of a millisecond. */
+enum { small_body_bytes_max = 2 << 10 };
 
 /* One reading of the token file. Requests keep theirs through a reload. */
 struct keyring {
@@ -376,9 +379,20 @@ struct oidc *request_oidc(const struct request *request)
     return call_of(request)->router->oidc;
 }
 
+static void start_handler(struct call *call)
+{
+    struct request *request = &call->request;
+    request->is_on_loop = call->route->on_loop ||
+                          (call->route->small_on_loop && request->body.len <= small_body_bytes_max);
+    if (request->is_on_loop)
+        run_handler(call);
+    else
+        pool_submit(request->service->pool, run_handler, call);
+}
+
 void router_dispatch(struct router *router, struct http_request *http)
 {
-    struct arena *arena = arena_new();
+    struct arena *arena = arena_new_for(request_bytes_usual);
     struct call *call = NEW(arena, struct call);
     call->request = (struct request){
         .arena = arena,
@@ -399,8 +413,6 @@ void router_dispatch(struct router *router, struct http_request *http)
         reply_error(&call->request, &err, NULL);
     else if (call->jwt != NULL)
         resubmit(call);
-    else if (call->route->on_loop)
-        run_handler(call);
     else
-        pool_submit(router->service->pool, run_handler, call);
+        start_handler(call);
 }

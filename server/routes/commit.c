@@ -6,11 +6,10 @@
 #include "server/routes/job.h"
 #include "server/routes/lookup.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum { key_bytes_max = 256 };
+enum { key_bytes_max = 256, parsed_bytes_per_byte = 16 };
 
 static void reply(struct commit_job *job)
 {
@@ -75,16 +74,11 @@ static enum status read_json(struct request *request, struct arena *scratch,
                          "the body is empty; expected JSON such as {\"operation\": "
                          "\"append\", \"files\": [\"a.lance\"]}");
     json_t *body;
-    TRY(request_parse_body(request, scratch, &body, err));
+    TRY(request_parse_read_only(request, scratch, &body, err));
     TRY(commit_from_json(request->arena, body, commit, err));
-    if (commit->key != NULL) {
-        /* The same request in other spacing or key order is a repeat. */
-        char *canonical = json_dumps(body, JSON_COMPACT | JSON_SORT_KEYS);
-        if (canonical == NULL)
-            abort();
-        set_body_hash(commit, bytes_of_text(canonical));
-        free(canonical);
-    }
+    /* The same request in other spacing or key order is a repeat. */
+    if (commit->key != NULL)
+        set_body_hash(commit, json_canonical(scratch, body));
     return STATUS_OK;
 }
 
@@ -92,7 +86,7 @@ static enum status read_body(struct request *request, struct commit_request *com
                              struct error *err)
 {
     /* For what is not needed while the commit waits, such as the parsed JSON. */
-    struct arena *scratch = arena_new();
+    struct arena *scratch = arena_new_for(request->body.len * parsed_bytes_per_byte);
     size_t limit = request_decoded_bytes_max(request);
     arena_set_limit(request->arena, limit);
     enum status status =
@@ -160,7 +154,7 @@ static enum status handle_receipts(struct request *request, struct error *err)
 
 const struct route commit_routes[] = {
     {"POST", "/v1/table/{id}/commit", SCOPE_TABLE, ROLE_WRITE, handle_commit,
-     .query = "dry_run branch", .large_body = true},
+     .query = "dry_run branch", .large_body = true, .small_on_loop = true},
     {"POST", "/v1/table/{id}/receipts", SCOPE_TABLE, ROLE_WRITE, handle_receipts,
      .query = "branch"},
     {0},

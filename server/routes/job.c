@@ -4,6 +4,7 @@ struct commit_job *job_for_request(struct request *request, const char *branch)
 {
     struct commit_job *job = NEW(request->arena, struct commit_job);
     job->arena = request->arena;
+    job->submitter_must_return = request->is_on_loop;
     job->id = request->id;
     job->branch = branch;
     job->request.operation = OPERATION_UNKNOWN;
