@@ -139,6 +139,8 @@ static bool read_range(struct arena *arena, int fd, uint64_t start, size_t lengt
 static void read_content(struct arena *arena, struct store_call *call, int fd)
 {
     uint64_t length = call->tail > 0 ? MIN(call->tail, call->size) : call->size;
+    /* A new access time would be one more write for the file's sync. Only its owner may ask. */
+    (void)fcntl(fd, F_SETFL, O_NOATIME);
     if (call->bytes_max > 0 && length > call->bytes_max)
         call_fail(arena, call, STATUS_TOO_LARGE, "it has %" PRIu64 " bytes; the limit is %" PRIu64,
                   length, call->bytes_max);
