@@ -8,9 +8,6 @@
 #include <string.h>
 #include <time.h>
 
-/* jansson stops at 2^63 - 1, so larger integers travel through it as strings: plain digits on the
- * way in, and on the way out behind a NUL, which json_text never lets through. */
-
 /* jansson takes up to 250 bytes for a value, so their number bounds its memory. */
 enum { values_max = 4 << 20 };
 /* An arena keeps what the parser frees on its way, which matters only for a large text. */
@@ -79,6 +76,8 @@ static size_t token_length(const uint8_t *at, size_t left)
     return length;
 }
 
+/* jansson stops at 2^63 - 1, so larger integers travel through it as strings: plain digits on the
+ * way in, and on the way out behind a NUL, which json_text never lets through. */
 static enum status quote_wide_integers(struct arena *arena, struct bytes *text, struct error *err)
 {
     bytes_list parts = {0};

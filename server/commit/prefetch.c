@@ -34,6 +34,7 @@ bool prefetch_suits(const struct commit_job *job)
            commit_can_share(&job->request);
 }
 
+/* The event loop may be waiting for this, so `files_max` bounds it. */
 static void list_footers(struct prefetched *results, const struct commit_job *first)
 {
     const struct snapshot *snapshot = &results->snapshot;
@@ -41,7 +42,10 @@ static void list_footers(struct prefetched *results, const struct commit_job *fi
     for (const struct commit_job *job = first; job != NULL; job = job->next) {
         if (!prefetch_suits(job))
             continue;
-        files += MAX(job->request.transaction->append->n_fragments, 1);
+        const Pb__Append *append = job->request.transaction->append;
+        files += append->n_fragments == 0;
+        for (size_t i = 0; i < append->n_fragments && files <= files_max; i++)
+            files += MAX(append->fragments[i]->n_files, 1);
         if (files > files_max)
             return;
         commit_ask_for_footers(results->inputs, snapshot->binding->location, snapshot->head,

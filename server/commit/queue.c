@@ -11,6 +11,7 @@
  *                   RUNNING --more jobs are expected--> GATHERING --timer or enough--> RUNNING */
 #include "server/commit/queue.h"
 
+#include "core/base/map.h"
 #include "core/commit/plan.h"
 #include "server/audit/audit.h"
 #include "server/base/background.h"
@@ -105,35 +106,32 @@ void queue_note_refusal(struct queues *queues, struct commit_job *job, const str
     record(queues->commit.service, job);
 }
 
-static bool share_a_receipt(const receipt_list *a, const receipt_list *b)
-{
-    for (size_t i = 0, j = 0; i < a->count && j < b->count;) {
-        int order = strcmp(a->items[i]->key, b->items[j]->key);
-        if (order == 0)
-            return true;
-        i += order < 0;
-        j += order > 0;
-    }
-    return false;
-}
+/* What identifies the requests of a group. */
+struct group_keys {
+    struct arena *arena;
+    struct map keys, uuids, receipts;
+};
 
 /* A repeat of a request in the same group waits, to be answered from the first one's outcome. */
-static bool repeats(const struct commit_job *job, struct commit_job *const *group, size_t count)
+static bool repeats(const struct commit_request *request, const struct group_keys *taken)
 {
-    const struct commit_request *request = &job->request;
-    for (size_t i = 0; i < count && request->receipts.count > 0; i++) {
-        if (share_a_receipt(&request->receipts, &group[i]->request.receipts))
+    for (size_t i = 0; i < request->receipts.count; i++) {
+        if (map_get(&taken->receipts, bytes_of_text(request->receipts.items[i]->key)) != NULL)
             return true;
     }
-    for (size_t i = 0; i < count && (request->key != NULL || *request->transaction->uuid != '\0');
-         i++) {
-        const struct commit_request *other = &group[i]->request;
-        if ((request->key != NULL && other->key != NULL && text_equal(request->key, other->key)) ||
-            (*request->transaction->uuid != '\0' &&
-             text_equal(request->transaction->uuid, other->transaction->uuid)))
-            return true;
-    }
-    return false;
+    return (request->key != NULL && map_get(&taken->keys, bytes_of_text(request->key)) != NULL) ||
+           map_get(&taken->uuids, bytes_of_text(request->transaction->uuid)) != NULL;
+}
+
+static void add_keys(struct group_keys *taken, struct commit_request *request)
+{
+    for (size_t i = 0; i < request->receipts.count; i++)
+        map_put(taken->arena, &taken->receipts, bytes_of_text(request->receipts.items[i]->key),
+                request);
+    if (request->key != NULL)
+        map_put(taken->arena, &taken->keys, bytes_of_text(request->key), request);
+    if (*request->transaction->uuid != '\0')
+        map_put(taken->arena, &taken->uuids, bytes_of_text(request->transaction->uuid), request);
 }
 
 /* Takes the jobs that share a version with `job` off the queue, which is locked. Requests that wait
@@ -142,6 +140,7 @@ static void take_group(struct queue *queue, struct commit_job *job)
 {
     struct commit_job **group =
         heap_alloc(MIN(queue->waiting_count, group_size_max), sizeof(*group));
+    struct group_keys taken = {.arena = arena_new()};
     size_t count = 0;
     for (struct commit_job *next; job != NULL && count < group_size_max; job = next) {
         next = job->next;
@@ -149,13 +148,15 @@ static void take_group(struct queue *queue, struct commit_job *job)
             job->queued_ns > prefetch_started_ns(queue->prefetch))
             break;
         if (count > 0 && (job->request.operation != group[0]->request.operation ||
-                          !commit_can_share(&job->request) || repeats(job, group, count)))
+                          !commit_can_share(&job->request) || repeats(&job->request, &taken)))
             continue;
         DL_DELETE(queue->waiting, job);
         group[count++] = job;
-        if (!commit_can_share(&job->request))
+        if (next == NULL || !commit_can_share(&job->request))
             break;
+        add_keys(&taken, &job->request);
     }
+    arena_free(taken.arena);
     queue->waiting_count -= count;
     queue->group = group;
     queue->group_size = count;

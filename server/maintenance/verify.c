@@ -65,13 +65,6 @@ static struct inspection inspection_in(struct walk *walk, struct arena *arena)
                                &walk->holders};
 }
 
-static void fetch(const struct walk *walk, struct inputs *inputs)
-{
-    for (size_t i = 0; i < inputs->wanted.count; i++)
-        inputs->wanted.items[i]->fresh = false;
-    versions_fetch(&walk->branch->log, walk->version, inputs);
-}
-
 /* Old writers do not list an index's files, so all that can be asked is that it has some. */
 static enum status check_index(const struct walk *walk, const struct inspection *inspection,
                                const Pb__Index *index, struct error *err)
@@ -116,7 +109,7 @@ static void check_batch(struct walk *walk, struct part *parts, size_t count)
                         walk);
         }
         count = pending;
-        fetch(walk, inspection.inputs);
+        versions_fetch(&walk->branch->log, walk->version, inspection.inputs);
     }
     arena_free(scratch);
 }
@@ -138,7 +131,7 @@ static void add_assignment(struct walk *walk, const Pb__AssignmentState *tracked
     struct error err;
     enum status status;
     while ((status = soundness_of_root(&inspection, tracked, state, &err)) == STATUS_NEEDS_INPUTS)
-        fetch(walk, inspection.inputs);
+        versions_fetch(&walk->branch->log, walk->version, inspection.inputs);
     if (status != STATUS_OK)
         note(walk, &err);
     for (size_t i = 0; status == STATUS_OK && i < state->entries.count; i++) {

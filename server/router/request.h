@@ -41,9 +41,9 @@ struct route {
     const char *query;
     bool large_body; /* up to the commit body limit, in place of the small one */
     bool on_loop;    /* the handler never waits, and runs even when every worker is busy */
-    /* A body so small that a worker's turn would cost more than decoding it may be handled on the
-     * loop. The handler heeds `is_on_loop`. */
-    bool small_on_loop;
+    /* NULL, or whether this body is less work than a hand-over to a worker. If so, the handler may
+     * run on the loop, and heeds `is_on_loop`. */
+    bool (*is_quick)(struct bytes body);
 };
 
 /* NULL if absent. Header names are in lower case; parameters are decoded. */
@@ -57,7 +57,7 @@ MUST_USE enum status request_query_u64(const struct request *request, const char
 MUST_USE enum status request_query_bool(const struct request *request, const char *name,
                                         bool *value, struct error *err);
 /* Counts `bytes`, unless they are few, against the daemon's memory until `arena` is freed. Waits
- * briefly for room: STATUS_BUSY if there is none. */
+ * briefly for room: STATUS_BUSY if there is none. On the loop it does nothing. */
 MUST_USE enum status request_reserve(const struct request *request, struct arena *arena,
                                      size_t bytes, struct error *err);
 /* The same for memory that is taken already, until the reply. It never waits. */

@@ -18,8 +18,6 @@ enum { strangers_audited_per_second_max = 100 };
 /* Real commits decode to less than this, even the largest that may be sent. */
 enum { decoded_bytes_per_body_byte = 8, decoded_bytes_floor = 16 << 20 };
 enum { request_bytes_usual = 8 << 10 };
-/* The loop decodes such a body in about a tenth of a millisecond. */
-enum { small_body_bytes_max = 2 << 10 };
 
 /* One reading of the token file. Requests keep theirs through a reload. */
 struct keyring {
@@ -382,8 +380,9 @@ struct oidc *request_oidc(const struct request *request)
 static void start_handler(struct call *call)
 {
     struct request *request = &call->request;
-    request->is_on_loop = call->route->on_loop ||
-                          (call->route->small_on_loop && request->body.len <= small_body_bytes_max);
+    const struct route *route = call->route;
+    request->is_on_loop =
+        route->on_loop || (route->is_quick != NULL && route->is_quick(request->body));
     if (request->is_on_loop)
         run_handler(call);
     else

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { key_bytes_max = 256, parsed_bytes_per_byte = 16 };
+enum { key_bytes_max = 256, parsed_bytes_per_byte = 16, small_append_bytes_max = 2 << 10 };
 
 static void reply(struct commit_job *job)
 {
@@ -116,6 +116,20 @@ static enum status read_job(struct request *request, struct commit_job *job, str
     return STATUS_OK;
 }
 
+/* Other operations can be much work in few bytes, such as an update of "all" the rows. A key cannot
+ * be given twice, so a body that begins like this is an append or is refused. */
+static bool is_small_append(struct bytes body)
+{
+    static const char *const starts[] = {"{\"operation\":\"append\"",
+                                         "{\"operation\": \"append\""};
+    for (size_t i = 0; body.len <= small_append_bytes_max && i < ARRAY_LEN(starts); i++) {
+        struct bytes start = bytes_of_text(starts[i]);
+        if (bytes_equal(start, (struct bytes){body.data, MIN(body.len, start.len)}))
+            return true;
+    }
+    return false;
+}
+
 static enum status handle_commit(struct request *request, struct error *err)
 {
     struct commit_job *job = job_for_request(request, NULL);
@@ -154,7 +168,7 @@ static enum status handle_receipts(struct request *request, struct error *err)
 
 const struct route commit_routes[] = {
     {"POST", "/v1/table/{id}/commit", SCOPE_TABLE, ROLE_WRITE, handle_commit,
-     .query = "dry_run branch", .large_body = true, .small_on_loop = true},
+     .query = "dry_run branch", .large_body = true, .is_quick = is_small_append},
     {"POST", "/v1/table/{id}/receipts", SCOPE_TABLE, ROLE_WRITE, handle_receipts,
      .query = "branch"},
     {0},

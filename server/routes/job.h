@@ -1,4 +1,4 @@
-/* How every route that commits hands its request to the table's queue. Runs on a worker. */
+/* How every route that commits hands its request to the table's queue. The handler's thread. */
 #pragma once
 
 #include "server/commit/queue.h"
