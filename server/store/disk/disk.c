@@ -374,16 +374,24 @@ static void check_name_synced(struct arena *arena, const struct file *file)
                   "cannot sync the folder: %s", describe_errno(arena, cause));
 }
 
-/* Step 2. */
+static void add_contents(struct syncs *syncs, struct file *files, struct file *end, bool written)
+{
+    for (struct file *file = files; file < end; file++) {
+        if (call_writes(file->call) != written)
+            continue;
+        if (is_open(file))
+            syncs->items[syncs->count++] = (struct disk_sync){file->fd, true, &file->sync_errno};
+        if (!lacks_name(file))
+            add_folder(syncs, file);
+    }
+}
+
+/* Step 2. Our own files go first, since all of their way to the device is still ahead of them. */
 static void sync_contents(struct arena *arena, struct file *files, struct file *end)
 {
     struct syncs syncs = {0};
-    for (struct file *file = files; file < end; file++) {
-        if (is_open(file))
-            syncs.items[syncs.count++] = (struct disk_sync){file->fd, true, &file->sync_errno};
-        if (!lacks_name(file))
-            add_folder(&syncs, file);
-    }
+    add_contents(&syncs, files, end, true);
+    add_contents(&syncs, files, end, false);
     disk_sync_all(syncs.items, syncs.count);
     for (struct file *file = files; file < end; file++) {
         errno = file->sync_errno;

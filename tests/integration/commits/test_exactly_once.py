@@ -216,7 +216,9 @@ def test_all_is_durable_before_the_manifest_and_the_manifest_before_the_answer(t
     trace = disk.trace
     [link] = [i for i, line in enumerate(trace) if line.startswith("linkat /_versions/")]
     assert {f"fdatasync /data/{name}", "fsync /data", "fsync /_transactions"} <= set(trace[:link])
-    assert trace[link - 1].startswith("fdatasync /_versions/")
+    manifest = next(line for line in trace if line.startswith("writev /_versions/")).split()[1]
+    calls = [line.split()[0] for line in trace[:link] if line.split()[1] == manifest]
+    assert calls == ["writev", "fdatasync"]
     assert "fsync /_versions" in trace[link:]
 
 
