@@ -106,11 +106,11 @@ struct json_at json_item(const struct json_at *array, size_t index)
 static bool lists_word(const char *list, const char *word)
 {
     size_t length = strlen(word);
-    while (*list != '\0') {
-        size_t next = strcspn(list, " ");
-        if (next == length && length > 0 && memcmp(list, word, length) == 0)
+    if (length == 0 || strchr(word, ' ') != NULL)
+        return false;
+    for (const char *at = list; (at = strstr(at, word)) != NULL; at++) {
+        if ((at == list || at[-1] == ' ') && (at[length] == ' ' || at[length] == '\0'))
             return true;
-        list += next + (list[next] == ' ');
     }
     return false;
 }

@@ -120,8 +120,7 @@ static enum status read_job(struct request *request, struct commit_job *job, str
  * be given twice, so a body that begins like this is an append or is refused. */
 static bool is_small_append(struct bytes body)
 {
-    static const char *const starts[] = {"{\"operation\":\"append\"",
-                                         "{\"operation\": \"append\""};
+    static const char *const starts[] = {"{\"operation\":\"append\"", "{\"operation\": \"append\""};
     for (size_t i = 0; body.len <= small_append_bytes_max && i < ARRAY_LEN(starts); i++) {
         struct bytes start = bytes_of_text(starts[i]);
         if (bytes_equal(start, (struct bytes){body.data, MIN(body.len, start.len)}))

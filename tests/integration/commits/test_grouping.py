@@ -2,6 +2,7 @@
 
 import base64
 
+import lance
 import pyarrow as pa
 import pytest
 
@@ -21,14 +22,18 @@ def brake(s3, warehouse):
 
 
 def queued(brake, table, requests, blocker=None, version=2):
-    """Sends the requests, in order, while an append of row 8 is being published."""
+    """Sends the requests, in order, while an append of row 8 is being published. Each is an
+    operation and its keys, or else a transaction in protobuf."""
     blocker = table.write_file(blocker or numbered(8, 9))
     brake.hold(lambda request: request.method == "PUT" and ".manifest" in request.target)
     first = brake.background(table.commit, "append", files=[blocker])
     wait_until(lambda: brake.held, "the first append to be held")
     replies = []
-    for name, keys in requests:
-        replies.append(brake.background(table.commit, name, **keys))
+    for request in requests:
+        if isinstance(request, bytes):
+            replies.append(brake.background(ops.post_protobuf, table, request))
+        else:
+            replies.append(brake.background(table.commit, request[0], **request[1]))
         wait_until(
             lambda: brake.daemon.metric("lance_commitd_queue_depth") == len(replies),
             "the request to wait",
@@ -70,6 +75,21 @@ def test_waiting_appends_share_a_version_and_a_bad_one_fails_alone(brake):
     assert len(table.open().read_transaction(3).operation.fragments) == 3
     members = table.history()["versions"][0]["members"]
     assert [member.get("message") for member in members] == ["nine", "ten", None]
+
+
+@pytest.mark.parametrize("known_by", ["key", "uuid"])
+def test_a_repeat_that_waits_beside_its_original_is_replayed(brake, known_by):
+    table = brake.daemon.table()
+    fill(table)
+    if known_by == "key":
+        twice = append(table, 10, key="k")
+    else:
+        operation = lance.LanceOperation.Append(table.write_fragments(numbered(10, 11)))
+        twice = ops.protobuf_form(table, operation, 1)
+    replies = queued(brake, table, [append(table, 9), twice, append(table, 11), twice])
+    assert [reply.ok()["version"] for reply in replies] == [3, 3, 3, 3]
+    assert replies[3].ok() == replies[1].ok() | {"replayed": True}
+    assert column(table) == [*range(12)]
 
 
 def test_requests_join_the_first_of_their_operation(brake):
