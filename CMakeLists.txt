@@ -96,6 +96,8 @@ if(COMMITD_TESTS)
   include(tests/fuzz/fuzz.cmake)
   include(tests/simulation/simulation.cmake)
   add_executable(bench_load tests/bench/load.c)
+  add_executable(bench_bare_disk tests/bench/bare_disk.c server/store/disk/disk_sync.c)
+  target_link_libraries(bench_bare_disk Threads::Threads)
 
   # Only Valgrind sees errors inside the packaged CRoaring, and it cannot run a sanitized program.
   find_program(VALGRIND valgrind REQUIRED)

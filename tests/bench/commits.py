@@ -95,7 +95,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", help=f"default: all of {', '.join(SCENARIOS)}")
     parser.add_argument("--directory", help="on the disk to measure; default: the temporary one")
-    parser.add_argument("--seconds", type=float, default=10, help="for each of Lance's own runs")
+    parser.add_argument("--seconds", type=float, default=30, help="for each of Lance's own runs")
     parser.add_argument("--size", type=float, default=1, help="scales the two longest scenarios")
     parser.add_argument("--plot", help="an image file to write")
     arguments = parser.parse_args()

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import lance
 import pyarrow as pa
 from bare_store import by_bare_requests
-from measure import Run, by_daemon, by_lance, by_storage
+from measure import Run, by_bare_disk, by_daemon, by_lance, by_storage
 
 from support.daemon import Daemon
 from support.minio import far_away, s3_server
@@ -41,14 +41,18 @@ def manifest_bytes(table):
     return len(table.warehouse.read(paths[len(paths) // 2]))
 
 
+def median_run(runs):
+    ordered = sorted(runs, key=lambda run: run.rate)
+    return ordered[len(ordered) // 2]
+
+
 def race(bench, daemon, count, writers, storage_options=None, repeats=1):
     """The daemon's run can be over in a tenth of a second, so the median of `repeats` counts."""
     tables, theirs = [daemon.table() for _ in range(repeats)], daemon.table()
     work = [appends(table, ready_fragments(table, count)) for table in tables]
     fragments = ready_fragments(theirs, count)
     os.sync()
-    ours = sorted((by_daemon(daemon, commits, writers) for commits in work), key=lambda r: r.rate)
-    runs = {"daemon": ours[repeats // 2]}
+    runs = {"daemon": median_run(by_daemon(daemon, commits, writers) for commits in work)}
     task = {"kind": "append", "location": theirs.location, "storage_options": storage_options}
     runs["pylance"] = by_lance(
         task | {"items": fragments, "writers": writers, "seconds": bench.seconds}
@@ -60,25 +64,54 @@ def race(bench, daemon, count, writers, storage_options=None, repeats=1):
     return runs, tables[0]
 
 
+def bare_commits_on_disk(daemon, count, writers, fragment_bytes):
+    table = daemon.table()
+    commits = appends(table, ready_fragments(table, count))
+    os.sync()
+    return median_run(
+        by_bare_disk(table.location, commits, writers, fragment_bytes) for _ in range(5)
+    )
+
+
 def race_on_disk(bench, title, count, writers):
-    with bench.daemon() as daemon:
-        runs, table = race(bench, daemon, count, writers, repeats=5)
-    runs["limit"] = by_storage(bench.directory, manifest_bytes(table), 300)
+    """The machine's speed drifts, so the sides take three turns, and their medians count."""
+    turns = []
+    for _ in range(3):
+        with bench.daemon() as daemon:
+            runs, table = race(bench, daemon, count, writers, repeats=5)
+            size = manifest_bytes(table)
+            if writers > 1:
+                fragment_bytes = 2 * size // count
+                runs["bare commits"] = bare_commits_on_disk(daemon, count, writers, fragment_bytes)
+        turns.append(runs | {"limit": by_storage(bench.directory, size, 300)})
+    runs = {who: median_run(turn[who] for turn in turns) for who in turns[0]}
     bench.record(title, runs)
-    return runs["daemon"], runs["pylance"]
+    return runs, turns
 
 
 def many_writers(bench):
-    ours, theirs = race_on_disk(bench, "64 writers, disk", 1280, 64)
+    runs, turns = race_on_disk(bench, "64 writers, disk", 1280, 64)
+    ours, theirs = runs["daemon"], runs["pylance"]
     bench.target("64 writers, disk: rate over pylance's", ours.rate / theirs.rate, at_least=300)
+    # Lance slows down as the table grows, so its start is the harder thing to beat.
+    for title, seconds in ("whole run", bench.seconds), ("first 10 seconds", 10):
+        each = (turn["daemon"].rate / turn["pylance"].rate_in_first(seconds) for turn in turns)
+        bench.target(
+            f"64 writers, disk: each turn over pylance's {title}",
+            ", ".join(f"{ratio:.0f}" for ratio in each),
+        )
+    bench.target(
+        "64 writers, disk: bare commits over pylance", runs["bare commits"].rate / theirs.rate
+    )
     bench.target(
         "64 writers, disk: pylance's p99 over ours", theirs.ms(0.99) / ours.ms(0.99), at_least=200
     )
 
 
 def one_writer(bench):
-    ours, theirs = race_on_disk(bench, "1 writer, disk", 1280, 1)
-    bench.target("1 writer, disk: rate over pylance's", ours.rate / theirs.rate, at_least=3)
+    runs, _ = race_on_disk(bench, "1 writer, disk", 1280, 1)
+    ratio = runs["daemon"].rate / runs["pylance"].rate
+    bench.target("1 writer, disk: rate over pylance's", ratio, at_least=3)
 
 
 def send_at_once(request, **_):

@@ -1,4 +1,4 @@
-"""The three contenders: the daemon, Lance by itself, and a bare durable create."""
+"""The contenders: the daemon, Lance by itself, and the bare work that the disk must do."""
 
 import dataclasses
 import json
@@ -27,10 +27,14 @@ class Run:
     peak_mb: float | None = None
     storage_calls: int | None = None
     unfinished: list[float] = dataclasses.field(default_factory=list)  # waits that were cut short
+    ends: list[float] = dataclasses.field(default_factory=list)  # in seconds from the start
 
     @property
     def rate(self):
         return len(self.latencies) / self.seconds
+
+    def rate_in_first(self, seconds):
+        return sum(end <= seconds for end in self.ends) / min(seconds, self.seconds)
 
     def ms(self, quantile):
         ordered = sorted(self.latencies + self.unfinished)
@@ -76,17 +80,22 @@ def counters(daemon):
     return total("group_size_count"), cpu, total("storage_calls_total")
 
 
+def start_load(port, lines, writers):
+    with tempfile.TemporaryFile("w+") as requests:
+        requests.writelines(f"{line}\n" for line in lines)
+        requests.seek(0)
+        command = [LOAD, "post", str(port), str(writers)]
+        return subprocess.Popen(command, stdin=requests, stdout=subprocess.PIPE, text=True)
+
+
 def start_posting(daemon, commits, writers):
     """`commits` are (table id, body) pairs; None waits for all before it. Each gets a key."""
     prefix = uuid.uuid4().hex
-    with tempfile.TemporaryFile("w+") as requests:
-        for i, commit in enumerate(commits):
-            if commit is not None:
-                requests.write(f"/v1/table/{commit[0]}/commit {prefix}{i} {json.dumps(commit[1])}")
-            requests.write("\n")
-        requests.seek(0)
-        command = [LOAD, "post", str(daemon.port), str(writers)]
-        return subprocess.Popen(command, stdin=requests, stdout=subprocess.PIPE, text=True)
+    lines = (
+        f"/v1/table/{commit[0]}/commit {prefix}{i} {json.dumps(commit[1])}" if commit else ""
+        for i, commit in enumerate(commits)
+    )
+    return start_load(daemon.port, lines, writers)
 
 
 def by_daemon(daemon, commits, writers):
@@ -99,6 +108,20 @@ def by_daemon(daemon, commits, writers):
     return run
 
 
+def by_bare_disk(location, commits, writers, fragment_bytes):
+    """Appends of one file each, which bare_disk.c takes in two groups, as the daemon does."""
+    command = [BINARY.with_name("bench_bare_disk"), location, writers // 2, fragment_bytes]
+    lines = (
+        f"/ file={body['fragments'][0]['files'][0]['path']} {json.dumps(body)}"
+        for _, body in commits
+    )
+    with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, text=True) as server:
+        run = parse(start_load(int(server.stdout.readline()), lines, writers).communicate()[0])
+    assert server.returncode == 0
+    run.versions = 2 * len(commits) // writers
+    return run
+
+
 def by_lance(task):
     """Runs rival.py, which stops taking new work after task["seconds"]."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -108,7 +131,7 @@ def by_lance(task):
     run = Run(result["seconds"], result["latencies"], result["failures"], len(result["latencies"]))
     run.cpu_seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     run.cpu_seconds -= result["setup_cpu_seconds"]
-    run.peak_mb, run.unfinished = result["peak_mb"], result["unfinished"]
+    run.peak_mb, run.unfinished, run.ends = result["peak_mb"], result["unfinished"], result["ends"]
     return run
 
 

@@ -52,13 +52,14 @@ def main():
     make = lancedb_writer if task["kind"] == "lancedb" else pylance_writer
     writers = [make(task) for _ in range(task["writers"])]
     items, latencies, failures = iter(task["items"]), [], []
-    under_way = {}
+    ends, under_way = [], {}
 
     def work(commit):
         for item in items:
             began = under_way[commit] = time.perf_counter()
             try:
                 commit(item)
+                ends.append(time.perf_counter() - started)
                 latencies.append(time.perf_counter() - began)
             except (OSError, RuntimeError) as error:
                 failures.append(error)
@@ -73,6 +74,7 @@ def main():
     result = {
         "seconds": time.perf_counter() - started,
         "latencies": list(latencies),
+        "ends": list(ends),
         "unfinished": [time.perf_counter() - began for began in list(under_way.values())],
         "failures": len(failures),
         "setup_cpu_seconds": setup_cpu,

@@ -9,7 +9,7 @@ cd "$root"
 {
     install_python "$envs/python" tests/bench/requirements.txt
     configure build-bench
-    cmake --build build-bench --target lance-commitd bench_load
+    cmake --build build-bench --target lance-commitd bench_load bench_bare_disk
 } >&2
 export COMMITD_BINARY=$root/build-bench/lance-commitd
 
