@@ -10,7 +10,7 @@ import re
 import time
 from urllib.parse import urlsplit
 
-from measure import Run
+from measure import Run, median_run
 
 FOOTER_BYTES = 8192
 
@@ -63,5 +63,5 @@ def by_bare_requests(warehouse, paths, writers, repeats):
             names = (f"bare/{groups}-{turn}-{i}" for i in range(groups * len(paths) // writers + 2))
             writes = [signed(warehouse, "PUT", name, "Content-Length: 1", "x") for name in names]
             runs.append(asyncio.run(in_groups(address, reads, iter(writes), writers, groups)))
-        medians.append(sorted(runs, key=lambda run: run.rate)[repeats // 2])
+        medians.append(median_run(runs))
     return max(medians, key=lambda run: run.rate)

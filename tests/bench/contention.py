@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import lance
 import pyarrow as pa
 from bare_store import by_bare_requests
-from measure import Run, by_bare_disk, by_daemon, by_lance, by_storage
+from measure import Run, by_bare_disk, by_daemon, by_lance, by_storage, median_run
 
 from support.daemon import Daemon
 from support.minio import far_away, s3_server
@@ -39,11 +39,6 @@ def manifest_bytes(table):
     """The size of a manifest halfway through the table's history."""
     paths = [path for path in table.warehouse.list(f"{table.path}/_versions") if "hint" not in path]
     return len(table.warehouse.read(paths[len(paths) // 2]))
-
-
-def median_run(runs):
-    ordered = sorted(runs, key=lambda run: run.rate)
-    return ordered[len(ordered) // 2]
 
 
 def race(bench, daemon, count, writers, storage_options=None, repeats=1):

@@ -55,6 +55,11 @@ class Run:
         }
 
 
+def median_run(runs):
+    ordered = sorted(runs, key=lambda run: run.rate)
+    return ordered[len(ordered) // 2]
+
+
 def joined(runs):
     return Run(sum(run.seconds for run in runs), [t for run in runs for t in run.latencies])
 

@@ -248,16 +248,23 @@ def test_no_file_of_many_is_committed_unless_its_own_sync_succeeded(
     assert ids(table) == [*range(41)]
 
 
+def queue_behind_a_stall(traced, pool, names):
+    """Appends each file. The first stalls as it is opened, and all the others wait in the queue."""
+    daemon, table, disk = traced
+    disk.arm(f"{table.location}/data", DiskFault.STALL, 1)
+    replies = [pool.submit(append, daemon, table, names[0])]
+    wait_until(lambda: disk.fired, "the disk stalls")
+    replies += [pool.submit(append, daemon, table, name) for name in names[1:]]
+    wait_until(lambda: daemon.metric("queue_depth") == len(names) - 1, "the others wait")
+    return replies
+
+
 @pytest.mark.parametrize("call", [SECOND_OPEN, SYNC], ids=["open", "sync"])
 def test_a_file_that_cannot_be_synced_leaves_the_rest_of_its_group_to_commit(traced, call):
-    daemon, table, disk = traced
+    _, table, disk = traced
     names = [table.write_file(row(number)) for number in range(1, 5)]
-    disk.arm(f"{table.location}/data", DiskFault.STALL, 1)
     with ThreadPoolExecutor(len(names)) as pool:
-        replies = [pool.submit(append, daemon, table, names[0])]
-        wait_until(lambda: disk.fired, "the disk stalls")
-        replies += [pool.submit(append, daemon, table, name) for name in names[1:]]
-        wait_until(lambda: daemon.metric("queue_depth") == 3, "the others wait")
+        replies = queue_behind_a_stall(traced, pool, names)
         disk.arm(f"{table.location}/data/{names[2]}", DiskFault.ERROR, call)
         replies = [reply.result() for reply in replies]
     assert [reply.json.get("version") for reply in replies] == [2, 3, None, 3]
@@ -310,12 +317,8 @@ def test_a_replay_waits_until_the_commit_is_durable(traced):
 def test_sigterm_finishes_what_is_queued(traced):
     daemon, table, disk = traced
     names = [table.write_file(row(number)) for number in range(1, 9)]
-    disk.arm(f"{table.location}/data", DiskFault.STALL, 1)
     with ThreadPoolExecutor(len(names)) as pool:
-        replies = [pool.submit(append, daemon, table, names[0])]
-        wait_until(lambda: disk.fired, "the disk stalls")
-        replies += [pool.submit(append, daemon, table, name) for name in names[1:]]
-        wait_until(lambda: daemon.metric("queue_depth") >= len(names) - 1, "all are queued")
+        replies = queue_behind_a_stall(traced, pool, names)
         daemon.signal(signal.SIGTERM)
         time.sleep(0.1)
         disk.clear()
